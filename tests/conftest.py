@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from pipetree_assets.operations import platform
-from pipetree_assets.operations.handover.local_spark import LocalSpark
+from pipetree_assets.logic import platform
+from pipetree_assets.logic.handover.local_spark import LocalSpark
 from tests.support.java import QUICK_JAVA
 from tests.support.project import Project
 

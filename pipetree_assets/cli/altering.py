@@ -9,17 +9,17 @@ import click
 from pipetree_assets.cli import options
 from pipetree_assets.cli.platform import opened
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.report.digest import one_line
 
 if TYPE_CHECKING:
-    from pipetree_assets.operations.changes.alteration import Alteration
-    from pipetree_assets.operations.run import Run
+    from pipetree_assets.commands.alteration import Alteration
+    from pipetree_assets.pipeline.run import Run
 
 
 @contextmanager
 def opened_run(graph: Graph, arguments: dict[str, Any]) -> Iterator["Run"]:
-    from pipetree_assets.operations.changes.alteration import open_run
+    from pipetree_assets.commands.alteration import open_run
 
     settings = settle(graph.pipeline.base_dir, **options.place_of(arguments))
     with opened(settings) as platform, open_run(graph, platform) as run, platform.classifying_errors():
@@ -30,7 +30,7 @@ def offer(
     run: "Run", title: str, alterations: Sequence["Alteration"], arguments: dict[str, Any], remarks: Sequence[str] = ()
 ) -> bool:
     """Prints the plan, and carries it out if the user agrees. False in a dry run."""
-    from pipetree_assets.operations.changes.alteration import carry_out
+    from pipetree_assets.commands.alteration import carry_out
 
     click.echo(title)
     for alteration in alterations:

@@ -18,7 +18,7 @@ from pipetree_assets.graph.selection import select_tables
 def migrate(graph: Graph, **arguments: Any) -> None:
     """Bring stored tables to their declarations, and keep their history."""
     selected = select_tables(graph, **options.selection_of(arguments))
-    from pipetree_assets.operations.changes.migrating.plan import plan_migrations
+    from pipetree_assets.commands.migrating.plan import plan_migrations
 
     with opened_run(graph, arguments) as run:
         if not (steps := plan_migrations(run, selected)):
@@ -34,7 +34,7 @@ def migrate(graph: Graph, **arguments: Any) -> None:
 @options.place
 def drop(graph: Graph, table: str, **arguments: Any) -> None:
     """Delete a table for good, with its quarantine and state."""
-    from pipetree_assets.operations.changes.drop import plan_drop
+    from pipetree_assets.commands.drop import plan_drop
 
     with opened_run(graph, arguments) as run:
         step = plan_drop(run, table)

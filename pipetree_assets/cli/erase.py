@@ -30,8 +30,8 @@ from pipetree_assets.report.digest import one_line
 @options.place
 def erase(graph: Graph, pairs: tuple[str, ...], files: tuple[Path, ...], undeclared: bool, **arguments: Any) -> None:
     """Remove the rows of some keys from all versions, for good."""
-    from pipetree_assets.operations.changes.erasing.keys import asked_keys
-    from pipetree_assets.operations.changes.erasing.plan import column_names, open_tables, plan_erase
+    from pipetree_assets.commands.erasing.keys import asked_keys
+    from pipetree_assets.commands.erasing.plan import column_names, open_tables, plan_erase
 
     selected = select_tables(graph, **options.selection_of(arguments))
     with opened_run(graph, arguments) as run:

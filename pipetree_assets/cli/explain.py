@@ -6,7 +6,7 @@ from pipetree_assets.cli import options
 from pipetree_assets.cli.platform import opened
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import select_tables
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.report.digest import printable
 
 
@@ -19,7 +19,7 @@ def explain(graph: Graph, tables: tuple[str, ...], warehouse: str | None) -> Non
     selected = (
         select_tables(graph, select=tables) if tables else [fqn for fqn in graph.pipeline.tables if fqn in graph.logic]
     )
-    from pipetree_assets.operations.refresh.explanation import explanation
+    from pipetree_assets.pipeline.refresh.explanation import explanation
 
     with opened(settle(graph.pipeline.base_dir, warehouse)) as platform:
         for fqn in selected:

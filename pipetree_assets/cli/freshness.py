@@ -10,7 +10,7 @@ from pipetree_assets.cli.platform import opened
 from pipetree_assets.errors import SelectionError
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import select_tables
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.report.digest import one_line
 
 
@@ -23,7 +23,7 @@ def freshness(graph: Graph, warehouse: str | None, **arguments: Any) -> None:
     tables = (graph.pipeline.tables[fqn] for fqn in select_tables(graph, **options.selection_of(arguments)))
     if not (rules := [(table, table.freshness) for table in tables if table.freshness]):
         raise SelectionError("No selected table has `freshness`. Add it, as in `freshness: {fail_after: 2d}`.")
-    from pipetree_assets.operations.freshness import age_of
+    from pipetree_assets.commands.freshness import age_of
 
     with opened(settle(graph.pipeline.base_dir, warehouse)) as platform:
         ages = {table.fqn: age_of(platform.warehouse, table, rule, datetime.now(UTC)) for table, rule in rules}

@@ -9,9 +9,9 @@ import yaml
 
 from pipetree_assets.cli import options
 from pipetree_assets.cli.altering import offer, opened_run
+from pipetree_assets.commands.importing.request import ImportRequest
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import select_tables
-from pipetree_assets.operations.changes.importing.request import ImportRequest
 
 _LISTS_AND_MAPPINGS = ("columns", "rename", "names", "null_values")
 
@@ -66,7 +66,7 @@ def import_(
         raise click.UsageError("Import one table at a time.")
     path = path if "://" in path else os.path.abspath(os.path.expanduser(path))
     asked = ImportRequest(path, valid_from, valid_to, surrogate_key, open_end.date() if open_end else None, option)
-    from pipetree_assets.operations.changes.importing.plan import plan_import
+    from pipetree_assets.commands.importing.plan import plan_import
 
     with opened_run(graph, arguments) as run:
         if (alteration := plan_import(run, graph.pipeline.tables[fqn], asked)) is None:

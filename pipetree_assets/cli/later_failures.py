@@ -4,8 +4,8 @@ import logging
 from dataclasses import replace
 
 from pipetree_assets.cli.platform import opened
-from pipetree_assets.operations.request import RunRequest
 from pipetree_assets.orchestration.launch import launch
+from pipetree_assets.pipeline.request import RunRequest
 from pipetree_assets.report.digest import format_error
 from pipetree_assets.results import FAILED, UPSTREAM_FAILED, RunDigest
 

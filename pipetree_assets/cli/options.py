@@ -10,7 +10,7 @@ import click
 from pipetree_assets.config.document import Plain
 from pipetree_assets.errors import UsageError
 from pipetree_assets.graph.dependencies import load_graph
-from pipetree_assets.operations.settings import ENGINES
+from pipetree_assets.logic.settings import ENGINES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _USUAL_FILE = "pipeline.yaml"

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 import click
 
 from pipetree_assets.errors import PipetreeError
-from pipetree_assets.operations.settings import Settings
+from pipetree_assets.logic.settings import Settings
 from pipetree_assets.report.digest import one_line
 
 if TYPE_CHECKING:
-    from pipetree_assets.operations.platform import Platform
+    from pipetree_assets.logic.platform import Platform
 
 
 @contextmanager
 def opened(settings: Settings) -> Iterator["Platform"]:
     """An error within comes out as a failed table's would: one line, with no traceback and no secret."""
-    from pipetree_assets.operations.failures import describe
     from pipetree_assets.orchestration.spark_session import open_platform
+    from pipetree_assets.report.failures import describe
 
     with closing(open_platform(settings)) as platform:
         try:

@@ -14,11 +14,11 @@ from pipetree_assets.cli import options
 from pipetree_assets.cli.platform import opened
 from pipetree_assets.errors import LogicError, UsageError
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.report.tables import as_json, table_lines, text_of
 
 if TYPE_CHECKING:
-    from pipetree_assets.operations.platform import Platform
+    from pipetree_assets.logic.platform import Platform
 
 _TABLE_ROWS = 1000
 # A spreadsheet may also split at `;` or a tab, and find a formula after it.
@@ -49,7 +49,7 @@ def sql(graph: Graph, query_text: str, form: str, raw: bool, embedded_only: bool
 def print_query(
     graph: Graph, platform: "Platform", text: str, form: str = "table", raw: bool = False, engine_key: str | None = None
 ) -> None:
-    from pipetree_assets.operations.query import query
+    from pipetree_assets.commands.query import query
 
     log = logging.getLogger("pipetree_assets")
     limit = _TABLE_ROWS + 1 if form == "table" else None

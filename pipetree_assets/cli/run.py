@@ -16,8 +16,8 @@ from pipetree_assets.cli.platform import opened
 from pipetree_assets.errors import UsageError
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.remarks import remarks
-from pipetree_assets.operations.request import RunRequest, make_request
 from pipetree_assets.partitions.options import RunMode
+from pipetree_assets.pipeline.request import RunRequest, make_request
 from pipetree_assets.report.difference import Difference, format_difference, format_markdown
 from pipetree_assets.report.digest import format_digest, format_json, one_line
 from pipetree_assets.report.progress import Progress
@@ -79,7 +79,7 @@ def run(graph: Graph, diff: str | None, live_html: str | None, verbose: bool, **
         accept_deletes=arguments["accept_deletes"],
     )
     if request.defer or request.changed:
-        from pipetree_assets.operations.deferring import with_production
+        from pipetree_assets.pipeline.deferring import with_production
 
         with opened(request.settings) as platform:
             request = with_production(request, platform)
@@ -134,7 +134,7 @@ def _report(request: RunRequest, digest: RunDigest, differences: dict[str, Diffe
 
 
 def _ask_before_discarding(request: RunRequest) -> None:
-    from pipetree_assets.operations.discarding import history_at_stake
+    from pipetree_assets.pipeline.discarding import history_at_stake
 
     with opened(request.settings) as platform:
         at_stake = history_at_stake(request.graph, platform.warehouse, request.selected)

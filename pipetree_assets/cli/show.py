@@ -11,7 +11,7 @@ from pipetree_assets.cli.query import print_query
 from pipetree_assets.errors import UsageError
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import full_name
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.report.digest import printable
 
 
@@ -35,7 +35,7 @@ def show(
         click.echo(printable(graph.logic[table.fqn].text))
         return
     warnings.simplefilter("ignore")
-    from pipetree_assets.operations import showing
+    from pipetree_assets.commands import showing
 
     with opened(settle(graph.pipeline.base_dir, **place)) as platform:
         if key:

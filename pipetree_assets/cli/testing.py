@@ -11,11 +11,11 @@ import click
 
 from pipetree_assets.cli import options
 from pipetree_assets.cli.platform import opened
+from pipetree_assets.commands.testing.cases import read_suites
 from pipetree_assets.errors import SelectionError
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import select_tables
-from pipetree_assets.operations.settings import Settings
-from pipetree_assets.operations.testing.cases import read_suites
+from pipetree_assets.logic.settings import Settings
 from pipetree_assets.report.digest import one_line, printable
 
 
@@ -29,7 +29,7 @@ def test(graph: Graph, engine: str | None, **selection: Any) -> None:
     if not (suites := [suite for suite in read_suites(graph) if suite.fqn in selected]):
         raise SelectionError("None of the selected tables has a test.")
     warnings.simplefilter("ignore")
-    from pipetree_assets.operations.testing.running import run_suite
+    from pipetree_assets.commands.testing.running import run_suite
 
     counts, output = Counter(passed=0, failed=0), sys.stdout
     with (

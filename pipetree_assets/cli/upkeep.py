@@ -10,7 +10,7 @@ from pipetree_assets.cli.altering import offer, opened_run
 from pipetree_assets.cli.platform import opened
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import select_tables
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 
 
 @click.command()
@@ -23,7 +23,7 @@ from pipetree_assets.operations.settings import settle
 @options.place
 def rollback(graph: Graph, execution_id: int, force: bool, keep_sources: bool, **arguments: Any) -> None:
     """Put the tables that a run wrote back as they were."""
-    from pipetree_assets.operations.changes.rollback import plan_rollback
+    from pipetree_assets.commands.rollback import plan_rollback
 
     selected = select_tables(graph, **options.selection_of(arguments))
     selected = [fqn for fqn in selected if not (keep_sources and graph.pipeline.tables[fqn].source)]
@@ -41,7 +41,7 @@ def rollback(graph: Graph, execution_id: int, force: bool, keep_sources: bool, *
 @options.place
 def maintain(graph: Graph, retain_days: float, **arguments: Any) -> None:
     """Put files in order, join small ones, fold marks in, and delete what nothing needs."""
-    from pipetree_assets.operations import maintenance
+    from pipetree_assets.commands import maintenance
 
     selected = select_tables(graph, **options.selection_of(arguments))
     with opened(settle(graph.pipeline.base_dir, **options.place_of(arguments))) as platform:

@@ -14,12 +14,12 @@ from pipetree_assets.cli.platform import opened
 from pipetree_assets.errors import EngineError, SelectionError
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import select_tables
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.report.tables import table_lines
 
 if TYPE_CHECKING:
-    from pipetree_assets.operations.verify import Comparison
+    from pipetree_assets.commands.verify import Comparison
 
 
 @click.command()
@@ -38,7 +38,7 @@ def verify(graph: Graph, warehouse: str | None, memory_limit: str | None, rows: 
     # Whatever PIPETREE_ENGINE and PIPETREE_CATALOG say, this takes the embedded engine and a local Spark.
     settings = settle(graph.pipeline.base_dir, warehouse, "spark", memory_limit=memory_limit)
     warnings.simplefilter("ignore")
-    from pipetree_assets.operations import verify as operation
+    from pipetree_assets.commands import verify as operation
 
     counts: Counter[str] = Counter()
     with opened(replace(settings, engine="embedded", catalog=None)) as platform:

@@ -58,9 +58,9 @@ SOURCE_TYPES: dict[str, SourceType] = {
     ),
     "synapse_link": _export("dynamics.synapse_link:SynapseLinkReader"),
     "d365_export": replace(_export("dynamics.d365_export:D365ExportReader"), mends_by_keys=True),
-    "sql": SourceType("sql.reader:SqlReader", SqlOptions, is_incremental=True, lists_keys=True),
+    "sql": SourceType("databases.reader:SqlReader", SqlOptions, is_incremental=True, lists_keys=True),
     "sqlserver": SourceType(
-        "sql.reader:SqlReader",
+        "databases.reader:SqlReader",
         SqlServerOptions,
         is_incremental=True,
         lists_keys=True,
@@ -71,10 +71,10 @@ SOURCE_TYPES: dict[str, SourceType] = {
         jars=("com.microsoft.sqlserver:mssql-jdbc:13.2.1.jre11",),
     ),
     "kusto": SourceType(
-        "kusto.reader:KustoReader", KustoOptions, is_incremental=True, connection_options=("auth", "timeout")
+        "http.kusto.reader:KustoReader", KustoOptions, is_incremental=True, connection_options=("auth", "timeout")
     ),
     "rest": SourceType(
-        "rest.reader:RestReader",
+        "http.rest.reader:RestReader",
         RestOptions,
         is_incremental=True,
         connection_options=("auth", "timeout", "max_attempts"),

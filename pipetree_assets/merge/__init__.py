@@ -1,19 +1,19 @@
 """The stages from a batch to a commit, written once in Spark SQL for both engines. Importing this imports PySpark."""
 
-from pipetree_assets.merge.batch import blaming_expressions
-from pipetree_assets.merge.checks import run_checks
-from pipetree_assets.merge.compared_keys import with_missing_keys
-from pipetree_assets.merge.extracts import prepare_extracts
-from pipetree_assets.merge.guard import guard_snapshot
-from pipetree_assets.merge.next_state import decide_write
-from pipetree_assets.merge.other_slices import with_other_slices
-from pipetree_assets.merge.prepare import prepare
-from pipetree_assets.merge.schema_policy import apply_schema_policy
+from pipetree_assets.merge.batch.intake import blaming_expressions
+from pipetree_assets.merge.judging.checks import run_checks
+from pipetree_assets.merge.judging.guard import guard_snapshot
+from pipetree_assets.merge.preparing.compared_keys import with_missing_keys
+from pipetree_assets.merge.preparing.extracts import prepare_extracts
+from pipetree_assets.merge.preparing.other_slices import with_other_slices
+from pipetree_assets.merge.preparing.prepare import prepare
+from pipetree_assets.merge.rows.unknown_member import add_unknown_member
+from pipetree_assets.merge.schema.policy import apply_schema_policy
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies import strategy_for
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.unknown_member import add_unknown_member
 from pipetree_assets.merge.workspace import Workspace
+from pipetree_assets.merge.writing.next_state import decide_write
 
 __all__ = [
     "StoredRows",

@@ -7,8 +7,8 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from pipetree_assets.merge.sql.work_columns import ACTION
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.work_columns import ACTION
 from pipetree_assets.results import Findings, row_figures
 
 

@@ -3,11 +3,11 @@
 from pyspark.sql import DataFrame
 
 from pipetree_assets.merge.change_set import ChangeSet
-from pipetree_assets.merge.layout import Field, Layout
-from pipetree_assets.merge.new_rows import as_table_rows
+from pipetree_assets.merge.rows.new_rows import as_table_rows
+from pipetree_assets.merge.schema.layout import Field, Layout
+from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.work_columns import AUDIT, HISTORY
 from pipetree_assets.results import Findings
 
 

@@ -11,17 +11,17 @@ from pyspark.sql.types import StructField, StructType
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.sql_text import is_on, quote
 from pipetree_assets.errors import SchemaError
-from pipetree_assets.merge.frames import project
-from pipetree_assets.merge.types import convert, is_narrower
+from pipetree_assets.merge.schema.types import convert, is_narrower
+from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.storage import Location
-from pipetree_assets.warehouse import clock
-from pipetree_assets.warehouse.data_files import DataFile
-from pipetree_assets.warehouse.declared_columns import pending_renames, with_renames
-from pipetree_assets.warehouse.marks import pending_switch, wants_marks
-from pipetree_assets.warehouse.state import State
-from pipetree_assets.warehouse.table import StoredTable
+from pipetree_assets.table import clock
+from pipetree_assets.table.declared_columns import pending_renames, with_renames
+from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.log.deleted_rows import pending_switch, wants_marks
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state import State
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Needs:
 class Target:
     table: Table
     needs: Needs
-    stored: StoredTable
+    stored: Snapshot
     # What the batch is applied to: all three are empty on a first load and with `--init`.
     state: State
     files: Sequence[DataFile]
@@ -58,7 +58,7 @@ class Target:
     renames: Mapping[str, str] = field(default_factory=dict)
 
     @staticmethod
-    def of(table: Table, needs: Needs, stored: StoredTable, execution_id: int, *, init: bool) -> "Target":
+    def of(table: Table, needs: Needs, stored: Snapshot, execution_id: int, *, init: bool) -> "Target":
         if init or not stored.state.is_built:
             return Target(table, needs, stored, State(), [], StructType(), execution_id, clock.now())
         renames, now = pending_renames(table, stored), clock.now(after=stored.state.now)
@@ -117,7 +117,7 @@ class Target:
         return any(file.day not in days.build and file.day not in days.remove for file in self.files)
 
 
-def stored_schema(stored: StoredTable) -> StructType:
+def stored_schema(stored: Snapshot) -> StructType:
     """The engines are given no NOT NULL, which `constraints.py` enforces."""
     return StructType.fromJson({"fields": [column | {"nullable": True} for column in stored.log.schema["fields"]]})
 

@@ -16,11 +16,11 @@ from pipetree_assets.engine.footers import Footers
 from pipetree_assets.engine.pyspark_private import nullable
 from pipetree_assets.errors import TransientError
 from pipetree_assets.storage import Location
-from pipetree_assets.warehouse.data_files import DataFile, describe
-from pipetree_assets.warehouse.key_set import KeySet
-from pipetree_assets.warehouse.parquet_files import opened
-from pipetree_assets.warehouse.picking import Picking
-from pipetree_assets.warehouse.state import new_token
+from pipetree_assets.table.files.key_set import KeySet
+from pipetree_assets.table.files.parquet_files import opened
+from pipetree_assets.table.files.picking import Picking
+from pipetree_assets.table.log.data_files import DataFile, describe
+from pipetree_assets.table.state import new_token
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64
@@ -63,15 +63,15 @@ class Workspace:
         """The same, with what their footers say."""
         return _described(self.stage(frame))
 
-    def hold(self, frame: DataFrame, schema: StructType | None = None) -> DataFrame:
+    def materialize(self, frame: DataFrame, schema: StructType | None = None) -> DataFrame:
         """The frame's rows as they are now. Without this, each use of a frame would compute it again."""
         return self.read(self.stage(frame), nullable(schema or frame.schema))
 
-    def hold_all(self, frames: Sequence[DataFrame]) -> DataFrame:
+    def materialize_all(self, frames: Sequence[DataFrame]) -> DataFrame:
         """The rows of these frames, which have the same columns and are computed one after the other."""
         return self.read([file for frame in frames for file in self.stage(frame)], nullable(frames[0].schema))
 
-    def hold_arrow(self, rows: pa.Table, schema: StructType) -> DataFrame:
+    def materialize_arrow(self, rows: pa.Table, schema: StructType) -> DataFrame:
         """Rows from our own process, however many."""
         return self.read([self._write_arrow(rows)], schema)
 

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from pipetree_assets.operations.run import Run
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.deliveries import Delivery
 from pipetree_assets.orchestration.freshness_sensor import freshness_sensor
 from pipetree_assets.orchestration.jobs import job_names
 from pipetree_assets.orchestration.project import IO_MANAGER, Project, dagster_names
 from pipetree_assets.orchestration.reporting import RunReport
+from pipetree_assets.pipeline.run import Run
 
 _UNDER_WAY = [
     dg.DagsterRunStatus.NOT_STARTED,

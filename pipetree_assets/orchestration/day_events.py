@@ -5,10 +5,10 @@ from typing import Any
 
 import dagster as dg
 
-from pipetree_assets.operations.plan import Plan
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.metadata import URI, day_metadata
-from pipetree_assets.warehouse.data_files import Files
+from pipetree_assets.pipeline.plan import Plan
+from pipetree_assets.table.log.data_files import Files
 
 
 class DayEvents:

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from pipetree_assets.graph.dependencies import load_graph
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.orchestration.assets import build_assets
 from pipetree_assets.orchestration.automation import build_schedules, build_sensors
 from pipetree_assets.orchestration.executor import thread_executor

@@ -16,14 +16,14 @@ from typing import Any, NoReturn, Self
 import dagster as dg
 
 from pipetree_assets.config.model import Source, Table
-from pipetree_assets.operations.failures import describe
-from pipetree_assets.operations.fingerprints import Inputs
-from pipetree_assets.operations.run import Run
 from pipetree_assets.orchestration import dagster_private as private
+from pipetree_assets.pipeline.fingerprints import Inputs
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.report.failures import describe
 from pipetree_assets.sources.base import ReadRequest, Survey
 from pipetree_assets.sources.registry import reader_for
-from pipetree_assets.warehouse.moving import stored_name
-from pipetree_assets.warehouse.state import State, fingerprint
+from pipetree_assets.table.state import State, fingerprint
+from pipetree_assets.table.upkeep.moving import stored_name
 
 _DOUBT = "the table was built by an earlier release, perhaps from these files; if they are new, materialize it by hand"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import dagster as dg
 
-from pipetree_assets.operations.freshness import age_of
+from pipetree_assets.commands.freshness import age_of
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import evaluation
 from pipetree_assets.orchestration.markdown import as_markdown

@@ -9,13 +9,13 @@ from dagster_deltalake.config import AzureConfig, LocalConfig, S3Config
 from pydantic import Field, PrivateAttr
 
 from pipetree_assets.errors import UsageError, WarehouseError
-from pipetree_assets.operations.failures import describe
-from pipetree_assets.operations.platform import Platform
-from pipetree_assets.operations.settings import Settings
-from pipetree_assets.operations.storing import commit, preview, write
+from pipetree_assets.logic.platform import Platform
+from pipetree_assets.logic.settings import Settings
 from pipetree_assets.orchestration.load_input import load_table
 from pipetree_assets.orchestration.spark_session import open_platform
 from pipetree_assets.orchestration.step import TableStep
+from pipetree_assets.pipeline.storing import commit, preview, write
+from pipetree_assets.report.failures import describe
 
 StorageOptions = AzureConfig | S3Config | LocalConfig
 

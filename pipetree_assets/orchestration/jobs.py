@@ -39,7 +39,7 @@ def build_jobs(project: Project, keys: Mapping[str, dg.AssetKey]) -> list[dg.Job
 def _maintain_job(project: Project) -> dg.JobDefinition:
     @dg.op(required_resource_keys={IO_MANAGER})
     def maintain_tables(context: dg.OpExecutionContext, config: MaintainConfig) -> None:
-        from pipetree_assets.operations.maintenance import maintain
+        from pipetree_assets.commands.maintenance import maintain
 
         platform = getattr(context.resources, IO_MANAGER).platform
         outcomes = maintain(project.graph, platform, list(project.graph.pipeline.tables), config.retain_days)

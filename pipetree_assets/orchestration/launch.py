@@ -13,8 +13,6 @@ import dagster as dg
 
 from pipetree_assets.errors import PipetreeError, UsageError
 from pipetree_assets.graph.dependencies import load_graph
-from pipetree_assets.operations.deferring import with_production
-from pipetree_assets.operations.request import RunRequest, make_request
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.assets import build_assets
 from pipetree_assets.orchestration.executor import DEFAULT_WORKERS, thread_executor
@@ -22,10 +20,12 @@ from pipetree_assets.orchestration.io_manager import StorageOptions, as_settings
 from pipetree_assets.orchestration.project import IO_MANAGER, RUN, RUN_TAGS, SELECTION, Caller, Project
 from pipetree_assets.orchestration.run_state import run_resource
 from pipetree_assets.orchestration.spark_session import open_platform
+from pipetree_assets.pipeline.deferring import with_production
+from pipetree_assets.pipeline.request import RunRequest, make_request
 from pipetree_assets.report.difference import Difference
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.results import SKIPPED, RunDigest, TableResult
-from pipetree_assets.warehouse import clock
+from pipetree_assets.table import clock
 
 log = logging.getLogger("pipetree_assets")
 

@@ -9,8 +9,8 @@ from deltalake import DeltaTable
 
 from pipetree_assets.config.model import Strategy
 from pipetree_assets.errors import UsageError, WarehouseError
-from pipetree_assets.operations.platform import Platform
-from pipetree_assets.operations.table_view import TableView
+from pipetree_assets.logic.platform import Platform
+from pipetree_assets.logic.table_view import TableView
 
 TABLE_NAME = "dagster/table_name"
 

@@ -9,9 +9,9 @@ import dagster as dg
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.operations.plan import Plan
+from pipetree_assets.pipeline.plan import Plan
 from pipetree_assets.results import TableResult
-from pipetree_assets.warehouse.data_files import DataFile, Files, count_rows
+from pipetree_assets.table.log.data_files import DataFile, Files, count_rows
 
 URI = "dagster/uri"
 

@@ -10,13 +10,13 @@ from typing import Any
 import dagster as dg
 
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.operations.platform import Platform
-from pipetree_assets.operations.request import RunRequest
+from pipetree_assets.logic.platform import Platform
 from pipetree_assets.orchestration import dagster_private as private
+from pipetree_assets.pipeline.request import RunRequest
 from pipetree_assets.report.difference import Difference
 from pipetree_assets.results import RunDigest, TableResult
 from pipetree_assets.sources.secrets import Secrets
-from pipetree_assets.warehouse.state import fingerprint
+from pipetree_assets.table.state import fingerprint
 
 IO_MANAGER = "pipetree_io_manager"
 RUN = "pipetree_run"

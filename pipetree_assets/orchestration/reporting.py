@@ -14,15 +14,15 @@ from typing import Any
 import dagster as dg
 
 from pipetree_assets.graph.walking import reachable
-from pipetree_assets.operations.failures import describe
-from pipetree_assets.operations.platform import Platform
+from pipetree_assets.logic.platform import Platform
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import answer_open_checks
 from pipetree_assets.orchestration.project import RUN_TAGS, SELECTION, Project
+from pipetree_assets.report.failures import describe
 from pipetree_assets.results import FAILED, SKIPPED, UPSTREAM_FAILED, RunDigest, TableResult
-from pipetree_assets.warehouse import clock
-from pipetree_assets.warehouse.run_log import append_to_run_log, last_failed
-from pipetree_assets.warehouse.state import new_token
+from pipetree_assets.table import clock
+from pipetree_assets.table.run_log import append_to_run_log, last_failed
+from pipetree_assets.table.state import new_token
 
 _RESULT, _CLAIM = "pipetree/result", "pipetree/claim"
 # Run tags. Their value is the run's id, because re-executing a run copies its tags.

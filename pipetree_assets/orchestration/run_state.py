@@ -10,16 +10,16 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.errors import TransientError, UsageError
 from pipetree_assets.graph.dependencies import Graph, load_graph
 from pipetree_assets.graph.selection import guarded_tables, stale_input_notes
-from pipetree_assets.operations.platform import Platform
-from pipetree_assets.operations.run import Run
+from pipetree_assets.logic.platform import Platform
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.project import IO_MANAGER, Project
 from pipetree_assets.orchestration.reporting import RunReport
 from pipetree_assets.orchestration.view_events import describe_views
 from pipetree_assets.partitions.options import RunMode, RunOptions, parse_run_options
+from pipetree_assets.pipeline.run import Run
 from pipetree_assets.sources.registry import jars_for
 from pipetree_assets.storage import Location
-from pipetree_assets.warehouse.folders import Warehouse
+from pipetree_assets.table.warehouse import Warehouse
 
 _BACKFILL = "dagster/backfill"
 _CONFIG = {

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pipetree_assets.operations.platform import Platform
-from pipetree_assets.operations.settings import Settings
+from pipetree_assets.logic.platform import Platform
+from pipetree_assets.logic.settings import Settings
 
 
 def open_platform(settings: Settings, credential: Any = None) -> Platform:

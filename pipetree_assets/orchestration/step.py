@@ -10,12 +10,8 @@ from typing import Any, NoReturn, TypeVar
 
 import dagster as dg
 
+from pipetree_assets.commands.freshness import age_of
 from pipetree_assets.errors import TransientError
-from pipetree_assets.operations.attempt import open_attempt
-from pipetree_assets.operations.failures import Failure, describe
-from pipetree_assets.operations.freshness import age_of
-from pipetree_assets.operations.plan import Plan
-from pipetree_assets.operations.stages import plan_table
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import (
     NOT_WRITTEN,
@@ -30,7 +26,11 @@ from pipetree_assets.orchestration.markdown import as_markdown
 from pipetree_assets.orchestration.metadata import materialization_metadata
 from pipetree_assets.orchestration.run_state import RunState
 from pipetree_assets.orchestration.specs import TableAsset
+from pipetree_assets.pipeline.attempt import open_attempt
+from pipetree_assets.pipeline.plan import Plan
+from pipetree_assets.pipeline.stages import plan_table
 from pipetree_assets.report.digest import one_line
+from pipetree_assets.report.failures import Failure, describe
 from pipetree_assets.results import (
     FAILED,
     RETRIED,
@@ -43,8 +43,8 @@ from pipetree_assets.results import (
     Verdict,
     row_figures,
 )
-from pipetree_assets.warehouse import clock
-from pipetree_assets.warehouse.data_files import Files
+from pipetree_assets.table import clock
+from pipetree_assets.table.log.data_files import Files
 
 ATTEMPTS = 3
 _FIRST_WAIT_SECONDS = 1.0

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection
 import dagster as dg
 
 from pipetree_assets.graph.sql import quote
-from pipetree_assets.operations.failures import describe
-from pipetree_assets.operations.run import Run
 from pipetree_assets.orchestration.metadata import column_metadata
 from pipetree_assets.orchestration.project import Project
 from pipetree_assets.orchestration.specs import Specs
-from pipetree_assets.warehouse.state import fingerprint
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.report.failures import describe
+from pipetree_assets.table.state import fingerprint
 
 _DEFINITION = "definition"
 
@@ -40,7 +40,7 @@ def _describe(run: Run, instance: dg.DagsterInstance, fqn: str, key_of: Callable
     shown = [record.asset_materialization for record in instance.fetch_materializations(key_of(fqn), 1).records]
     if any(event and event.metadata.get(_DEFINITION) == dg.MetadataValue.text(definition) for event in shown):
         return
-    from pipetree_assets.operations.query import query
+    from pipetree_assets.commands.query import query
 
     sql = f"select * from {quote(view.table_schema)}.{quote(view.name)}"
     with query(graph, run.platform, sql, lambda note: None, limit=0) as empty:

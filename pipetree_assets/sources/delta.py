@@ -13,10 +13,10 @@ from pipetree_assets.config.model import AUDIT_COLUMNS
 from pipetree_assets.errors import SourceError, TransientError, WarehouseError, looks_transient
 from pipetree_assets.sources.base import Extract, Reader, Survey
 from pipetree_assets.sources.staging import portable_batches, portable_schema, stage
-from pipetree_assets.warehouse.delta_log import DeltaLog
-from pipetree_assets.warehouse.foreign_files import file_by_file, may_have_old_days
-from pipetree_assets.warehouse.parquet_files import DamagedFile
-from pipetree_assets.warehouse.state import fingerprint
+from pipetree_assets.table.files.foreign_files import file_by_file, may_have_old_days
+from pipetree_assets.table.files.parquet_files import DamagedFile
+from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.state import fingerprint
 
 # How another warehouse's table tells its closed versions and deleted keys.
 _DEAD = {"_is_current": False, "_is_deleted": True}

@@ -7,7 +7,7 @@ import pytest
 
 from pipetree_assets.errors import CommitConflictError
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.warehouse.delta_log import Commit, DeltaLog
+from pipetree_assets.table.log.delta_log import Commit, DeltaLog
 from tests.support.erasing import erase, files_with
 from tests.support.project import Project
 
@@ -441,7 +441,7 @@ def test_an_erasure_is_no_change_that_a_child_must_take_in_before_the_next(proje
     erase(project, "--key", "id=1")
     project.build(select="copy")
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr("pipetree_assets.warehouse.purge.purge", die)
+        patch.setattr("pipetree_assets.table.upkeep.purge.purge", die)
         erase(project, "--key", "id=2")
     erase(project, "--key", "id=2")
     project.write("data/parent.csv", "id,n\n3,c\n4,e\n")

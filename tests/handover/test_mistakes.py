@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipetree_assets.operations.handover.local_spark import LocalSpark
+from pipetree_assets.logic.handover.local_spark import LocalSpark
 from tests.support.handover import declare
 
 START = "from pyspark.sql import functions as F\nrows = spark.table('numbers')\n"

@@ -2,7 +2,7 @@
 
 import yaml
 
-from pipetree_assets.operations import computed_by
+from pipetree_assets.logic import computed_by
 from tests.support import daily
 from tests.support.handover import DIFFERS, declare
 

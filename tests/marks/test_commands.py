@@ -13,10 +13,10 @@ import yaml
 from deltalake import TableFeatures, WriterProperties, write_deltalake
 from pyspark.sql import DataFrame
 
-from pipetree_assets.warehouse import delta_log
-from pipetree_assets.warehouse.deletion_vectors import Marks
-from pipetree_assets.warehouse.delta_log import Commit
-from pipetree_assets.warehouse.marks import to_add_again
+from pipetree_assets.table.log import delta_log
+from pipetree_assets.table.log.deleted_rows import to_add_again
+from pipetree_assets.table.log.deletion_vectors import Marks
+from pipetree_assets.table.log.delta_log import Commit
 from tests.support.code_location import QUIET, definitions
 from tests.support.erasing import erase, files_with
 from tests.support.marks import SCD1, delete_by_marks, load, log_of, marked_rows, towns, versions
@@ -48,7 +48,7 @@ def marked(built, tmp_path):
 @pytest.fixture
 def no_folding(monkeypatch):
     """`maintain` leaves the marks in place, as it does while a column waits to be renamed."""
-    monkeypatch.setattr("pipetree_assets.operations.maintenance._tidy", lambda *_: 0)
+    monkeypatch.setattr("pipetree_assets.commands.maintenance._tidy", lambda *_: 0)
 
 
 def rows(project, fqn="lake.t"):
@@ -186,7 +186,7 @@ def test_erase_takes_marked_rows_off_the_disk_and_counts_only_the_others(marked,
 
 
 def test_erase_finds_the_places_of_marks_in_a_file_of_several_row_groups(project, monkeypatch):
-    monkeypatch.setattr("pipetree_assets.warehouse.key_search._ROWS_AT_ONCE", 2)
+    monkeypatch.setattr("pipetree_assets.table.files.key_search._ROWS_AT_ONCE", 2)
     project.tables(t=MARKING)
     load(project, towns())
     in_threes = WriterProperties(max_row_group_size=3)

@@ -5,7 +5,7 @@ from deltalake import DeltaTable
 from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.warehouse.delta_log import DeltaLog
+from pipetree_assets.table.log.delta_log import DeltaLog
 from tests.conftest import require
 from tests.support.marks import DUCKDB, STAGES, answers, by_deltalake, by_duckdb, by_polars, make_stages
 

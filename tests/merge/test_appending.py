@@ -4,7 +4,7 @@ import json
 import os
 from datetime import UTC, datetime, timedelta
 
-from pipetree_assets.warehouse import clock
+from pipetree_assets.table import clock
 from tests.logic.test_what_logic_sees import children
 
 FULL = {"run_mode": "full"}

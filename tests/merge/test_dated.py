@@ -5,8 +5,8 @@ from datetime import date, datetime
 import pyarrow as pa
 import pytest
 
-from pipetree_assets.operations import extract_batches
-from pipetree_assets.operations.platform import Platform
+from pipetree_assets.logic.platform import Platform
+from pipetree_assets.pipeline import extract_batches
 from tests.config.files import refusal
 from tests.support.dated import day, declare, deliver, versions
 

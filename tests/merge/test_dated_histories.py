@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipetree_assets.operations import extract_batches
+from pipetree_assets.pipeline import extract_batches
 from pipetree_assets.sources.files import dated
 from tests.support.dated_property import KINDS, check_deliveries
 

@@ -14,8 +14,8 @@ import pytest
 
 from pipetree_assets.engine.embedded import EmbeddedEngine
 from pipetree_assets.merge import cutting, file_choice
-from pipetree_assets.warehouse.data_files import DataFile
-from pipetree_assets.warehouse.delta_log import Commit
+from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.log.delta_log import Commit
 from tests.support.marks import log_of
 from tests.support.merge_cases import keyed
 

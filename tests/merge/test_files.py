@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake.transaction import AddAction
 
-from pipetree_assets.merge import new_rows
+from pipetree_assets.merge.rows import new_rows
 from tests.support.merge_cases import keyed
 
 EVENTS = {"history": "sequence", "sequence_by": ["n"]}

@@ -169,7 +169,7 @@ sys.addaudithook(
     if event.startswith(("open", "os.", "socket.connect")) else None
 )
 from pipetree_assets import build_definitions
-from pipetree_assets.operations.platform import Platform
+from pipetree_assets.logic.platform import Platform
 
 Platform.__init__ = lambda *arguments: touched.append("platform")
 repository = build_definitions("pipeline.yaml", warehouse="lakehouse/tables").get_repository_def()

@@ -8,7 +8,7 @@ import dagster as dg
 import pytest
 from dagster._core.test_utils import freeze_time
 
-from pipetree_assets.operations.platform import Platform
+from pipetree_assets.logic.platform import Platform
 from tests.support import dated
 from tests.support.code_location import SECRET, definitions, run_job
 

@@ -15,8 +15,8 @@ from deltalake import write_deltalake
 
 from pipetree_assets import TransientError, merge
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.warehouse.delta_log import DeltaLog
-from pipetree_assets.warehouse.folders import Warehouse
+from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.warehouse import Warehouse
 from tests.conftest import require
 
 pytestmark = pytest.mark.long

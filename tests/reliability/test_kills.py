@@ -10,12 +10,12 @@ STEPS = [
     ("pipetree_assets.sources.storage_stream.StorageStreamReader.read", 1),
     ("pipetree_assets.merge.decide_write", 1),
     ("pipetree_assets.engine.base.Engine.write_parquet", 1),
-    ("pipetree_assets.merge.cutting.written_files", 1),
+    ("pipetree_assets.merge.writing.cutting.written_files", 1),
     ("os.fsync", 3),
     ("pipetree_assets.storage.local.LocalLocation.create", 1),
     ("os.link", 2),
-    ("pipetree_assets.warehouse.table.StoredTable.commit", 1),
-    ("pipetree_assets.operations.attempt._clear_staging", 1),
+    ("pipetree_assets.table.snapshot.Snapshot.commit", 1),
+    ("pipetree_assets.pipeline.attempt._clear_staging", 1),
 ]
 
 

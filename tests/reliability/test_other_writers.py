@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from pipetree_assets.warehouse import clock, delta_log
-from pipetree_assets.warehouse.delta_log import DeltaLog
-from pipetree_assets.warehouse.folders import Warehouse
-from pipetree_assets.warehouse.restore import Restore
+from pipetree_assets.table import clock
+from pipetree_assets.table.log import delta_log
+from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.upkeep.restore import Restore
+from pipetree_assets.table.warehouse import Warehouse
 
 KEYED = {"strategy": "scd1", "business_key": ["k"]}
 COPY = {"logic": "copy.sql", "depends_on": "auto", "strategy": "replace"}

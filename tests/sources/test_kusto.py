@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from pipetree_assets.errors import SourceError, TransientError
-from pipetree_assets.sources.kusto.reader import KustoReader
+from pipetree_assets.sources.http.kusto.reader import KustoReader
 from pipetree_assets.sources.secrets import Secrets
 from tests.support.kusto import Kusto, one_api_error, table, tenant
 from tests.support.server_reads import Reads

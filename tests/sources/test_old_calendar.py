@@ -8,8 +8,8 @@ import pytest
 from deltalake import write_deltalake
 
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.warehouse.data_files import describe
-from pipetree_assets.warehouse.delta_log import Commit, DeltaLog
+from pipetree_assets.table.log.data_files import describe
+from pipetree_assets.table.log.delta_log import Commit, DeltaLog
 from tests.support.file_reads import Folder
 
 LEGACY = {

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from pipetree_assets.errors import SourceError, TransientError
-from pipetree_assets.sources.rest.reader import RestReader
+from pipetree_assets.sources.http.rest.reader import RestReader
 from tests.support.paged_api import PagedApi
 from tests.support.server_reads import Reads
 from tests.support.web import Answer, serve_web

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from pipetree_assets.errors import SourceError
-from pipetree_assets.sources.rest.reader import RestReader
+from pipetree_assets.sources.http.rest.reader import RestReader
 from tests.support.server_reads import Reads
 from tests.support.web import Answer, serve_web
 

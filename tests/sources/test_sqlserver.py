@@ -6,8 +6,8 @@ from decimal import Decimal
 import pytest
 
 from pipetree_assets.errors import SourceError, TransientError
+from pipetree_assets.sources.databases.reader import SqlReader
 from pipetree_assets.sources.secrets import Secrets
-from pipetree_assets.sources.sql.reader import SqlReader
 from tests.support import sqlserver_types
 from tests.support.server_reads import Reads
 from tests.support.tds import DEADLOCK, PAUSED, Fault, SqlServer, people

@@ -12,7 +12,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 import pipetree_assets
-from pipetree_assets.operations.settings import Settings
+from pipetree_assets.logic.settings import Settings
 from pipetree_assets.orchestration.spark_session import open_platform
 
 PACKAGE = Path(pipetree_assets.__file__).parent

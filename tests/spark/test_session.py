@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import SparkSession
 
-from pipetree_assets.operations.settings import Settings
+from pipetree_assets.logic.settings import Settings
 from pipetree_assets.orchestration.spark_session import open_platform
 from tests.support.project import Project
 

@@ -9,7 +9,7 @@ import pytest
 
 from pipetree_assets.engine import pyspark_private, spark_launch
 from pipetree_assets.errors import EngineError
-from pipetree_assets.operations.settings import Settings
+from pipetree_assets.logic.settings import Settings
 from pipetree_assets.orchestration.spark_session import open_platform
 from tests.support.servers import free_ports
 

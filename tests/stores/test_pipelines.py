@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from pipetree_assets.storage import locate
-from pipetree_assets.warehouse.delta_log import Commit, DeltaLog
+from pipetree_assets.table.log.delta_log import Commit, DeltaLog
 from tests.support import dated
 from tests.support.equal_tables import RETAIL, assert_equal_tables, copy_retail, second_day
 from tests.support.handover import DIFFERS, declare

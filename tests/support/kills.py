@@ -20,7 +20,7 @@ _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
     [
         "tests.support.kills",
-        "pipetree_assets.operations.reading",
+        "pipetree_assets.pipeline.reading",
         "pyspark.sql.connect.session",
         "pipetree_assets.engine.embedded",
     ]

@@ -11,8 +11,8 @@ from deltalake import DeltaTable, QueryBuilder
 from pyroaring import BitMap64
 
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.warehouse.delta_log import Commit, DeltaLog
-from pipetree_assets.warehouse.marks import marked_positions, with_marks
+from pipetree_assets.table.log.deleted_rows import marked_positions, with_marks
+from pipetree_assets.table.log.delta_log import Commit, DeltaLog
 from tests.support.project import Project
 
 SCD1 = {"strategy": "scd1", "business_key": ["id"], "merge": {"delete_when": "town = 'gone'", "delete_mode": "hard"}}

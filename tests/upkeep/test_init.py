@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import pipetree_assets
-from pipetree_assets.warehouse import clock
+from pipetree_assets.table import clock
 
 CITIES = [("Bern",), ("Oslo",), ("Rome",)]
 
@@ -71,7 +71,7 @@ def test_a_rebuild_that_fails_claims_no_loss(history, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("pipetree_assets.warehouse.table.StoredTable.commit", full_disk)
+    monkeypatch.setattr("pipetree_assets.table.snapshot.Snapshot.commit", full_disk)
     result = history.run(init=True).results["lake.client"]
     assert (result.status, result.rows_deleted, result.notes, cities(history)) == ("failed", 0, [], CITIES)
 

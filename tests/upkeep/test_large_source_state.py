@@ -5,8 +5,8 @@ import random
 from dataclasses import replace
 
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.warehouse.source_files import SourceFiles
-from pipetree_assets.warehouse.state import State
+from pipetree_assets.table.source_files import SourceFiles
+from pipetree_assets.table.state import State
 
 PIPELINE = """
 systems: {shop: {type: storage_stream, format: csv, path: landing}}

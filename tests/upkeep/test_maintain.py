@@ -6,12 +6,12 @@ from random import Random
 
 import pytest
 
+from pipetree_assets.commands.maintenance import maintain
 from pipetree_assets.graph.dependencies import load_graph
-from pipetree_assets.operations.maintenance import maintain
-from pipetree_assets.operations.settings import settle
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.orchestration.spark_session import open_platform
-from pipetree_assets.warehouse.delta_log import DeltaLog
-from pipetree_assets.warehouse.folders import Warehouse
+from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.warehouse import Warehouse
 from tests.conftest import require
 from tests.support import mixed
 from tests.support.project import Project

@@ -1,6 +1,6 @@
 import pytest
 
-from pipetree_assets.warehouse.restore import Restore
+from pipetree_assets.table.upkeep.restore import Restore
 from tests.support import mixed
 
 

@@ -1,14 +1,14 @@
 """append: every row of the batch is a new row."""
 
+from pipetree_assets.merge.batch.naming import apart_from_audit
 from pipetree_assets.merge.change_set import ChangeSet, Counts
-from pipetree_assets.merge.naming import apart_from_audit
-from pipetree_assets.merge.new_rows import new_rows
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.rows.new_rows import new_rows
+from pipetree_assets.merge.sql.work_columns import IS_DELETE, IS_QUARANTINED
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import MergeStrategy
 from pipetree_assets.merge.strategies.read_again import not_yet_stored
 from pipetree_assets.merge.target import Needs
-from pipetree_assets.merge.work_columns import IS_DELETE, IS_QUARANTINED
 
 
 class Append(MergeStrategy):

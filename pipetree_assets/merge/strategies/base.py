@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.merge.change_set import ChangeSet, Counts, NewRows
-from pipetree_assets.merge.first_version import with_first_versions_dated
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.restating import in_table_columns
+from pipetree_assets.merge.rows.first_version import with_first_versions_dated
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.events import Events
 from pipetree_assets.merge.target import Needs

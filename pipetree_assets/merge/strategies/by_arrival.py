@@ -1,16 +1,16 @@
 """What scd1 and scd2 share when history follows the order of arrival: the comparison of batch and table."""
 
 from pipetree_assets.merge.change_set import MissingKeys
-from pipetree_assets.merge.compare import lower, row_hash, same
-from pipetree_assets.merge.duplicates import null_sequence_refusal
-from pipetree_assets.merge.frames import join, project
-from pipetree_assets.merge.key_ranges import in_key_ranges
-from pipetree_assets.merge.layout import Layout, new, new_values, old, old_values
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
+from pipetree_assets.merge.sql.compare import lower, row_hash, same
+from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.key_ranges import in_key_ranges
+from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_STORED, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
-from pipetree_assets.merge.unknown_member import is_unknown_member
-from pipetree_assets.merge.work_columns import ACTION, IS_DATA, IS_DELETE, IS_STORED, KIND
 
 # So many keys fit a broadcast join on Spark.
 _FEW_KEYS = 100_000
@@ -69,7 +69,7 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
     for sides in in_key_ranges(stored, live, incoming) if is_whole else [(live, incoming)]:
         pairs = join(*sides, is_pair, "full" if finds_missing else "right").selectExpr("*", *no_hashes)
         decided.append(project(pairs, f"{action} as {ACTION}", IS_STORED, NEW_TRACKED, *values))
-    return refusing_unordered(layout, Decisions.hold(stored.work, *decided))
+    return refusing_unordered(layout, Decisions.materialize(stored.work, *decided))
 
 
 def unless_unordered(layout: Layout, condition: str, action: str) -> str:

@@ -12,11 +12,20 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.engine.sql_text import any_of, null
 from pipetree_assets.merge.change_set import ChangeSet
-from pipetree_assets.merge.compare import row_hash, same
-from pipetree_assets.merge.first_version import start_of_version
-from pipetree_assets.merge.frames import join, project, union
-from pipetree_assets.merge.layout import Field, Layout, new, new_values, old
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.rows.first_version import start_of_version
+from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values, old
+from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.frames import join, project, union
+from pipetree_assets.merge.sql.work_columns import (
+    DATA,
+    EXTRACT_DATE,
+    EXTRACT_DAY,
+    IS_DATA,
+    IS_QUARANTINED,
+    KIND,
+    MISSING,
+)
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import History, MergeStrategy
 from pipetree_assets.merge.strategies.day_event_files import (
@@ -32,7 +41,6 @@ from pipetree_assets.merge.strategies.differences import Wanted, differences, la
 from pipetree_assets.merge.strategies.events import of_keys_in
 from pipetree_assets.merge.strategies.version_pairs import STORED_AS, paired
 from pipetree_assets.merge.target import Needs
-from pipetree_assets.merge.work_columns import DATA, EXTRACT_DATE, EXTRACT_DAY, IS_DATA, IS_QUARANTINED, KIND, MISSING
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import day_number
 
@@ -110,7 +118,7 @@ class Scd1ByDate(_ByDate):
         values += [f"{EXTRACT_DAY} = max(if({IS_DATA}, {EXTRACT_DAY}, null)) {whole} as shows"]
         shows = "shows and not is_deleted" if is_hard else "shows"
         parts = [project(part, *values).where(shows).drop("shows") for part in _timelines(stored, events, keys)]
-        return differences(stored.of_keys(keys), keys, Wanted(stored.work.hold_all(parts), layout.keys))
+        return differences(stored.of_keys(keys), keys, Wanted(stored.work.materialize_all(parts), layout.keys))
 
     def _last_rows(self, layout: Layout, rows: DataFrame) -> tuple[DataFrame, date]:
         return project(rows, "*", "_is_deleted as is_gone"), _BEFORE_ANY_EXTRACT
@@ -132,7 +140,7 @@ class Scd2ByDate(_ByDate):
         for part in _timelines(stored, events, keys):
             part = join(part, running, same(new(layout.keys), old(layout.keys)), "left").drop(*old(layout.keys))
             parts.append(self._versions(layout, events, part))
-        rows = paired(stored, versions, stored.work.hold_all(parts), first)
+        rows = paired(stored, versions, stored.work.materialize_all(parts), first)
         audit = {"_valid_from": "valid_from", "_valid_to": "valid_to", "_is_current": "valid_to is null"}
         more_columns = ["valid_from", "valid_to", *STORED_AS.values()]
         return differences(near, keys, Wanted(rows, layout.keys, more_columns, audit, STORED_AS, in_scope))
@@ -201,7 +209,7 @@ def _timelines(stored: StoredRows, events: DayEvents, keys: DataFrame) -> list[D
         known = remembered(stored).where(f"not {IS_QUARANTINED} and not {is_among(events.days)}")
         past = latest(of_keys_in(keys, known.where(f"{EXTRACT_DAY} < {first}"), layout, slots), [*slots, KIND, SHAPE])
         later = of_keys_in(keys, union([known.where(f"{EXTRACT_DAY} > {first}"), timeline]), layout, slots)
-        timeline = stored.work.hold(union([past, later]))
+        timeline = stored.work.materialize(union([past, later]))
     return stored.work.in_slices(timeline, timeline.count(), by=slots)
 
 

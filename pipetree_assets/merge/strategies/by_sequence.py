@@ -17,19 +17,19 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.engine.sql_text import any_of, null, type_name
 from pipetree_assets.merge.change_set import ChangeSet, Counts, NewRows
-from pipetree_assets.merge.compare import row_hash, same
-from pipetree_assets.merge.first_version import start_of_version
-from pipetree_assets.merge.frames import join, project
-from pipetree_assets.merge.layout import Layout, new, new_values, old
-from pipetree_assets.merge.new_rows import as_table_rows, new_rows
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.rows.first_version import start_of_version
+from pipetree_assets.merge.rows.new_rows import as_table_rows, new_rows
+from pipetree_assets.merge.schema.layout import Layout, new, new_values, old
+from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.work_columns import DELETE, EVENT_TIME, IS_DATA, IS_DELETE, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import History, MergeStrategy
 from pipetree_assets.merge.strategies.differences import Wanted, differences, last_value
 from pipetree_assets.merge.strategies.events import Events, as_stored, gather_events, with_events
 from pipetree_assets.merge.strategies.replay import events_of, require_placeable
 from pipetree_assets.merge.target import Needs
-from pipetree_assets.merge.work_columns import DELETE, EVENT_TIME, IS_DATA, IS_DELETE, KIND
 
 
 class _BySequence(MergeStrategy):
@@ -41,14 +41,14 @@ class _BySequence(MergeStrategy):
         slices = stored.work.in_slices(events.frame, events.rows, by=new(stored.layout.keys))
         wanted, *others = (self._wanted(stored.layout, replace(events, frame=part)) for part in slices)
         if others:
-            wanted = replace(wanted, frame=stored.work.hold_all([part.frame for part in (wanted, *others)]))
+            wanted = replace(wanted, frame=stored.work.materialize_all([part.frame for part in (wanted, *others)]))
         return with_events(stored, events, differences(stored, events.frame, wanted))
 
     def adopt(self, stored: StoredRows, history: History) -> ChangeSet:
         """The rows are worked out from the events, as every later batch will. The history's lend their audit values."""
         layout, work, keys = stored.layout, stored.work, new(stored.layout.keys)
         events = history.events or events_of(stored, history.frame)
-        frame = work.hold(events.frame)
+        frame = work.materialize(events.frame)
         require_placeable(stored, frame)
         parts = [
             self._wanted(layout, replace(events, frame=part)) for part in work.in_slices(frame, frame.count(), keys)
@@ -62,7 +62,7 @@ class _BySequence(MergeStrategy):
                 [part.selectExpr("*", f"{is_last} as is_last") for part in rows],
                 f"{same(old(layout.keys), keys)} and is_last",
             )
-        pairs = work.hold(join(history.frame, work.hold_all(rows), is_pair, "right"))
+        pairs = work.materialize(join(history.frame, work.materialize_all(rows), is_pair, "right"))
         ((total, known),) = pairs.selectExpr("count(*)", "count(_is_deleted)").collect()
         values = {field.old: field.new for field in layout.fields} | {"_is_deleted": "is_deleted", **wanted.audit}
         kept = as_table_rows(pairs.where("_is_deleted is not null"), layout, {s: s for s in layout.slots} | values)

@@ -23,13 +23,22 @@ from pyspark.sql import types as T
 from pipetree_assets.engine.pyspark_private import nullable
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.change_set import JudgedDay, MissingKeys
-from pipetree_assets.merge.compare import row_hash, same
-from pipetree_assets.merge.frames import join, project, totals, union
-from pipetree_assets.merge.layout import Layout, new, new_values
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.schema.layout import Layout, new, new_values
+from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.frames import join, project, totals, union
+from pipetree_assets.merge.sql.work_columns import (
+    DATA,
+    DELETE,
+    EXTRACT_DAY,
+    IS_DATA,
+    IS_DELETE,
+    KIND,
+    MISSING,
+    QUARANTINED,
+)
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.day_event_files import SHAPE, event_columns, latest, remembered
-from pipetree_assets.merge.work_columns import DATA, DELETE, EXTRACT_DAY, IS_DATA, IS_DELETE, KIND, MISSING, QUARANTINED
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import day_number
 
@@ -79,11 +88,14 @@ def find_events(stored: StoredRows, batch: Prepared, choice: DayChoice) -> DayEv
     fresh, stale = compared, None
     if state.event_files and days & loaded:
         known = remembered(stored).where(is_among(days & loaded))
-        fresh, stale = work.hold(_without(layout, compared, known)), work.hold(_without(layout, known, events))
+        fresh, stale = (
+            work.materialize(_without(layout, compared, known)),
+            work.materialize(_without(layout, known, events)),
+        )
     supersedes = stale is not None and stale.count() > 0
     counted = totals(fresh, [EXTRACT_DAY], "count_if(is_lost)").collect()
     differing = [rows.select(*new(layout.keys)) for rows in (fresh, stale) if rows is not None]
-    keys = work.hold(union(differing).distinct()) if counted or supersedes else None
+    keys = work.materialize(union(differing).distinct()) if counted or supersedes else None
     # A day is judged again only if it lacks a key that it did not lack before.
     losing = {number for number, lost in counted if lost}
     judged = _judged(stored, batch, compared, ending, {day: before[day] for day in sorted(anew)}, losing)
@@ -125,7 +137,7 @@ def _rows_on(stored: StoredRows, day: date) -> DataFrame:
     layout, number = stored.layout, day_number(day)
     events = latest(remembered(stored).where(f"{EXTRACT_DAY} <= {number}"), new(layout.keys))
     values = (f"{number}L as {name}" if name == EXTRACT_DAY else name for name in event_columns(layout))
-    return stored.work.hold(project(events.where(f"{KIND} <> {MISSING}"), *values))
+    return stored.work.materialize(project(events.where(f"{KIND} <> {MISSING}"), *values))
 
 
 def _content(layout: Layout) -> str:
@@ -136,7 +148,7 @@ def _content(layout: Layout) -> str:
 def _run(stored: StoredRows, days: list[date], rows: DataFrame) -> _Run:
     layout = stored.layout
     digests = project(rows, *new(layout.keys), KIND, f"{_content(layout)} as content", EXTRACT_DAY)
-    return _Run(days, rows, stored.work.hold(digests))
+    return _Run(days, rows, stored.work.materialize(digests))
 
 
 def _compared(stored: StoredRows, run: _Run, prior: _Run | None) -> DataFrame:
@@ -163,7 +175,7 @@ def _compared(stored: StoredRows, run: _Run, prior: _Run | None) -> DataFrame:
     has_values = same([f"changed_{name}" for name in identity], identity)
     values = {f.new: f"if(changed_{KIND} = {DATA}, {f.new}, {null(f.type)})" for f in layout.fields}
     values |= {SHAPE: f"if(changed_{KIND} = {DATA}, {SHAPE}, 0L)"} | {n: f"changed_{n}" for n in [*identity, KIND]}
-    rows = join(stored.work.hold(changes), run.frame, has_values, "left")
+    rows = join(stored.work.materialize(changes), run.frame, has_values, "left")
     return project(rows, *(f"{values[name]} as {name}" for name in event_columns(layout)), "is_lost")
 
 

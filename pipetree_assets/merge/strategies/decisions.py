@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from pipetree_assets.merge.change_set import Patch, is_one_of
-from pipetree_assets.merge.frames import totals
+from pipetree_assets.merge.sql.frames import totals
+from pipetree_assets.merge.sql.work_columns import ACTION, IS_STORED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.work_columns import ACTION, IS_STORED, REMOVE
 from pipetree_assets.merge.workspace import Workspace
 
 # A row that changes nothing, of which the user is told.
@@ -25,9 +25,9 @@ class Decisions:
     patched: int
 
     @staticmethod
-    def hold(work: Workspace, *parts: DataFrame) -> "Decisions":
+    def materialize(work: Workspace, *parts: DataFrame) -> "Decisions":
         """Leaves out the rows whose action is NULL. Each part is computed by a query of its own."""
-        held = work.hold_all([part.where(f"{ACTION} is not null") for part in parts])
+        held = work.materialize_all([part.where(f"{ACTION} is not null") for part in parts])
         found = totals(held, [ACTION], "count(*)", f"count({IS_STORED})").collect()
         patched = sum(stored for action, _, stored in found if action != LATE_DELETE)
         return Decisions(held, Counter({action: count for action, count, _ in found}), patched)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pyspark.sql import DataFrame
 
 from pipetree_assets.merge.change_set import ChangeSet, Counts
-from pipetree_assets.merge.compare import row_hash, same
-from pipetree_assets.merge.frames import join, project
-from pipetree_assets.merge.layout import Field, new, new_values, old, old_values
-from pipetree_assets.merge.new_rows import audit_of_changed_row, new_rows
+from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
+from pipetree_assets.merge.schema.layout import Field, new, new_values, old, old_values
+from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.work_columns import ACTION, IS_STORED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.decisions import Decisions
 from pipetree_assets.merge.strategies.events import of_keys_in
-from pipetree_assets.merge.work_columns import ACTION, IS_STORED, REMOVE
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ def differences(stored: StoredRows, keys: DataFrame, wanted: Wanted) -> ChangeSe
         for name in [*wanted.more_columns, *new(layout.fields)]
     ]
     pairs = join(rows, wanted.frame, matches, "full")
-    decided = Decisions.hold(stored.work, project(pairs, f"{action} as {ACTION}", IS_STORED, "is_deleted", *values))
+    decided = Decisions.materialize(
+        stored.work, project(pairs, f"{action} as {ACTION}", IS_STORED, "is_deleted", *values)
+    )
     counts = Counts(decided.count("insert"), decided.count("update", "touch"), decided.count("delete", REMOVE))
 
     taken = {field.old: field.new for field in tracked + ignored}

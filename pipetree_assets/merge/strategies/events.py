@@ -7,15 +7,15 @@ from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import null, quote
 from pipetree_assets.merge.change_set import ChangeSet
-from pipetree_assets.merge.compare import same
-from pipetree_assets.merge.duplicates import winner_first
-from pipetree_assets.merge.frames import join, project
-from pipetree_assets.merge.layout import Field, Layout, new
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.duplicates import winner_first
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.schema.layout import Field, Layout, new
+from pipetree_assets.merge.schema.types import convert
+from pipetree_assets.merge.sql.compare import same
+from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.work_columns import EVENT_TIME, IS_DATA, IS_DELETE, IS_QUARANTINED, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies import ties
-from pipetree_assets.merge.types import convert
-from pipetree_assets.merge.work_columns import EVENT_TIME, IS_DATA, IS_DELETE, IS_QUARANTINED, KIND
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ def gather_events(stored: StoredRows, batch: Prepared) -> Events:
     if not state.event_files:
         return Events(events, count := events.count(), shapes, rows=count)
     work, keys = stored.work, new(layout.keys)
-    both = work.hold(_standing(of_keys_in(events, _remembered(stored), layout, keys), layout).union(events))
+    both = work.materialize(_standing(of_keys_in(events, _remembered(stored), layout, keys), layout).union(events))
     ((rows, deletes),) = both.selectExpr("count(*)", f"count_if({IS_DELETE})").collect()
     parts = [ties.winners(part, layout, shapes, shape) for part in work.in_slices(both, rows, by=keys)]
     frames = [ties.beside_deletes(frame, layout, stored.target.now) if deletes else frame for frame, _ in parts]
-    winners, shapes = work.hold_all(frames), parts[0][1]
+    winners, shapes = work.materialize_all(frames), parts[0][1]
     ((fresh, tied, rows),) = winners.selectExpr("count_if(is_fresh)", "count_if(is_tie)", "count(*)").collect()
     ties.refuse_ties(winners, layout, tied)
     if deletes and fresh:
@@ -68,7 +68,7 @@ def gather_events(stored: StoredRows, batch: Prepared) -> Events:
 def all_events(stored: StoredRows) -> DataFrame:
     """Every remembered event that counts."""
     work, layout = stored.work, stored.layout
-    return work.hold(_standing(_remembered(stored), layout))
+    return work.materialize(_standing(_remembered(stored), layout))
 
 
 def _standing(events: DataFrame, layout: Layout) -> DataFrame:

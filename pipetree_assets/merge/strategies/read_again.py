@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from pipetree_assets.merge.compare import row_hash, same
-from pipetree_assets.merge.frames import join, project, totals
-from pipetree_assets.merge.layout import Field, new, new_values, old_values
+from pipetree_assets.merge.schema.layout import Field, new, new_values, old_values
+from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.stored_rows import StoredRows
 
 
@@ -19,7 +19,7 @@ def not_yet_stored(stored: StoredRows, rows: DataFrame, cursor: Field) -> DataFr
     layout = stored.layout
     values = rows.select(cursor.new).distinct()
     near = replace(stored, key=[cursor]).of_keys(values).rows()
-    near = stored.work.hold(join(near, values, same([cursor.old], [cursor.new], layout.instants), "left_semi"))
+    near = stored.work.materialize(join(near, values, same([cursor.old], [cursor.new], layout.instants), "left_semi"))
     total, *filled = near.selectExpr("count(*)", *(f"count({field.old})" for field in layout.written)).collect()[0]
     if not total:
         return rows
@@ -36,4 +36,4 @@ def not_yet_stored(stored: StoredRows, rows: DataFrame, cursor: Field) -> DataFr
     is_equal = "row_number() over (partition by content order by content) <= coalesce(copies_of_content, 0) as is_equal"
     place = "row_number() over (partition by identity order by is_equal desc, content) as place"
     rows = rows.selectExpr("*", is_equal).selectExpr("*", place)
-    return stored.work.hold(rows.where("place > coalesce(copies_of_identity, 0)").select(*new(layout.written)))
+    return stored.work.materialize(rows.where("place > coalesce(copies_of_identity, 0)").select(*new(layout.written)))

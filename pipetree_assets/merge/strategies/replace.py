@@ -7,21 +7,21 @@ from dataclasses import replace
 from datetime import date
 
 from pipetree_assets.engine.sql_text import is_on
+from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.change_set import ChangeSet, Counts, Patch
-from pipetree_assets.merge.compare import row_hash, rows_digest, same
-from pipetree_assets.merge.frames import project, totals, union
-from pipetree_assets.merge.layout import Layout, new, new_values, old, old_values
-from pipetree_assets.merge.new_rows import new_rows
-from pipetree_assets.merge.prepare import Prepared
-from pipetree_assets.merge.slices import Slices
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.rows.new_rows import new_rows
+from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
+from pipetree_assets.merge.sql.compare import row_hash, rows_digest, same
+from pipetree_assets.merge.sql.frames import project, totals, union
+from pipetree_assets.merge.sql.work_columns import ACTION, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import MergeStrategy
 from pipetree_assets.merge.target import Needs
-from pipetree_assets.merge.unknown_member import is_unknown_member
-from pipetree_assets.merge.work_columns import ACTION, REMOVE
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import parse_day
-from pipetree_assets.warehouse.state import Day, fingerprint, new_token
+from pipetree_assets.table.state import Day, fingerprint, new_token
 
 
 class Replace(MergeStrategy):
@@ -61,7 +61,7 @@ def _replace_slices(stored: StoredRows, batch: Prepared, slices: Slices) -> Chan
     )
     shift = "sum(cast(row_hash as decimal(24, 0)) * cast(sign as decimal(1, 0))) as shift"
     each = totals(signed, new(key), "count_if(sign < 0) as went", "count_if(sign > 0) as came", shift)
-    changed = stored.work.hold(each.where("went <> came or shift <> 0"))
+    changed = stored.work.materialize(each.where("went <> came or shift <> 0"))
     went, came, moved = (int(n or 0) for n in changed.selectExpr("sum(went)", "sum(came)", "sum(shift)").collect()[0])
     if not (went or came):
         return ChangeSet()

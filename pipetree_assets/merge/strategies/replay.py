@@ -14,15 +14,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import null, type_name
-from pipetree_assets.merge.compare import lower
-from pipetree_assets.merge.frames import project, union
-from pipetree_assets.merge.layout import Field, Layout, new, old
-from pipetree_assets.merge.refusals import Fault, Judge
+from pipetree_assets.merge.judging.refusals import Fault, Judge
+from pipetree_assets.merge.schema.layout import Field, Layout, new, old
+from pipetree_assets.merge.schema.types import convert
+from pipetree_assets.merge.sql.compare import lower
+from pipetree_assets.merge.sql.frames import project, union
+from pipetree_assets.merge.sql.work_columns import DATA, DELETE, EVENT_TIME, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.events import Events
-from pipetree_assets.merge.types import convert
-from pipetree_assets.merge.work_columns import DATA, DELETE, EVENT_TIME, KIND
-from pipetree_assets.warehouse.identity import identity_of
+from pipetree_assets.table.identity import identity_of
 
 _REMEDY = "Choose a merge.sequence_by that puts each key's rows in order, or keep `history: arrival`"
 
@@ -68,7 +68,7 @@ def _with_deletes(stored: StoredRows, rows: DataFrame) -> DataFrame:
     keys, sequence = old(layout.keys), old(layout.sequence)
     order = f"over (partition by {', '.join(keys)} order by {', '.join(sequence)})"
     following = [f"lead({slot}) {order} as next_{slot}" for slot in [*sequence, "_valid_from"]]
-    rows = work.hold(rows.selectExpr("*", *following))
+    rows = work.materialize(rows.selectExpr("*", *following))
     first, last = layout.sequence[0], layout.sequence[-1]
     ends = {slot: slot for slot in sequence} | {last.old: _next_to(last, 1)}
     if layout.table.merge.valid_from:

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from pipetree_assets.merge.change_set import ChangeSet, Counts, is_one_of
-from pipetree_assets.merge.compare import same
-from pipetree_assets.merge.layout import new, old
-from pipetree_assets.merge.new_rows import audit_of_changed_row, new_rows
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
+from pipetree_assets.merge.schema.layout import new, old
+from pipetree_assets.merge.sql.compare import same
+from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_QUARANTINED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.append import insert_all
 from pipetree_assets.merge.strategies.base import MergeStrategy
@@ -23,7 +24,6 @@ from pipetree_assets.merge.strategies.by_arrival import (
 )
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE
 from pipetree_assets.merge.target import Needs
-from pipetree_assets.merge.work_columns import ACTION, IS_DATA, IS_DELETE, IS_QUARANTINED, REMOVE
 
 
 class Scd1(MergeStrategy):

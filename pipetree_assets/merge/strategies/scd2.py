@@ -5,12 +5,13 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from pipetree_assets.merge.change_set import ChangeSet, Counts, is_one_of
-from pipetree_assets.merge.compare import row_hash, same
-from pipetree_assets.merge.first_version import start_of_version
-from pipetree_assets.merge.frames import join, totals
-from pipetree_assets.merge.layout import new, old, old_values
-from pipetree_assets.merge.new_rows import audit_of_changed_row, new_rows
-from pipetree_assets.merge.prepare import Prepared
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.rows.first_version import start_of_version
+from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
+from pipetree_assets.merge.schema.layout import new, old, old_values
+from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.frames import join, totals
+from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_QUARANTINED, IS_STORED
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import MergeStrategy
 from pipetree_assets.merge.strategies.by_arrival import (
@@ -30,7 +31,6 @@ from pipetree_assets.merge.strategies.by_arrival import (
 )
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
 from pipetree_assets.merge.target import Needs
-from pipetree_assets.merge.work_columns import ACTION, IS_DATA, IS_DELETE, IS_QUARANTINED, IS_STORED
 
 
 class Scd2(MergeStrategy):
@@ -131,4 +131,4 @@ def _place_in_history(stored: StoredRows, decided: Decisions) -> Decisions:
     others = decided.frame.where(f"not {is_one_of('unplaced')}").selectExpr(
         ACTION, IS_STORED, "cast(null as bigint) as moment", *new(layout.written)
     )
-    return refusing_unordered(layout, Decisions.hold(stored.work, others.union(placed)))
+    return refusing_unordered(layout, Decisions.materialize(stored.work, others.union(placed)))

@@ -12,10 +12,10 @@ from datetime import date
 
 from pyspark.sql import DataFrame
 
-from pipetree_assets.merge.compare import row_hash, same
-from pipetree_assets.merge.first_version import beginning_of_time
-from pipetree_assets.merge.frames import join, project, union
-from pipetree_assets.merge.layout import new, new_values, old, old_values
+from pipetree_assets.merge.rows.first_version import beginning_of_time
+from pipetree_assets.merge.schema.layout import new, new_values, old, old_values
+from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.frames import join, project, union
 from pipetree_assets.merge.stored_rows import StoredRows
 
 # The columns of a wanted version that hold the validity of the stored one; NULL for a new version.
@@ -30,7 +30,9 @@ def paired(stored: StoredRows, versions: DataFrame, wanted: DataFrame, first: da
     keys, untracked = old(layout.keys), layout.keys + layout.named(layout.table.merge.ignore_columns)
     tracked = [field for field in layout.fields if field not in untracked]
     validity = (f"{slot} as {name}" for slot, name in STORED_AS.items())
-    olds = stored.work.hold(project(versions, *keys, *validity, f"{row_hash(old_values(tracked))} as stored_hash"))
+    olds = stored.work.materialize(
+        project(versions, *keys, *validity, f"{row_hash(old_values(tracked))} as stored_hash")
+    )
     news = project(wanted, *new(layout.keys), "valid_from", "valid_to", f"{row_hash(new_values(tracked))} as hash")
     same_key = same(keys, new(layout.keys))
     overlap = "coalesce(valid_from < stored_to, true) and coalesce(stored_from < valid_to, true)"
@@ -48,5 +50,5 @@ def paired(stored: StoredRows, versions: DataFrame, wanted: DataFrame, first: da
     for side in ("stored_from", "valid_from"):
         window = f"over (partition by {', '.join(keys)}, {side} order by distance, stored_from, valid_from)"
         pairs = project(pairs, "*", f"row_number() {window} as place").where("place = 1").drop("place")
-    pairs = stored.work.hold(project(pairs, *keys, *STORED_AS.values(), "valid_from as wanted_from"))
+    pairs = stored.work.materialize(project(pairs, *keys, *STORED_AS.values(), "valid_from as wanted_from"))
     return join(pairs, wanted, f"{same_key} and wanted_from = valid_from", "right").drop(*keys, "wanted_from")

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from pipetree_assets.sources.sql.reader import SqlReader
+from pipetree_assets.sources.databases.reader import SqlReader
 from tests.support.databases import declare
 from tests.support.server_reads import Reads
 

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from pipetree_assets.errors import SourceError, TransientError
-from pipetree_assets.sources.sql.reader import SqlReader
+from pipetree_assets.sources.databases.reader import SqlReader
 from tests.support.databases import PASSWORD, declare
 from tests.support.server_reads import Reads
 

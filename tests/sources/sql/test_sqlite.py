@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from pipetree_assets import ConfigError
-from pipetree_assets.sources.sql.reader import SqlReader
+from pipetree_assets.sources.databases.reader import SqlReader
 from tests.support.databases import declare
 from tests.support.server_reads import Reads
 

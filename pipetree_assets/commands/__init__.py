@@ -1,0 +1,1 @@
+"""What each command other than `run` does. Arguments and printing are in `cli`."""

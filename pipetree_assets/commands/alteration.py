@@ -1,0 +1,95 @@
+"""What these commands share: all tables are planned before any is touched, and what is done goes into the run log."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.errors import CommitConflictError, MissingFileError, WarehouseError
+from pipetree_assets.graph.dependencies import Graph
+from pipetree_assets.logic.platform import Platform
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.results import SUCCEEDED, Findings, TableResult
+from pipetree_assets.sources.secrets import Secrets
+from pipetree_assets.table import clock
+from pipetree_assets.table.run_log import append_to_run_log
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.upkeep.moving import needs_move
+
+
+@dataclass(frozen=True)
+class Alteration:
+    """What a command would do to one table. No lock is held while the user reads it: the commit is conditional."""
+
+    # The table itself, or the one whose quarantine it is. Its lock is held during `apply`.
+    owner: Table
+    # At the version that was planned for. None for one that can't be opened.
+    stored: Snapshot | None
+    # For the user, one fact to a line.
+    plan: Sequence[str]
+    # Gives the table's version afterwards.
+    apply: Callable[[], int | None]
+    # The notes and figures for the run log.
+    findings: Findings
+
+    @property
+    def fqn(self) -> str:
+        return (self.stored or self.owner).fqn
+
+
+@contextmanager
+def open_run(graph: Graph, platform: Platform) -> Iterator[Run]:
+    """The command's execution id, and its scratch folders."""
+    with closing(Run(graph, platform, Secrets(redactor=platform.redact), clock.now())) as run:
+        yield run
+
+
+def require_renamed(run: Run, table: Table) -> None:
+    if table.renamed_from and needs_move(run.platform.warehouse, table.renamed_from, table.fqn):
+        raise WarehouseError(
+            f"{table.fqn} is still stored as {table.renamed_from}. Run `pipetree run --select {table.fqn}` first."
+        )
+
+
+def carry_out(run: Run, alterations: Sequence[Alteration]) -> None:
+    warehouse, results = run.platform.warehouse, list[TableResult]()
+    try:
+        for alteration in alterations:
+            _require_unchanged(alteration)
+        for alteration in alterations:
+            owner, stored, started_at = alteration.owner, alteration.stored, clock.now()
+            with warehouse.turn(owner.fqn), run.platform.classifying_errors():
+                version = _apply(alteration)
+            result = TableResult(run.execution_id, alteration.fqn, owner.layer, owner.strategy, SUCCEEDED, attempts=1)
+            result.started_at, result.ended_at = started_at, clock.now()
+            result.version_before, result.version_after = (
+                stored.log.version if stored and stored.log.delta else None,
+                version,
+            )
+            result.notes = list(map(run.redact, alteration.findings.notes))
+            vars(result).update(alteration.findings.figures)
+            results.append(result)
+    except CommitConflictError as error:
+        done = f"{len(results)} table(s) are done" if results else "Nothing was changed"
+        raise WarehouseError(f"{error} {done}. The table has changed; run the command again.") from None
+    finally:
+        if results:
+            append_to_run_log(warehouse, results, run.token)
+
+
+def _apply(alteration: Alteration) -> int | None:
+    _require_unchanged(alteration)
+    try:
+        return alteration.apply()
+    except (MissingFileError, FileNotFoundError):
+        # An object store has no locks, so another command may have cleared the file away just now.
+        _require_unchanged(alteration)
+        raise
+
+
+def _require_unchanged(alteration: Alteration) -> None:
+    if (stored := alteration.stored) is None:
+        return
+    is_gone = stored.log.delta and not any((stored.log.location / "_delta_log").children())
+    if is_gone or stored.log.has_moved():
+        raise CommitConflictError(f"Another command has written {stored.fqn} since this plan was made.")

@@ -1,0 +1,53 @@
+"""Removes a table, declared or not, with its quarantine and state."""
+
+from contextlib import suppress
+
+from pipetree_assets.commands.alteration import Alteration
+from pipetree_assets.config.model import Strategy, Table
+from pipetree_assets.errors import SelectionError, WarehouseError, did_you_mean
+from pipetree_assets.pipeline.discarding import Discarded
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.results import Findings, row_figures
+from pipetree_assets.table.log.delta_log import Commit
+from pipetree_assets.table.upkeep.moving import remove_table
+from pipetree_assets.table.warehouse import QUARANTINE
+
+
+def plan_drop(run: Run, name: str) -> Alteration:
+    graph, warehouse = run.graph, run.platform.warehouse
+    fqn, stored = _find(run, name), None
+    # A table that is damaged, or half dropped, can go all the same.
+    with suppress(WarehouseError):
+        stored = warehouse.open(fqn)
+    lost = Discarded.of(stored) if stored else Discarded(0, 0)
+    plan = [f"deletes {lost if stored else 'what is left of it'} for good, with its state; no rollback undoes this"]
+    if any(warehouse.location(fqn + QUARANTINE).children()):
+        plan.append("deletes its quarantine table")
+    if declared := graph.pipeline.tables.get(fqn):
+        restarts = ", and its surrogate keys start again" if declared.surrogate_key else ""
+        plan.append(f"it is still declared, so the next run builds it anew{restarts}")
+        plan += [f"until then {', '.join(graph.children[fqn])} can't run"] if graph.children[fqn] else []
+    if heirs := [table.fqn for table in graph.pipeline.tables.values() if table.renamed_from == fqn]:
+        plan.append(f"{heirs[0]} is renamed_from it, and will not get these rows")
+
+    def apply() -> None:
+        if stored and stored.log.delta:
+            # Fails if a run has written the table since the plan, and stops one that is about to.
+            stored.log.commit(Commit("DROP", stored.log.schema, stored.log.partition_by))
+        run.platform.unregister(fqn)
+        remove_table(warehouse, fqn)
+
+    schema, _, own_name = fqn.partition(".")
+    strategy = Strategy(stored.state.identity.get("strategy", "replace") if stored else "replace")
+    owner = Table(layer=declared.layer if declared else schema, table_schema=schema, name=own_name, strategy=strategy)
+    return Alteration(owner, stored, plan, apply, Findings(("dropped",), figures=row_figures(0, 0, lost.rows)))
+
+
+def _find(run: Run, name: str) -> str:
+    known = run.platform.warehouse.tables()
+    found = [fqn for fqn in known if name.lower() in (fqn.lower(), fqn.lower().partition(".")[2])]
+    if name in found or len(found) == 1:
+        return name if name in found else found[0]
+    if found:
+        raise SelectionError(f"`{name}` could be {' or '.join(found)}. Write the full name.")
+    raise SelectionError(f"{run.platform.warehouse.root} has no table `{name}` of ours.{did_you_mean(name, known)}")

@@ -1,0 +1,77 @@
+"""How old a table's newest data is, and whether that is too old. It starts no engine."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from deltalake import QueryBuilder
+
+from pipetree_assets.config.durations import duration_text, parse_duration
+from pipetree_assets.config.model import Freshness, Table
+from pipetree_assets.errors import PipetreeError, WarehouseError, did_you_mean
+from pipetree_assets.results import FRESHNESS, Verdict
+from pipetree_assets.table import clock
+from pipetree_assets.table.declared_columns import pending_renames
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.upkeep.moving import stored_name
+from pipetree_assets.table.warehouse import Warehouse
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A row that is dated further ahead would keep its table fresh until then. No time zone is so far from UTC.
+_AHEAD = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Age:
+    status: Literal["fresh", "warn", "fail"]
+    message: str
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(FRESHNESS, self.status == "fresh", self.message, blocks=self.status == "fail")
+
+
+def age_of(warehouse: Warehouse, table: Table, rule: Freshness, now: datetime) -> Age:
+    """A table whose age can't be told is not fresh."""
+    worst: Literal["warn", "fail"] = "fail" if rule.fail_after else "warn"
+    try:
+        stored = warehouse.open(stored_name(warehouse, table))
+        if not stored.state.is_built:
+            return Age(worst, "it has never been built")
+        names = {field["name"] for field in stored.log.schema["fields"]}
+        former = {new.lower(): old for old, new in pending_renames(table, stored).items() if new not in names}
+        column = rule.column and former.get(rule.column.lower(), rule.column)
+        newest = _newest_value(stored, column, now) if column else _last_change(stored)
+    except (PipetreeError, OSError) as error:
+        return Age("fail", str(error))
+    if newest is None:
+        return Age(worst, f"it has no `{rule.column}` up to today" if rule.column else "its rows have never changed")
+    what = f"the newest `{rule.column}` is" if rule.column else "the last change of rows is"
+    message = f"{what} {duration_text(max(now - newest, timedelta()))} old"
+    if rule.fail_after and now - newest > parse_duration(rule.fail_after):
+        return Age("fail", f"{message}, past fail_after {rule.fail_after}")
+    if rule.warn_after and now - newest > parse_duration(rule.warn_after):
+        return Age("warn", f"{message}, past warn_after {rule.warn_after}")
+    return Age("fresh", message)
+
+
+def _last_change(stored: Snapshot) -> datetime | None:
+    if stored.outside_write is not None and (
+        at := (stored.log.commit_info(stored.outside_write) or {}).get("timestamp")
+    ):
+        return _EPOCH + timedelta(milliseconds=at)
+    return clock.from_stamp(stored.state.now) if stored.state.now else None
+
+
+def _newest_value(stored: Snapshot, name: str, now: datetime) -> datetime | None:
+    fields = {field["name"].lower(): field for field in stored.log.schema["fields"]}
+    if (field := fields.get(name.lower())) is None or stored.log.delta is None:
+        raise WarehouseError(f"freshness.column: the table has no column `{name}`.{did_you_mean(name, fields)}")
+    if field["type"] not in ("date", "timestamp", "timestamp_ntz", "string"):
+        raise WarehouseError(f"freshness.column: `{name}` must hold dates, timestamps or ISO texts of them.")
+    quoted = '"' + field["name"].replace('"', '""') + '"'
+    micros = f"cast(arrow_try_cast({quoted}, 'Timestamp(Microsecond, None)') as bigint)"
+    latest = (now + _AHEAD - _EPOCH) // timedelta(microseconds=1)
+    sql = f"select max(at) from (select {micros} as at from t) where at <= {latest}"
+    (found,) = QueryBuilder().register("t", stored.log.delta).execute(sql).read_all().column(0).to_pylist()
+    return None if found is None else _EPOCH + timedelta(microseconds=found)

@@ -1,0 +1,81 @@
+"""Columns that are renamed, retyped or dropped, and the surrogate key."""
+
+from dataclasses import replace
+
+from pyspark.sql import types as T
+
+from pipetree_assets.commands.migrating.draft import LOSES, Draft
+from pipetree_assets.errors import BatchError
+from pipetree_assets.merge.batch.declared_columns import declared_type
+from pipetree_assets.merge.judging.refusals import Fault
+from pipetree_assets.merge.rows.new_rows import surrogate_keys
+from pipetree_assets.merge.schema.layout import old, old_values
+from pipetree_assets.merge.schema.types import NESTED, convert, loses_as_declared
+from pipetree_assets.merge.sql.compare import row_hash
+from pipetree_assets.merge.sql.work_columns import SURROGATE
+
+
+def change_columns(draft: Draft) -> Draft:
+    before, table = draft.before, draft.after.target.table
+    draft = draft.saying(*(f"renames `{was}` to `{now}`" for was, now in before.target.renames.items()))
+    fields, values = [], {}
+    for field in before.layout.fields:
+        kind = declared_type(table, field.name) or field.type
+        if table.declared(field.name).drop:
+            draft = draft.saying(f"{LOSES} the column `{field.name}`, in every version")
+            continue
+        fields.append(replace(field, type=kind))
+        if kind == field.type:
+            continue
+        change = f"`{field.name}` from {field.type.simpleString()} to {kind.simpleString()}"
+        if isinstance(field.type, NESTED):
+            raise BatchError(f"{table.fqn} can't change {change}. Compute a new column in logic, and drop this one.")
+        if lost := loses_as_declared(field.old, field.type, kind):
+            fault = Fault(lost, f"would lose their value by changing {change}", "Declare a type that holds them")
+            draft.judge(field).refuse(draft.frame, [fault])
+            # Remembered events hold values that no row shows.
+            draft.judge(field).refuse(before.in_slots(before.events()), [fault])
+        values[field.old] = convert(field.old, field.type, kind)
+        draft = draft.saying(f"changes {change}")
+        if field.type == T.StringType() and before.target.stored.erasures.concern(table, field.name):
+            draft = draft.saying("keys were erased by that column; erase again any whose spelling changes, as 007 does")
+        if field in before.layout.sequence and T.StringType() in (kind, field.type):
+            draft = draft.saying(f"`{field.name}` orders the rows, and text has another order: 9 comes after 10")
+    draft = draft.setting(values).with_layout(fields=fields)
+    return _warning_of_repeats(draft) if len(fields) < len(before.layout.fields) else draft
+
+
+def _warning_of_repeats(draft: Draft) -> Draft:
+    """`history: sequence` works a key's versions out from its events, which no longer tell some of them apart."""
+    layout, options = draft.after.layout, draft.after.target.table.merge
+    if not (layout.validity and options.history == draft.before.target.table.merge.history == "sequence"):
+        return draft
+    keys, sequence = draft.before.layout.keys, draft.before.layout.sequence
+    untracked = old(keys + sequence + layout.named(options.ignore_columns))
+    tracked = [field for field in layout.fields if field.old not in untracked]
+    ordered = f"over (partition by {', '.join(old(keys))} order by {', '.join(old(sequence))})"
+    hashed = draft.setting({"hash": row_hash(old_values(tracked))})
+    marked = hashed.in_parts(old(keys), {"repeats": f"hash = lag(hash) {ordered} and not lag(_is_deleted) {ordered}"})
+    if not (count := marked.frame.where("repeats").count()):
+        return draft
+    keyed = ", and facts that hold their surrogate keys will find no row" if layout.surrogate_key else ""
+    return draft.saying(f"{LOSES} {count} version(s) that then only repeat the last, at their key's next event{keyed}")
+
+
+def change_surrogate_key(draft: Draft) -> tuple[Draft, int]:
+    """Also gives the highest key that it has given out."""
+    layout, stored = draft.after.layout, draft.after.target.stored
+    was, name = draft.before.layout.surrogate_key, layout.table.surrogate_key
+    if (was or "").lower() == (name or "").lower():
+        return draft, 0
+    if name and layout.named([name]):
+        raise BatchError(f"{layout.table.fqn} has a column `{name}` already. Give the surrogate key another name.")
+    draft = draft.with_layout(surrogate_key=name)
+    if name is None:
+        return draft.saying(f"{LOSES} the surrogate key `{was}`; facts that hold it will find no row"), 0
+    if was:
+        return draft.saying(f"renames the surrogate key `{was}` to `{name}`, and keeps its values"), 0
+    order = old(layout.keys) + ["_valid_from", "_inserted_at"] * bool(layout.validity)
+    numbers, mark = surrogate_keys(stored.surrogate_mark, max(draft.frame.count(), 1), order)
+    draft = draft.setting({SURROGATE: numbers}).saying(f"numbers the rows in the new surrogate key `{name}`")
+    return replace(draft, frame=draft.after.work.materialize(draft.frame)), mark

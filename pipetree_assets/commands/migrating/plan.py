@@ -1,0 +1,117 @@
+"""The steps of a migration. Each takes a `Draft` and gives the next, with what it has to say."""
+
+from dataclasses import replace
+
+from pipetree_assets import merge
+from pipetree_assets.commands.alteration import Alteration, require_renamed
+from pipetree_assets.commands.migrating.columns import change_columns, change_surrogate_key
+from pipetree_assets.commands.migrating.days import change_days
+from pipetree_assets.commands.migrating.draft import Draft
+from pipetree_assets.commands.migrating.keys import (
+    change_key,
+    leave_deleted_rows,
+    leave_versions,
+    warn_of_replacing,
+)
+from pipetree_assets.commands.migrating.memory import keeps_events, take_over
+from pipetree_assets.commands.migrating.validity import change_validity
+from pipetree_assets.config.model import Merge, Strategy, Table
+from pipetree_assets.errors import BatchError, SchemaError, WarehouseError
+from pipetree_assets.merge.restating import stored_layout
+from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.schema.layout import old
+from pipetree_assets.merge.sql.frames import first_rows
+from pipetree_assets.merge.strategies.base import History
+from pipetree_assets.merge.writing.commit import commit_files
+from pipetree_assets.merge.writing.write import write_files
+from pipetree_assets.pipeline.discarding import Discarded
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.results import Findings, row_figures
+from pipetree_assets.table.declared_columns import pending_drops, pending_renames, pending_types, with_renames
+from pipetree_assets.table.files.damage import require_intact
+from pipetree_assets.table.identity import changed_options, identity_of
+from pipetree_assets.table.snapshot import Snapshot
+
+
+def plan_migrations(run: Run, selected: list[str]) -> list[Alteration]:
+    steps, refusals = [], []
+    for fqn in sorted(selected, key=run.graph.depth.__getitem__):
+        try:
+            steps.append(_plan(run, run.graph.pipeline.tables[fqn]))
+        except (BatchError, SchemaError, WarehouseError) as error:
+            refusals.append(str(error) if fqn in str(error) else f"{fqn}: {error}")
+    if refusals:
+        raise WarehouseError(" ".join([*refusals, "No table was touched."]))
+    return [step for step in steps if step]
+
+
+def _plan(run: Run, table: Table) -> Alteration | None:
+    """None for a table that is as declared, or has never been built."""
+    require_renamed(run, table)
+    stored = run.platform.warehouse.open(table.fqn)
+    renames = pending_renames(table, stored)
+    options = changed_options(table, with_renames(stored.state, renames))
+    if not (options or renames or pending_types(table, stored) or pending_drops(table, stored)):
+        return None
+    stored.log.require_writable()
+    require_intact(stored, stored.log.files, stored.state.event_files)
+
+    draft = _as_stored(run, table, stored).saying(*(f"{name}: {was} -> {now}" for name, (was, now) in options.items()))
+    draft = change_columns(draft)
+    draft.require("merge.sequence_by", table.merge.sequence_by if table.merge.history == "sequence" else [])
+    draft = warn_of_replacing(change_key(leave_deleted_rows(leave_versions(draft))))
+    if options.keys() & {"strategy", "history", "first_version"} or (
+        table.merge.history == "sequence" and not keeps_events(draft)
+    ):
+        draft = change_validity(draft)
+    draft, days, built_days = change_days(draft)
+    draft, mark = change_surrogate_key(draft)
+    history = History(draft.frame.select(*draft.after.layout.slots), draft.frame.count(), mark)
+    draft, change = take_over(draft, history)
+
+    state, names = draft.after.target.state, draft.after.layout.schema.names
+    unfilled = [name for name in state.unfilled if name in names]
+    remembers = {"identity": identity_of(table), "days": built_days, "content": None, "unfilled": unfilled}
+    inserts = tuple(replace(rows, days=days) for rows in change.inserts)
+    change = replace(change, inserts=inserts, remembers={**change.remembers, **remembers})
+    write = merge.decide_write(
+        draft.after,
+        merge.add_unknown_member(draft.after, change, _member_audit(draft.before)),
+        None,
+        state.source,
+        state.listing,
+    )
+    before, kept = Discarded.of(stored).rows, change.counts.updated
+    figures = row_figures(change.counts.inserted, kept, max(before - kept, 0))
+    plan = [*draft.plan, f"{before} -> {change.counts.total} row(s)"]
+    findings = Findings(tuple(f"migrate: {line}" for line in draft.plan), figures=figures)
+    return Alteration(table, stored, plan, lambda: commit_files(write, write_files(write), run.token), findings)
+
+
+def _as_stored(run: Run, table: Table, stored: Snapshot) -> Draft:
+    work = merge.Workspace(lambda: run.platform.engine, run.scratch())
+    target = merge.Target.of(table, merge.strategy_for(table).needs, stored, run.execution_id, init=False)
+    identity = target.state.identity
+    options = {name: identity[name] for name in identity.keys() & Merge.model_fields.keys()}
+    built = table.model_copy(
+        update={
+            **{name: identity[name] for name in ("business_key", "surrogate_key", "partition_by")},
+            "strategy": Strategy(identity["strategy"]),
+            "merge": table.merge.model_copy(update=options),
+            "unknown_member": target.state.has_unknown_member,
+        }
+    )
+    was = replace(target, table=built, needs=merge.strategy_for(built).needs)
+    before = merge.StoredRows(work, was, stored_layout(was))
+    rows = before.rows().where(f"not {_is_member(before)}")
+    return Draft(before, merge.StoredRows(work, target, stored_layout(target)), rows)
+
+
+def _is_member(stored: merge.StoredRows) -> str:
+    return is_unknown_member(stored.target, stored.layout, old(stored.layout.keys))
+
+
+def _member_audit(stored: merge.StoredRows) -> dict[str, int] | None:
+    """Its row is made anew, since its key follows the key's types."""
+    members = stored.rows().where(_is_member(stored)).select("_inserted_at", "_updated_at", "_execution_id")
+    return next((row.asDict() for row in first_rows(members, 1)), None) if stored.target.has_unknown_member else None

@@ -1,0 +1,129 @@
+"""What `pipetree show` says about a table."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from pipetree_assets.commands.testing.values import declared_type, typed
+from pipetree_assets.config.model import Table
+from pipetree_assets.config.type_names import sql_name
+from pipetree_assets.errors import UsageError, WarehouseError, did_you_mean
+from pipetree_assets.graph.dependencies import Graph
+from pipetree_assets.graph.sql import literal, quote
+from pipetree_assets.logic.platform import Platform
+from pipetree_assets.logic.table_view import TableView
+from pipetree_assets.pipeline.discarding import Discarded
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.report.difference import format_difference
+from pipetree_assets.report.digest import one_line, shorten
+from pipetree_assets.report.tables import table_lines
+from pipetree_assets.sources.secrets import Secrets
+from pipetree_assets.table.changes import ChangesLost, exchange_in
+from pipetree_assets.table.run_log import last_runs
+from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
+
+_RUNS, _MAX_NOTE = 10, 500
+_RUN_COLUMNS = {
+    "run": "_execution_id",
+    "status": "status",
+    "inserted": "rows_inserted",
+    "updated": "rows_updated",
+    "deleted": "rows_deleted",
+    "ms": "duration_ms",
+    "version": "version_after",
+}
+
+
+def overview(graph: Graph, platform: Platform, table: Table) -> Iterator[str]:
+    key = f" by {', '.join(table.business_key)}" if table.business_key else ""
+    origin = f"{table.source.object} of {table.source.system}" if table.source else graph.logic[table.fqn].path.name
+    yield one_line(f"{table.fqn}: {table.strategy}{key}, from {origin} ({table.place})")
+    yield from [one_line(table.description)] if table.description else []
+    for title, names in (("Parents", graph.declared_parents), ("Children", graph.declared_children)):
+        yield from [f"{title}: {', '.join(names[table.fqn])}"] if names[table.fqn] else []
+    if table.is_view:
+        yield f'It is not stored. For its columns: pipetree sql "describe {table.fqn}"'
+        return
+    stored = platform.warehouse.open(table.fqn, starting_over=True)
+    yield from (
+        _stored(table, stored) if stored.log.delta else [f"It has never been built in {platform.warehouse.root}."]
+    )
+    if runs := last_runs(platform.warehouse, [table.fqn, table.renamed_from or table.fqn], _RUNS):
+        head, rule, *lines = table_lines(list(_RUN_COLUMNS), ([run[c] for c in _RUN_COLUMNS.values()] for run in runs))
+        yield from ["", head, rule]
+        for line, run in zip(lines, runs, strict=True):
+            error = run["error_type"] and f"{run['error_type']}: {run['error_message']}"
+            yield line + "  up to date" * bool(run["up_to_date"])
+            yield from (f"  {shorten(one_line(note), _MAX_NOTE)}" for note in [error, *(run["notes"] or [])] if note)
+
+
+def _stored(table: Table, stored: Snapshot) -> Iterator[str]:
+    log = stored.log
+    size, days = sum(file.size for file in log.files), len({file.day for file in log.files if file.day})
+    yield f"{Discarded.of(stored)}; {size / 1e6:,.2f} MB in {len(log.files)} file(s)" + f"; {days} day(s)" * bool(days)
+    yield from [f"Version {log.version} at {log.location}", ""]
+    columns = (
+        [f["name"], sql_name(f["type"]), table.declared(f["name"]).description or ""] for f in log.schema["fields"]
+    )
+    yield from table_lines(["column", "type", "description"], columns)
+
+
+def key_query(platform: Platform, table: Table, given: Sequence[str]) -> str:
+    """SQL for all rows of a key, oldest first. Each part is `COLUMN=VALUE`, or the value of the next key column."""
+    fields = {field["name"].lower(): field for field in _built(platform, table).log.schema["fields"]}
+    conditions, unnamed = [], iter(table.business_key)
+    for part in given:
+        name, has_name, value = part.partition("=")
+        if not has_name:
+            name, value = next(unnamed, ""), part
+        if (field := fields.get(name.strip().lower())) is None:
+            hint = did_you_mean(name, fields) or f" The business key is: {', '.join(table.business_key) or 'not set'}."
+            raise UsageError(f"--key {part}: write COLUMN=VALUE, with a column of {table.fqn}.{hint}")
+        kind = sql_name(field["type"])
+        conditions.append(f"{quote(field['name'])} = cast({literal(value)} as {kind})")
+        try:
+            typed(value, declared_type(kind))
+        except ValueError:
+            raise UsageError(f"--key {part}: `{field['name']}` is a {kind}, and `{value}` is not.") from None
+    order = "_valid_from nulls first, _valid_to nulls last" if "_valid_from" in fields else "_inserted_at"
+    name = f"{quote(table.table_schema)}.{quote(table.name)}"
+    return f"select * from {name} where {' and '.join(conditions)} order by {order}"
+
+
+def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id: int) -> str:
+    from pipetree_assets.merge.workspace import Workspace
+    from pipetree_assets.pipeline.difference import difference
+
+    latest = _built(platform, table)
+    if (version := _version_by(latest, execution_id)) is None:
+        if not last_runs(platform.warehouse, [table.fqn, table.renamed_from or table.fqn], 1, execution_id):
+            raise WarehouseError(f"The run log has no run {execution_id} of {table.fqn}. Leave out --run to see some.")
+        return f"Run {execution_id} made no commit to {table.fqn}, as far back as its Delta log reaches."
+    try:
+        after = platform.warehouse.open(table.fqn, version, starting_over=True)
+        pieces = exchange_in(after.log, range(version, version + 1)).pieces
+        before = platform.warehouse.open(table.fqn, version - 1, starting_over=True) if version else None
+    except (ChangesLost, WarehouseError) as error:
+        raise WarehouseError(f"What run {execution_id} changed in {table.fqn} is no longer known: {error}.") from None
+    table, now = latest.erasures.with_former_pii(table), TableView.of(after)
+    then = TableView.of(before) if before else TableView(now.log, now.state, {"type": "struct", "fields": []}, None)
+    with closing(Run(graph, platform, Secrets(None, None, platform.redact), 0)) as run, platform.classifying_errors():
+        found = difference(graph, Workspace(lambda: platform.engine, run.scratch()), table, then, now, pieces)
+    return format_difference(f"{table.fqn}, version {version}", found)
+
+
+def _version_by(stored: Snapshot, execution_id: int) -> int | None:
+    for version in range(stored.log.version, -1, -1):
+        if (info := stored.log.commit_info(version)) is None:
+            break
+        if info.get(EXECUTION_ID) == execution_id:
+            return version
+    return None
+
+
+def _built(platform: Platform, table: Table) -> Snapshot:
+    if table.is_view:
+        raise UsageError(f"{table.fqn} is a view, which has no keys and no runs. Query it with `pipetree sql`.")
+    stored = platform.warehouse.open(table.fqn, starting_over=True)
+    if stored.log.delta is None:
+        raise WarehouseError(f"{table.fqn} has never been built in {platform.warehouse.root}. Run the pipeline first.")
+    return stored

@@ -1,0 +1,1 @@
+"""Runs SQL and Python logic, on the embedded engine or handed over to Apache Spark."""

@@ -1,0 +1,52 @@
+"""What a table's `columns` do to a batch: former names become today's, and a declared type is a Spark type."""
+
+import re
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.errors import BatchError
+from pipetree_assets.merge.schema.types import convert, is_narrower
+from pipetree_assets.merge.sql.frames import first_rows
+
+_TYPES = {
+    kind.simpleString(): kind
+    for kind in (
+        *(T.StringType(), T.BooleanType(), T.DateType(), T.TimestampType(), T.FloatType(), T.DoubleType()),
+        *(T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType()),
+    )
+}
+
+
+def declared_type(table: Table, column: str) -> T.DataType | None:
+    if (name := table.declared(column).type) is None:
+        return None
+    return _TYPES.get(name) or T.DecimalType(*map(int, re.findall(r"\d+", name)))
+
+
+def join_former_names(table: Table, frame: DataFrame, schema: T.StructType) -> tuple[DataFrame, T.StructType]:
+    """Files from before and after a rename, read together, give a column under both names. They become one."""
+    places = {name.lower(): place for place, name in enumerate(schema.names)}
+    pairs = [
+        (places[old], places[new.lower()]) for old, new in table.new_names.items() if {old, new.lower()} <= {*places}
+    ]
+    if not pairs:
+        return frame, schema
+    slotted, fields = frame.toDF(*(f"c{place}" for place in range(len(schema)))), dict(enumerate(schema.fields))
+    values = {place: f"c{place}" for place in fields}
+    for old, new in pairs:
+        kinds = [fields[old].dataType, fields[new].dataType]
+        kind = next((wide for wide in kinds if all(is_narrower(one, wide) for one in kinds)), None)
+        before, after = (convert(values[place], fields[place].dataType, kind or kinds[0]) for place in (old, new))
+        if kind is None or first_rows(slotted.where(f"{before} <> {after}").selectExpr("1"), 1):
+            raise BatchError(
+                f"The batch has both `{fields[new].name}` and its former name `{fields[old].name}`, and their "
+                f"{'values' if kind else 'types'} differ. If they are two columns now, remove renamed_from"
+                + ("." if kind else "; else declare the column's type.")
+            )
+        values[new], fields[new] = f"coalesce({after}, {before})", T.StructField(fields[new].name, kind)
+        del values[old], fields[old]
+    return slotted.selectExpr(*(f"{value} as c{place}" for place, value in values.items())), T.StructType(
+        [*fields.values()]
+    )

@@ -1,0 +1,71 @@
+"""Holds a batch of some slices against the stored rows of the others, for the verdicts that concern all rows."""
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+
+from pipetree_assets.config.model import Check
+from pipetree_assets.errors import NeedsWhole
+from pipetree_assets.merge.batch.intake import Batch
+from pipetree_assets.merge.batch.slices import Slices, compared_as
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.schema.layout import new, old
+from pipetree_assets.merge.sql.compare import comparable, same
+from pipetree_assets.merge.sql.frames import first_rows, join, project
+from pipetree_assets.merge.stored_rows import StoredRows
+from pipetree_assets.table.files.damage import require_intact
+
+
+def cut_to_slices(batch: Batch, slices: Slices) -> Batch:
+    """Logic that sees too many rows of one parent gives rows of other slices too, and those may be wrong."""
+    columns = [batch.column(name) for name in slices.names]
+    if [compared_as(column.type) for column in columns] != [column.dataType for column in slices.keys.schema]:
+        raise NeedsWhole("the table stores its key in another type than the logic gives")
+    return replace(batch, frame=slices.among(batch.frame, [column.slot for column in columns]), slices=slices)
+
+
+def with_other_slices(stored: StoredRows, batch: Prepared) -> Prepared:
+    """Counts their rows where a verdict needs that. Raises `NeedsWhole` for one that only all rows can give."""
+    target, layout, slices = stored.target, stored.layout, batch.slices
+    if slices is None:
+        return batch
+    if layout.schema != target.schema or layout.retypes_files:
+        raise NeedsWhole("the table's columns change")
+    require_intact(target.stored, stored.files, [])
+    for check in target.table.checks:
+        if check.unique and not {*slices.names} <= {*map(str.lower, check.unique)}:
+            _require_unique(stored, batch, slices, check)
+    needed = max([check.min_rows or 0 for check in target.table.checks], default=0)
+    if not needed and (batch.rows or not target.table.merge.snapshot):
+        return batch
+    batch = replace(batch, rows_elsewhere=_count_elsewhere(stored, slices))
+    if batch.data_rows + batch.rows_elsewhere < needed:
+        raise NeedsWhole("only all rows can tell whether there are enough for min_rows")
+    return batch
+
+
+def _count_elsewhere(stored: StoredRows, slices: Slices) -> int:
+    """The logic gives at least so many rows there. Other tables keep rows that it no longer gives."""
+    options = stored.target.table.merge
+    is_mirror = options.snapshot and options.delete_mode != "ignore" and not options.sequence_by
+    return _elsewhere(stored, stored, slices).count() if is_mirror or not stored.target.needs.stored_rows else 0
+
+
+def _require_unique(stored: StoredRows, batch: Prepared, slices: Slices, check: Check) -> None:
+    fields = stored.layout.named(check.unique or [])
+    # A row that came late is in the logic's result and not in the table.
+    if not stored.layout.sequence and len(fields) == len(check.unique or []):
+        values = project(batch.data, *dict.fromkeys(new(fields)))
+        others = _elsewhere(stored, replace(stored, key=fields).of_keys(values), slices)
+        is_equal = same([comparable(f.old, f.type) for f in fields], [comparable(f.new, f.type) for f in fields])
+        if not first_rows(join(others, values, is_equal, "left_semi").selectExpr("1"), 1):
+            return
+    raise NeedsWhole(f"only all rows can give the verdict of the check {check.name}")
+
+
+def _elsewhere(stored: StoredRows, among: StoredRows, slices: Slices) -> DataFrame:
+    target, layout = stored.target, stored.layout
+    is_active = f"not _is_deleted and not {is_unknown_member(target, layout, old(layout.keys))}"
+    rows = among.rows(only_current=target.needs.versions).where(is_active)
+    return slices.among(rows, old(layout.named(slices.names)), "left_anti")

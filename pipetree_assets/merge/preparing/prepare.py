@@ -1,0 +1,182 @@
+"""Prepares the batch's rows: sets NULL keys aside, drops ignored deletes, and leaves one row per key."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from pyspark.sql import DataFrame
+
+from pipetree_assets.engine.sql_text import all_of, any_of, text
+from pipetree_assets.errors import BatchError
+from pipetree_assets.merge.batch.intake import Batch, ExtractDay
+from pipetree_assets.merge.batch.slices import Slices
+from pipetree_assets.merge.judging.rejected import Rejected
+from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal, without_duplicates
+from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.schema.layout import Layout, new
+from pipetree_assets.merge.schema.types import canonical, convert
+from pipetree_assets.merge.sql.compare import same
+from pipetree_assets.merge.sql.frames import join, project, totals
+from pipetree_assets.merge.sql.work_columns import (
+    DATA,
+    DELETE,
+    EVENT_TIME,
+    EXTRACT_DAY,
+    IS_DATA,
+    IS_DELETE,
+    KIND,
+    MARKS_DELETE,
+    meets_check,
+)
+from pipetree_assets.merge.target import Target
+from pipetree_assets.merge.workspace import Workspace
+from pipetree_assets.partitions.choice import DayChoice
+from pipetree_assets.partitions.days import day_number
+from pipetree_assets.results import Findings
+
+# What the quarantine gives as the check that a row without a key has failed.
+NULL_KEY = "null_key"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    # Has `KIND` and the `new` slot of each written field; for checks, also the batch's own slots.
+    frame: DataFrame
+    rows: int
+    # Rows of kind DATA.
+    data_rows: int
+    days: DayChoice | None
+    findings: Findings
+    # `history: dated`: see `Batch`. The frames have `EXTRACT_DAY`.
+    parts: tuple["Prepared", ...] = ()
+    extracts: Mapping[date, ExtractDay] = field(default_factory=dict)
+    # See `Batch`.
+    erased_rows: int = 0
+    slices: Slices | None = None
+    # The logic gives at least so many data rows in the other slices. Counted only where a verdict needs it.
+    rows_elsewhere: int = 0
+    # With `compare_keys`: how many keys the source has.
+    source_keys: int | None = None
+    # The rows without a key.
+    rejected: Rejected | None = None
+
+    @property
+    def data(self) -> DataFrame:
+        return self.frame if self.data_rows == self.rows else self.frame.where(IS_DATA)
+
+
+def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Prepared:
+    options, unique = target.table.merge, list(dict.fromkeys(new(layout.named(target.needs.unique))))
+    # A delete is an event of its own, also at the sequence of the row that it deletes.
+    unique += [EXTRACT_DAY] * target.needs.dated + [KIND] * target.needs.event_times
+    frame = _in_table_types(target, batch, layout, with_own_slots=bool(target.table.checks))
+    has_no_key = _has_no_key(target, layout)
+    is_kept = f"not {has_no_key}" + (f" and {IS_DATA}" if options.delete_mode == "ignore" else "")
+    counts = {
+        "no_key": has_no_key,
+        "kept": is_kept,
+        "data": f"{is_kept} and {IS_DATA}",
+        "unordered_deletes": f"{is_kept} and {IS_DELETE} and {layout.has_no_sequence}",
+        "timeless": f"{is_kept} and {_has_no_time(target, batch, layout)}",
+    }
+    found = _count(frame, counts, unique, is_kept)
+    if found["timeless"]:
+        what = f"`{layout.sequence[0].name}`" + (" or for merge.valid_from" if options.valid_from else "")
+        raise BatchError(
+            f"{found['timeless']} row(s) have NULL for {what}, so history: sequence can't place them. "
+            "Give every row a value, or filter those rows out."
+        )
+    duplicates, data_rows, rejected = found["kept"] - found["unique"], found["data"], None
+    notes = [f"{duplicates} duplicate row(s) dropped"] * bool(duplicates)
+    if found["no_key"]:
+        keyless = _in_table_types(target, batch, layout, with_own_slots=True).where(has_no_key)
+        rejected = Rejected.of(batch, keyless, text(NULL_KEY))
+        notes.append(f"{found['no_key']} NULL-key row(s) dropped")
+    if found["no_key"] or options.delete_mode == "ignore":
+        frame = frame.where(is_kept)
+    if duplicates:
+        with_duplicates, frame = frame, without_duplicates(work, frame, layout, unique)
+        data_rows = frame.where(IS_DATA).count() if found["data"] < found["kept"] else found["unique"]
+        if found["unordered_deletes"] and options.history == "arrival" and options.on_null_sequence == "fail":
+            _refuse_lost_deletes(with_duplicates, frame, layout, unique)
+    findings = Findings(tuple(notes), figures={"duplicates_dropped": duplicates, "null_keys_dropped": found["no_key"]})
+    return Prepared(
+        frame,
+        found["unique"],
+        data_rows,
+        batch.days,
+        findings,
+        extracts=_recounted(batch, frame, data_rows),
+        erased_rows=batch.erased_rows,
+        slices=batch.slices,
+        rejected=rejected,
+    )
+
+
+def _recounted(batch: Batch, frame: DataFrame, data_rows: int) -> dict[date, ExtractDay]:
+    extracts = batch.extracts
+    if not extracts or data_rows == sum(extract.rows for extract in extracts.values()):
+        return {day: replace(extract, keys=extract.rows) for day, extract in extracts.items()}
+    found = totals(frame, [EXTRACT_DAY], "count(*)", f"count_if({IS_DATA})").collect()
+    rows, keys = ({counts[0]: counts[place] for counts in found} for place in (1, 2))
+    if batch.erased_rows:
+        # An extract that holds only erased keys is not one that came empty.
+        rows = {day_number(day): extract.rows for day, extract in extracts.items()} | rows
+    return {
+        day: replace(extract, rows=rows.get(day_number(day), 0), keys=keys.get(day_number(day), 0))
+        for day, extract in extracts.items()
+    }
+
+
+def _refuse_lost_deletes(batch: DataFrame, winners: DataFrame, layout: Layout, slots: list[str]) -> None:
+    """Delete rows without a sequence, whose key has a data row with one in the same batch."""
+    living = winners.where(IS_DATA).selectExpr(*(f"{slot} as w{slot}" for slot in slots))
+    deletes = batch.where(f"{IS_DELETE} and {layout.has_no_sequence}")
+    lost = join(deletes, living, same(slots, [f"w{slot}" for slot in slots], layout.instants), "left_semi")
+    if count := lost.count():
+        raise null_sequence_refusal(layout, lost, count)
+
+
+def _in_table_types(target: Target, batch: Batch, layout: Layout, *, with_own_slots: bool) -> DataFrame:
+    values = [f"{f'if({MARKS_DELETE}, {DELETE}, {DATA})' if MARKS_DELETE in batch.computed else DATA} as {KIND}"]
+    compared = layout.keys + layout.sequence if target.needs.unique else []
+    for each in layout.fields:
+        if each.column:
+            value = convert(each.column.slot, each.column.type, each.type)
+            values.append(f"{canonical(value, each.type) if each in compared else value} as {each.new}")
+    if (time := batch.computed.get(EVENT_TIME)) and layout.validity:
+        values.append(f"{convert(time.slot, time.type, layout.validity)} as {EVENT_TIME}")
+    values += [EXTRACT_DAY] * target.needs.dated
+    if with_own_slots:
+        values += [column.slot for column in batch.columns]
+        values += [
+            meets_check(place)
+            for place, check in enumerate(target.table.checks)
+            if meets_check(place) in batch.computed
+        ]
+    return project(batch.frame, *values)
+
+
+def _has_no_key(target: Target, layout: Layout) -> str:
+    """Beside an unknown member, a key with any NULL in it counts as none; so does the member's own."""
+    keys = new(layout.keys)
+    nulls = [f"{key} is null" for key in keys]
+    if target.has_unknown_member:
+        return any_of([*nulls, is_unknown_member(target, layout, keys)])
+    return all_of(nulls) if target.needs.unique else "false"
+
+
+def _has_no_time(target: Target, batch: Batch, layout: Layout) -> str:
+    needed = new(layout.sequence[:1]) + [EVENT_TIME] * (EVENT_TIME in batch.computed)
+    return any_of([f"{slot} is null" for slot in needed] if target.needs.event_times else [])
+
+
+def _count(frame: DataFrame, conditions: dict[str, str], unique: list[str], is_kept: str) -> dict[str, int]:
+    """All counts in one query. Keeping them out of the grouping by key makes that three times as quick."""
+    counts = [f"count_if({condition}) as {name}" for name, condition in conditions.items()]
+    if unique:
+        keys = frame.where(is_kept).select(*unique).distinct()
+        summary = frame.selectExpr(*counts).crossJoin(keys.selectExpr("count(*) as unique"))
+    else:
+        summary = frame.selectExpr(*counts, f"count_if({is_kept}) as unique")
+    return {name: count or 0 for name, count in summary.collect()[0].asDict().items()}

@@ -1,0 +1,72 @@
+"""SQL that compares, hashes and orders values the same way on both engines."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from pyspark.sql import types as T
+
+from pipetree_assets.engine.sql_text import all_of, any_of, quote, xxhash64
+from pipetree_assets.merge.schema.types import NESTED, canonical
+
+Value = tuple[str, T.DataType]
+
+
+def row_hash(values: Iterable[Value], depth: int = 0) -> str:
+    """64 bits, never NULL. `xxhash64` alone skips NULLs and flattens nested values; hence flags and inner hashes."""
+    parts = [part for value, kind in values for part in (_hashable(value, kind, depth), f"{value} is null")]
+    return xxhash64(parts, parts[-1]) if parts else "0L"
+
+
+def _hashable(value: str, data_type: T.DataType, depth: int) -> str:
+    item = f"h{depth}"
+    match data_type:
+        case T.StructType():
+            fields = sorted(data_type.fields, key=lambda field: field.name.lower())
+            inner = row_hash(((f"{value}.{quote(field.name)}", field.dataType) for field in fields), depth)
+            return f"if({value} is null, 0L, {inner})"
+        case T.ArrayType():
+            return f"transform({value}, {item} -> {row_hash([(item, data_type.elementType)], depth + 1)})"
+        case T.MapType():
+            entry = row_hash([(f"{item}.key", data_type.keyType), (f"{item}.value", data_type.valueType)], depth + 1)
+            return f"sort_array(transform(map_entries({value}), {item} -> {entry}))"
+    return canonical(value, data_type)
+
+
+def rows_digest(values: Iterable[Value]) -> str:
+    """An aggregate that depends on the rows but not on their order.
+
+    The engines hash decimals of over 18 digits differently, so a change of engine writes such rows once more.
+    """
+    return f"cast(sum(cast({row_hash(values)} as decimal(28, 0))) as string)"
+
+
+def highest_first(values: Iterable[Value]) -> list[str]:
+    """One sort key for all values, since the embedded engine takes seconds to plan hundreds."""
+    parts = [f"'v{place}', {comparable(value, kind)}" for place, (value, kind) in enumerate(values)]
+    return [f"named_struct({', '.join(parts)}) desc nulls last"] if parts else []
+
+
+def comparable(value: str, data_type: T.DataType) -> str:
+    """A scalar that is equal for equal values, and NULL for NULL."""
+    if isinstance(data_type, NESTED):
+        return f"if({value} is null, null, {row_hash([(value, data_type)])})"
+    return canonical(value, data_type)
+
+
+def same(left: Sequence[str], right: Sequence[str], instants: Collection[str] = ()) -> str:
+    """A semi or anti join names its timestamps as `instants`: Sail can spill such a join only on their numbers."""
+
+    def equal(*pair: str) -> str:
+        is_instant = any(slot in instants for slot in pair)
+        return " <=> ".join(f"unix_micros({slot})" if is_instant else slot for slot in pair)
+
+    return all_of([equal(one, other) for one, other in zip(left, right, strict=True)])
+
+
+def lower(left: Sequence[str], right: Sequence[str]) -> str:
+    """Compares two tuples, NULL lowest; never NULL itself."""
+    return any_of(
+        [
+            f"{same(left[:place], right[:place])} and {other} is not null and coalesce({one} < {other}, true)"
+            for place, (one, other) in enumerate(zip(left, right, strict=True))
+        ]
+    )

@@ -1,0 +1,81 @@
+"""Short forms of the DataFrame calls that the merge makes most."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, LongType, StringType
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.merge.schema.types import convert, loses, loses_as_declared
+from pipetree_assets.redaction import MASK
+
+_NAME = r"[a-z_]\w*|`[^`]+`"
+_SIMPLE = re.compile(rf"(?P<value>\d+L|{_NAME})(?: as (?P<alias>{_NAME}))?", re.ASCII)
+
+
+def project(frame: DataFrame, *expressions: str) -> DataFrame:
+    """`selectExpr`, but names and constants go unparsed: Sail 0.7 never frees the 40 KB that a parse takes."""
+    return frame.select(*map(_column, expressions))
+
+
+def join(left: DataFrame, right: DataFrame, condition: str, how: str) -> DataFrame:
+    return left.join(right, F.expr(condition), how)
+
+
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Balanced, since a chain of hundreds would be too deep a plan."""
+    half = len(frames) // 2
+    return union(frames[:half]).union(union(frames[half:])) if half else frames[0]
+
+
+def totals(frame: DataFrame, by: Sequence[str], *aggregates: str) -> DataFrame:
+    return frame.groupBy(*by).agg(*map(F.expr, aggregates))
+
+
+def first_rows(frame: DataFrame, count: int) -> list[Row]:
+    return frame.limit(count).collect()
+
+
+def lost_value(
+    frame: DataFrame, value: str, source: DataType, target: DataType, *, is_pii: bool, is_declared: bool = False
+) -> str | None:
+    """For a message, a value that `convert` would not keep."""
+    if (condition := (loses_as_declared if is_declared else loses)(value, source, target)) is None:
+        return None
+    # No filter: the embedded engine fails on one with a lambda in it.
+    ((lost,),) = frame.selectExpr(f"min(if({condition}, {convert(value, source, StringType())}, null))").collect()
+    return None if lost is None else f"`{show(lost, is_pii=is_pii)}`"
+
+
+def show(value: Any, *, is_pii: bool) -> str:
+    """A value for a message."""
+    if is_pii and value is not None:
+        return MASK
+    shown = "NULL" if value is None else str(value)
+    return shown if len(shown) <= 80 else shown[:77] + "..."
+
+
+def show_rows(table: Table, rows: Sequence[Row], slots: Mapping[str, str]) -> str:
+    """Rows for a message. `slots` has each column to show, by name."""
+    each = (
+        ", ".join(f"{name}={show(row[slot], is_pii=table.is_pii(name))}" for name, slot in slots.items())
+        for row in rows
+    )
+    return ", ".join(f"({values})" for values in each)
+
+
+def _column(expression: str) -> Column:
+    if expression == "*":
+        return F.col("*")
+    found = _SIMPLE.fullmatch(expression)
+    if found is None or found["value"] == "null":
+        return F.expr(expression)
+    value = found["value"]
+    if value in ("true", "false"):
+        column = F.lit(value == "true")
+    else:
+        column = F.lit(int(value[:-1])).cast(LongType()) if value[0].isdigit() else F.col(value)
+    return column.alias(found["alias"].strip("`")) if found["alias"] else column

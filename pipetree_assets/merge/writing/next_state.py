@@ -1,0 +1,51 @@
+"""What the table will remember after a change set, and whether that takes a commit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pipetree_assets.merge.change_set import ChangeSet
+from pipetree_assets.merge.schema.late_renames import require_no_value_lost
+from pipetree_assets.merge.stored_rows import StoredRows
+from pipetree_assets.table.identity import identity_of
+from pipetree_assets.table.state import Basis, State, new_token
+
+
+@dataclass(frozen=True)
+class Write:
+    """All that the writer needs. Nothing has been written yet."""
+
+    stored: StoredRows
+    change: ChangeSet
+    state: State
+    needs_commit: bool
+
+
+def decide_write(
+    stored: StoredRows,
+    change: ChangeSet,
+    inputs: str | None,
+    memory: Mapping[str, Any],
+    listing: str | None = None,
+    basis: Basis | None = None,
+) -> Write:
+    """`inputs` is the fingerprint of what the table will be the result of, and `listing` that of its source files.
+
+    `memory` is the source reader's. Without a `basis`, the stored one stays.
+    """
+    require_no_value_lost(stored)
+    target = stored.target
+    state = replace(target.state, source=dict(memory), has_unknown_member=target.has_unknown_member, **change.remembers)
+    state = replace(state, source_names=state.source_names | dict(stored.layout.source_names))
+    if not target.state.is_built:
+        state = replace(state, identity=identity_of(target.table), epoch=new_token())
+    if change.changes_rows or target.renames or stored.layout.schema != target.schema:
+        state = replace(state, data_version=new_token(), now=target.now)
+    elif change.events is not None:
+        state = replace(state, now=target.now)
+    # New inputs alone are worth no commit: a hint beside the state records them.
+    needs_commit = state != target.state or target.marks_switch is not None
+    state = replace(state, inputs=inputs, listing=listing, basis=basis or state.basis)
+    # But a hint may be lost, and `incremental` must never show a row twice.
+    needs_commit |= bool(target.table.incremental) and state.basis != target.state.basis
+    return Write(stored, change, state, needs_commit)

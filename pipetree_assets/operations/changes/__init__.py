@@ -1,1 +1,0 @@
-"""The commands that change stored tables outside a run."""

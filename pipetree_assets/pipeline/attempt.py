@@ -1,0 +1,102 @@
+"""One attempt at one table: its lock, its staging folder, and the versions of the tables that it reads."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.engine.user_code import importable
+from pipetree_assets.errors import CommitConflictError, MissingFileError, TransientError, WarehouseError
+from pipetree_assets.logic.table_view import TableView
+from pipetree_assets.pipeline.renaming import carry_over
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.results import Findings
+from pipetree_assets.storage import Location
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state import State
+
+
+class Parents:
+    """The tables that one table reads. Each is pinned on first use, so all reads of it see one version."""
+
+    def __init__(self, run: Run, child: str, stored: Snapshot) -> None:
+        self._run, self._child, self._own_view = run, child, TableView.of(stored)
+        self.pinned: dict[str, TableView] = {}
+
+    def __getitem__(self, fqn: str) -> TableView:
+        if fqn == self._child and self._run.init and self._own_view.log.delta:
+            return self._own_view.emptied()
+        if fqn not in self.pinned:
+            view = self._own_view if fqn == self._child else self._run.view(fqn)
+            if not view.state.is_built:
+                raise WarehouseError(f"The input {fqn} has never been built. {self._how_to_build(fqn)}.")
+            self.pinned[fqn] = view
+        return self.pinned[fqn]
+
+    def _how_to_build(self, fqn: str) -> str:
+        if fqn == self._child:
+            return "Build it once from logic that doesn't read it"
+        return "Run it first, or add --with-ancestors"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    run: Run
+    table: Table
+    # From 1.
+    number: int
+    stored: Snapshot
+    staging: Location
+    parents: Parents
+    findings: Findings
+
+    @property
+    def state(self) -> State:
+        """What the batch is applied to."""
+        return State() if self.run.init else self.stored.state
+
+    @contextmanager
+    def classifying_errors(self) -> Iterator[None]:
+        """A missing file is a conflict if one of our tables has moved on: `maintain` may have cleared it away."""
+        try:
+            with self.run.platform.classifying_errors():
+                yield
+        except (MissingFileError, FileNotFoundError) as error:
+            logs = [self.stored.log, *(view.log for view in self.parents.pinned.values())]
+            has_moved = False
+            with suppress(OSError, TransientError):
+                has_moved = any(log.has_moved() for log in logs)
+            if has_moved:
+                raise CommitConflictError(str(error)) from error
+            raise
+
+
+@contextmanager
+def open_attempt(run: Run, table: Table, number: int) -> Iterator[Attempt]:
+    """To be held from the survey to the commit."""
+    graph, warehouse = run.graph, run.platform.warehouse
+    with ExitStack() as stack:
+        if not run.dry_run:
+            stack.enter_context(warehouse.turn(table.fqn, run.stop_if_cancelled))
+        findings = carry_over(run, table)
+        # `--diff` shows what would change in production. Only a dry run has it, so that table is not written.
+        theirs = run.in_production(table.fqn) if run.dry_run and run.differences is not None else None
+        stored = theirs or run.open(table.fqn, starting_over=run.init)
+        if not (run.dry_run or run.init) and stored.convert_old_days(table.is_pii):
+            stored = run.open(table.fqn)
+        if run.dry_run:
+            staging = run.scratch()
+        else:
+            staging = warehouse.staging_folder(table.fqn) / stored.new_folder_name()
+            stack.callback(_clear_staging, staging)
+        logic, system = graph.logic.get(table.fqn), graph.pipeline.system_of(table)
+        if (logic and logic.language == "python") or (system and system.source_type.user_class_option):
+            # Users' functions may be called for as long as their frames are evaluated.
+            stack.enter_context(importable(graph.pipeline.base_dir, graph.modules[table.fqn] if logic else ()))
+        yield Attempt(run, table, number, stored, staging, Parents(run, table.fqn, stored), findings)
+
+
+def _clear_staging(folder: Location) -> None:
+    # What stays is garbage for `maintain`, and no reason to fail a table that has committed.
+    with suppress(OSError, TransientError):
+        folder.delete()

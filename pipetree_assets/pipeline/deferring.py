@@ -1,0 +1,45 @@
+"""`--defer` and `--changed`: what a run takes from production, and which tables differ from it."""
+
+from dataclasses import replace
+
+from pipetree_assets.errors import UsageError
+from pipetree_assets.graph.selection import select_tables
+from pipetree_assets.logic.platform import Platform
+from pipetree_assets.pipeline.request import RunRequest
+from pipetree_assets.storage import LocalLocation, Location
+from pipetree_assets.table.run_log import last_declarations
+from pipetree_assets.table.warehouse import Warehouse
+
+
+def with_production(request: RunRequest, platform: Platform) -> RunRequest:
+    """Settles the parts of the request that depend on what is stored."""
+    graph, selected, abandoned = request.graph, request.selected, []
+    production = Warehouse(platform.locate(request.defer)) if request.defer else platform.warehouse
+    if request.defer and _overlap(production.root, platform.warehouse.root):
+        raise UsageError(f"--defer never writes to {production.root}. Name a place apart from it with --warehouse.")
+    if request.defer and not (production.root / "_meta/state").children()[0]:
+        raise UsageError(f"--defer: {production.root} is no warehouse, or holds no table.")
+    if request.changed:
+        built = last_declarations(production)
+        changed = [fqn for fqn in graph.pipeline.tables if built.get(fqn) != graph.declaration(fqn)]
+        selected = select_tables(graph, **request.selection, changed=changed)
+        kept = {name for table in graph.pipeline.tables.values() for name in (table.fqn, table.renamed_from)}
+        abandoned = [fqn for fqn in production.tables() if fqn not in kept]
+    inputs = {parent for fqn in selected for parent in graph.reads[fqn]} - {*selected} if request.defer else set()
+    deferred = [fqn for fqn in inputs if not platform.warehouse.open(fqn, starting_over=True).state.is_built]
+    return replace(request, selected=selected, deferred=frozenset(deferred), abandoned=abandoned)
+
+
+def _overlap(one: Location, other: Location) -> bool:
+    """`az://lake/x` and `abfss://lake@account.../x` may be one place, so only two named accounts tell them apart."""
+    accounts, paths = set(), []
+    for location in (one, other):
+        if isinstance(location, LocalLocation):
+            paths.append(("", *location.path.resolve().parts))
+            continue
+        scheme, _, rest = location.url.partition("://")
+        authority, *folders = filter(None, rest.split("/"))
+        container, _, host = authority.lower().partition("@")
+        accounts |= {host.partition(".")[0]} - {""}
+        paths.append(("s3" if scheme == "s3" else "azure", container, *folders))
+    return len(accounts) < 2 and all(ours == theirs for ours, theirs in zip(*paths, strict=False))

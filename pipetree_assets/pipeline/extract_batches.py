@@ -1,0 +1,77 @@
+"""`history: dated`: cuts the extracts that were read into batches of a few days, so that no query holds them all."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import date
+from functools import cache
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from pipetree_assets.engine.pyspark_private import from_arrow_schema
+from pipetree_assets.merge.batch.intake import Batch, ExtractDay, take_batch
+from pipetree_assets.merge.batch.naming import table_names
+from pipetree_assets.merge.schema.types import storable
+from pipetree_assets.merge.sql.frames import project, union
+from pipetree_assets.merge.target import Target
+from pipetree_assets.merge.workspace import Workspace
+from pipetree_assets.partitions.choice import DayChoice
+from pipetree_assets.partitions.days import DAY_COLUMN, day_number
+from pipetree_assets.sources.base import DayFiles, ParquetFiles
+
+_MOST_ROWS = 2_000_000
+_MOST_DAYS_IN_PLACE = 32
+
+
+def batch_of_extracts(
+    work: Workspace, target: Target, data: ParquetFiles, days: Mapping[date, DayFiles], choice: DayChoice
+) -> Batch:
+    own = [field for field in from_arrow_schema(pa.schema(data.schema)).fields if field.name != DAY_COLUMN]
+    physical = [T.StructField(field.name, storable(field.name, field.dataType, T.StringType())) for field in own]
+    day_field = T.StructField(DAY_COLUMN, T.LongType())
+
+    @cache
+    def staged() -> DataFrame:
+        return work.read_source(data.files, T.StructType([*physical, day_field]))
+
+    def rows_of(run: list[date]) -> DataFrame:
+        if in_place := {day: files for day in run if (files := days[day].files)}:
+            frames = {day: work.read_source(files, T.StructType(physical)) for day, files in in_place.items()}
+            return union([project(rows, "*", f"{day_number(day)}L as {DAY_COLUMN}") for day, rows in frames.items()])
+        if not run:
+            return staged()
+        return staged().where(f"{DAY_COLUMN} between {day_number(run[0])} and {day_number(run[-1])}")
+
+    @cache
+    def in_table(columns: frozenset[str]) -> frozenset[str]:
+        named = (table_names(target, [field], lambda note: None)[0] for field in own if field.name.lower() in columns)
+        return frozenset(name.lower() for name in named if name)
+
+    if not days:
+        # A run that only withdraws a day has the table's columns, and the expressions may need others.
+        merge = target.table.merge.model_copy(update={"delete_when": None})
+        target = replace(target, table=target.table.model_copy(update={"merge": merge, "checks": []}))
+    parts = []
+    for run in _runs(target, days, choice, min(_MOST_ROWS, work.engine.rows_at_once(len(own) + 1))):
+        part = take_batch(work, target, rows_of(run), T.StructType([*own, day_field]), is_pinned=True)
+        extracts = {day: ExtractDay(days[day].rows, in_table(days[day].columns)) for day in run}
+        parts.append(replace(part, extracts=extracts))
+    whole = replace(parts[0], erased_rows=sum(part.erased_rows for part in parts))
+    return replace(whole, frame=union([part.frame for part in parts]), days=choice, extracts={}, parts=tuple(parts))
+
+
+def _runs(target: Target, days: Mapping[date, DayFiles], choice: DayChoice, most_rows: int) -> Iterator[list[date]]:
+    """Days with no other day of the table between them. Without any day there is one empty run."""
+    run: list[date] = []
+    rows, follows = 0, True
+    for day in sorted({*days, *map(date.fromisoformat, target.state.extracts)} - choice.remove):
+        if day in days:
+            is_full = rows + days[day].rows > most_rows or (days[day].files and len(run) == _MOST_DAYS_IN_PLACE)
+            if run and (is_full or not follows):
+                yield run
+                run, rows = [], 0
+            run.append(day)
+            rows += days[day].rows
+        follows = day in days
+    yield run

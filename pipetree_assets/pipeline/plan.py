@@ -1,0 +1,78 @@
+"""What the asset body hands to the IO manager."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import TYPE_CHECKING
+
+from pipetree_assets.logic.table_view import Preview, TableView
+from pipetree_assets.pipeline.attempt import Attempt
+from pipetree_assets.pipeline.survey import Nothing
+from pipetree_assets.results import SKIPPED, Findings
+from pipetree_assets.table.declared_columns import pending_renames
+from pipetree_assets.table.log.data_files import Files
+from pipetree_assets.table.log.deleted_rows import pending_switch
+
+if TYPE_CHECKING:
+    from pipetree_assets.merge.judging.rejected import Rejected
+    from pipetree_assets.merge.writing.next_state import Write
+
+
+@dataclass(frozen=True)
+class Merge:
+    write: "Write"
+    rejected: "Rejected | None"
+    # Raises `TransientError` if the source's files have changed since the guard and the checks saw them.
+    verify_source: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    attempt: Attempt
+    # None for a table that is left alone.
+    merge: Merge | None
+    findings: Findings
+    # See `State.listing`.
+    listing: str | None = None
+    # Of a table that is left alone: the days whose fingerprints are to be stored anew.
+    renewed_days: Mapping[date, str] = field(default_factory=dict)
+
+    @property
+    def view(self) -> TableView:
+        """The table's state and columns as they will be."""
+        if self.merge is None:
+            return TableView.of(self.attempt.stored)
+        write, layout = self.merge.write, self.merge.write.stored.layout
+        return TableView(self.attempt.stored.log, write.state, layout.schema.jsonValue(), layout.partition_by)
+
+    def preview(self, staged: Files) -> TableView:
+        """The same with its rows, given the files of a write that was only staged."""
+        work = self.merge.write.stored.work if self.merge else None
+        return replace(
+            self.view, preview=Preview([*staged.kept, *staged.marked], staged.added, work, self.attempt.stored.state)
+        )
+
+
+def plan_without_batch(attempt: Attempt, nothing: Nothing) -> Plan:
+    """The table is left alone, unless a column is to be renamed, or deletion vectors switched on or off."""
+    run, table = attempt.run, attempt.table
+    if run.init or nothing.findings.figures.get("status") == SKIPPED or not _is_behind(attempt):
+        return Plan(attempt, None, replace(nothing.findings, effects=()), nothing.listing, nothing.renewed_days)
+    from pipetree_assets import merge
+    from pipetree_assets.merge.change_set import ChangeSet
+    from pipetree_assets.merge.restating import restated_events, stored_layout
+
+    target = merge.Target.of(table, merge.strategy_for(table).needs, attempt.stored, run.execution_id, init=False)
+    target = replace(target, state=target.state.with_day_inputs(nothing.renewed_days))
+    work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
+    stored, state = merge.StoredRows(work, target, stored_layout(target)), target.state
+    change = merge.add_unknown_member(stored, restated_events(stored) if target.renames else ChangeSet())
+    write = merge.decide_write(stored, change, state.inputs, state.source, state.listing)
+    findings = nothing.findings + Findings(figures={"up_to_date": False})
+    return Plan(attempt, Merge(write, None, lambda: None), findings, nothing.listing)
+
+
+def _is_behind(attempt: Attempt) -> bool:
+    table, stored = attempt.table, attempt.stored
+    is_switching = stored.state.is_built and pending_switch(table, stored.log) is not None
+    return is_switching or bool(pending_renames(table, stored))

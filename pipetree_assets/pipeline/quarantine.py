@@ -1,0 +1,55 @@
+"""Appends the rows that have no key, or that checks dropped, to the table's quarantine table."""
+
+from dataclasses import replace
+
+from pipetree_assets import merge
+from pipetree_assets.config.model import DeclaredColumn, Strategy, Table
+from pipetree_assets.merge.batch.intake import take_batch
+from pipetree_assets.merge.judging.rejected import Rejected
+from pipetree_assets.merge.sql.compare import rows_digest
+from pipetree_assets.merge.writing.commit import commit_files
+from pipetree_assets.merge.writing.write import write_files
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.warehouse import QUARANTINE
+
+
+def open_quarantine(run: Run, owner: Table) -> Snapshot:
+    stored = run.platform.warehouse.open(owner.fqn + QUARANTINE, starting_over=run.init)
+    stored.log.require_writable()
+    return stored
+
+
+def quarantine(run: Run, main: merge.StoredRows, rejected: Rejected) -> None:
+    """Comes before the table's own commit, so that a crash between the two loses no row."""
+    owner, work = main.target.table, main.work
+    found = open_quarantine(run, owner)
+    digest = rows_digest((field.name, field.dataType) for field in rejected.frame.schema.fields)
+    content = fingerprint(*rejected.frame.selectExpr("count(*)", digest).collect()[0])
+    inputs, state = fingerprint(main.target.stored.state_number, content), found.state
+    # An earlier attempt that failed before the table's commit has stored these very rows already.
+    if not run.init and (state.inputs == inputs or (state.execution_id, state.content) == (run.execution_id, content)):
+        return
+    marked = main.target.stored.erasures.with_former_pii(owner).pii_columns
+    table = Table(
+        layer=owner.layer,
+        table_schema=owner.table_schema,
+        name=owner.name + QUARANTINE,
+        # It takes every row, also one that an incremental read has brought before.
+        source=owner.source.model_copy(update={"incremental": None}) if owner.source else None,
+        strategy=Strategy.APPEND,
+        columns={name: DeclaredColumn(pii=True) for name in marked},
+        has_untraced_pii=owner.has_untraced_pii,
+    )
+    strategy = merge.strategy_for(table)
+    target = merge.Target.of(table, strategy.needs, found, run.execution_id, init=run.init)
+    batch = take_batch(work, target, rejected.frame, rejected.schema, is_pinned=True)
+    layout = merge.apply_schema_policy(work, target, batch, falls_back_to_text=True)
+    stored = merge.StoredRows(work, target, layout)
+    change = strategy.changes(stored, merge.prepare(work, target, batch, layout))
+    write = merge.decide_write(stored, replace(change, remembers={"content": content}), inputs, {})
+    files = write_files(write)
+    with files.discarded_on(BaseException):
+        run.stop_if_cancelled()
+    commit_files(write, files, run.token)

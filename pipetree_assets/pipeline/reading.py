@@ -1,0 +1,146 @@
+"""The stages that bring rows in: the batch from a source or logic, cut to the scope."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from pipetree_assets.engine.pyspark_private import from_arrow_schema
+from pipetree_assets.errors import BatchError
+from pipetree_assets.logic.computed_by import ComputedBy
+from pipetree_assets.merge.batch.days import cut_to_days, days_in
+from pipetree_assets.merge.batch.intake import Batch, take_batch
+from pipetree_assets.merge.judging.checks import Referenced
+from pipetree_assets.merge.preparing.other_slices import cut_to_slices
+from pipetree_assets.merge.schema.types import storable
+from pipetree_assets.merge.target import Target
+from pipetree_assets.merge.workspace import Workspace
+from pipetree_assets.partitions.choice import DayChoice
+from pipetree_assets.partitions.days import with_lookback
+from pipetree_assets.pipeline.attempt import Attempt
+from pipetree_assets.pipeline.day_fingerprints import UpstreamDays
+from pipetree_assets.pipeline.extract_batches import batch_of_extracts
+from pipetree_assets.pipeline.logic_batch import compute_batch
+from pipetree_assets.pipeline.survey import Scope, days_to_build
+from pipetree_assets.results import Findings, Report
+from pipetree_assets.sources.base import ParquetFiles
+from pipetree_assets.table.log.data_files import count_rows
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A batch, and what its source says about it. `sources.base.Extract` explains `memory` and the next three."""
+
+    batch: Batch
+    findings: Findings
+    memory: Mapping[str, Any] = field(default_factory=dict)
+    verify: Callable[[], None] = lambda: None
+    is_once_only: bool = False
+    keys: DataFrame | None = None
+    # The engine that computed a table's logic; None for a source.
+    computed_by: ComputedBy | None = None
+
+
+def read(attempt: Attempt, work: Workspace, target: Target, scope: Scope) -> Delivery:
+    if scope.source is None:
+        with _naming_slips(attempt.run.graph.logic[attempt.table.fqn].slips):
+            batch, computer = compute_batch(attempt, work, target, scope)
+        return Delivery(batch, _findings(batch), computed_by=computer)
+    with scope.source.report as report:
+        extract = scope.source.reader.read(list(scope.days.build) if scope.days else None)
+        attempt.run.stop_if_cancelled()
+        if target.needs.dated and scope.days and isinstance(extract.data, ParquetFiles):
+            batch = batch_of_extracts(work, target, extract.data, extract.days, scope.days)
+            report.set(partitions=[day.isoformat() for day in scope.days.build])
+        else:
+            batch = _source_batch(work, target, extract.data)
+    memory = extract.memory
+    if batch.erased_rows and attempt.stored.erasures.has_watermark_of(memory, attempt.table):
+        # A lower watermark only makes the next run read some rows again.
+        memory = attempt.state.source
+    keys = source_frame(work, extract.keys)[0] if isinstance(extract.keys, ParquetFiles) else extract.keys
+    return Delivery(batch, report.findings + _findings(batch), memory, extract.verify, extract.is_once_only, keys)
+
+
+def cut_to_scope(attempt: Attempt, scope: Scope, delivery: Delivery) -> Batch:
+    """Leaves only the rows of the slices or days to build. Where only the batch can tell the days, settles them."""
+    column, batch = attempt.table.partition_by, delivery.batch
+    if column is None:
+        return cut_to_slices(batch, scope.slices) if scope.slices else batch
+    found = days_in(batch, column, with_content=scope.days is None, is_pii=attempt.table.is_pii(column))
+    with Report() as report:
+        days = scope.days or _days_of_batch(attempt, scope.inputs.of_batch_days(found), delivery.is_once_only, report)
+    if scope.days and (outside := sorted(found.keys() - with_lookback(days.build, attempt.table.lookback_days))):
+        raise BatchError(
+            f"The batch has rows for {outside[0]}, which is not among the days being built. A day's rows must come "
+            f"from that day of its inputs: keep `{batch.column(column).name}` as it is, or partition by another name."
+        )
+    days = scope.inputs.stamped(days, delivery.computed_by)
+    report.set(partitions=[day.isoformat() for day in days.build])
+    return replace(cut_to_days(batch, column, found, days), findings=report.findings)
+
+
+def referenced_tables(attempt: Attempt, work: Workspace) -> dict[str, Referenced]:
+    """The tables that the checks refer to, by full name."""
+    names = {check.references.table for check in attempt.table.checks if check.references}
+    views = {fqn: attempt.parents[fqn] for fqn in sorted(names)}
+    return {
+        fqn: Referenced(view.read(work.engine, work.session), view.state.identity.get("surrogate_key"))
+        for fqn, view in views.items()
+    }
+
+
+def _findings(batch: Batch) -> Findings:
+    return batch.findings + Findings(batch.notes_on_erased_rows)
+
+
+@contextmanager
+def _naming_slips(slips: Mapping[str, str]) -> Iterator[None]:
+    """An engine that can't find `bronze.ordres` may name only `bronze`, or only `ordres`."""
+    try:
+        yield
+    except Exception as error:
+        for name, sentence in slips.items():
+            if any(part in str(error).lower() for part in name.replace("`", "").lower().split(".")):
+                error.add_note(sentence)
+        raise
+
+
+def _source_batch(work: Workspace, target: Target, data: ParquetFiles | DataFrame) -> Batch:
+    if not isinstance(data, ParquetFiles):
+        return take_batch(work, target, data, data.schema, is_pinned=False)
+    return take_batch(work, target, *source_frame(work, data), is_pinned=True)
+
+
+def source_frame(work: Workspace, data: ParquetFiles) -> tuple[DataFrame, T.StructType]:
+    """The files' rows, and their schema, which says void where the frame has NULLs of type string."""
+    schema = from_arrow_schema(pa.schema(data.schema))
+    physical = [T.StructField(f.name, storable(f.name, f.dataType, T.StringType())) for f in schema.fields]
+    return work.read_source(data.files, T.StructType(physical)), schema
+
+
+def _days_of_batch(attempt: Attempt, days: UpstreamDays, is_once_only: bool, report: Report) -> DayChoice:
+    choice, options, upstream = days_to_build(attempt, days, report), attempt.run.options, days.fingerprints
+    if not is_once_only:
+        return choice
+    # The source will not deliver these rows again, so no day of theirs may be left out.
+    if options.is_partial and upstream.keys() - choice.build.keys():
+        raise BatchError(
+            f"The new files also hold {min(upstream.keys() - choice.build.keys())}, which mode "
+            f"{options.run_mode} leaves out, and each file is read only once. Use mode auto."
+        )
+    filled = [file for file in attempt.stored.log.files if file.day in upstream and attempt.state.is_built]
+    if again := {file.day for file in filled if file.day}:
+        days_again = f"{len(again)} day(s) that earlier files have filled, from {min(again)}"
+        if not attempt.table.files_replace_days:
+            raise BatchError(
+                f"The new files have rows for {days_again}, and would replace {count_rows(filled)} row(s). If each "
+                "delivery holds whole days, set `files_replace_days: true`. If a day comes in pieces, `append` the "
+                "files, and partition a table made from that one."
+            )
+        report.add(Findings(effects=(f"new files replaced {days_again}, and {count_rows(filled)} row(s) went",)))
+    return replace(choice, build=dict(sorted(upstream.items())))

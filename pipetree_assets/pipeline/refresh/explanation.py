@@ -1,0 +1,60 @@
+"""Says in words how a table refreshes, for `pipetree explain`."""
+
+from collections.abc import Iterator
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.graph.day_spans import span_of
+from pipetree_assets.graph.dependencies import Graph
+from pipetree_assets.graph.slicing.cuts import Cut
+from pipetree_assets.pipeline.refresh.verdict import slicing_for
+from pipetree_assets.table.warehouse import Warehouse
+
+
+def explanation(graph: Graph, warehouse: Warehouse, table: Table) -> Iterator[str]:
+    """A verdict, and then a line for each parent."""
+    fqn = table.fqn
+    if table.source:
+        column = table.source.incremental and table.source.incremental.column
+        by = table.partition_by or column
+        yield f"{fqn}: loaded from {table.source.system}{f', by {by}' if by else ''}; it has no logic to refresh"
+    elif table.partition_by:
+        yield _by_days(graph, warehouse, table)
+    elif table.incremental:
+        yield f"{fqn}: incremental, as its key `incremental` asks"
+        for parent in graph.reads[fqn]:
+            yield f"  {parent}: {'its changed rows' if parent in table.incremental else 'all its rows'}"
+    else:
+        yield from _by_slices(graph, warehouse, table)
+
+
+def _by_days(graph: Graph, warehouse: Warehouse, table: Table) -> str:
+    logs = {fqn: warehouse.open(fqn, starting_over=True).log for fqn in graph.parents[table.fqn]}
+    schemas = {fqn: log.schema for fqn, log in logs.items() if log.delta}
+    if span := span_of(graph, table, graph.parents_by_day(table.fqn), schemas if len(schemas) == len(logs) else None):
+        return f"{table.fqn}: full, because the logic has {span}"
+    return f"{table.fqn}: by day, on {table.partition_by}; see its parents that are partitioned alike"
+
+
+def _by_slices(graph: Graph, warehouse: Warehouse, table: Table) -> Iterator[str]:
+    parents = {fqn: warehouse.open(fqn, starting_over=True).log for fqn in graph.logic[table.fqn].tables}
+    slicing = slicing_for(graph, table, {fqn: log.schema for fqn, log in parents.items() if log.delta})
+    if slicing.obstacle:
+        yield f"{table.fqn}: full, because {slicing.obstacle}"
+    else:
+        yield f"{table.fqn}: incremental, by {', '.join(slicing.key)}"
+    for fqn in parents if slicing.key else ():
+        if cuts := slicing.cuts_of(fqn):
+            yield f"  {fqn}: the rows {', and those '.join(map(_in_words, cuts))}"
+        elif fqn in slicing.whole:
+            yield f"  {fqn}: all its rows, and a change there computes everything: the logic has {slicing.whole[fqn]}"
+    if unbuilt := [fqn for fqn, log in parents.items() if not log.delta]:
+        yield f"  The columns of {', '.join(unbuilt)} are not known before a first run, which may change this."
+
+
+def _in_words(cut: Cut) -> str:
+    def listed(values: tuple[str, ...]) -> str:
+        return ", ".join(value.replace("`", "") for value in values)
+
+    if cut.anchor is None:
+        return f"whose {listed(cut.values)} is the key"
+    return f"whose {listed(cut.values)} is the {listed(cut.anchor_values)} of those in {cut.anchor.table}"

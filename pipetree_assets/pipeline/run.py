@@ -1,0 +1,104 @@
+"""What all tables of one run share."""
+
+import tempfile
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pipetree_assets.graph.dependencies import Graph
+from pipetree_assets.logic.platform import Platform
+from pipetree_assets.logic.table_view import TableView
+from pipetree_assets.partitions.options import RunOptions
+from pipetree_assets.redaction import passwords_in, without_quoted_values
+from pipetree_assets.report.difference import Difference
+from pipetree_assets.sources.secrets import Secrets
+from pipetree_assets.storage import LocalLocation, Location
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state import new_token
+from pipetree_assets.table.upkeep.moving import stored_name
+from pipetree_assets.table.warehouse import Warehouse
+
+
+class Interrupted(Exception):
+    """The run was cancelled."""
+
+
+@dataclass
+class Run:
+    graph: Graph
+    platform: Platform
+    secrets: Secrets
+    execution_id: int
+    options: RunOptions = field(default_factory=RunOptions)
+    init: bool = False
+    dry_run: bool = False
+    # Tells this run's commits from those of another that began in the same millisecond. All attempts share it.
+    token: str = field(default_factory=new_token)
+    # In a dry run, the tables as they would be.
+    previews: dict[str, TableView] = field(default_factory=dict)
+    # With `--diff`, what would change in each table.
+    differences: dict[str, Difference] | None = None
+    # `--defer`: it has the tables that the run's own warehouse lacks, and is only read.
+    production: Warehouse | None = None
+    # The tables whose guard lets any deletes through in this run.
+    accept_deletes: frozenset[str] = frozenset()
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    _scratch: list[Location] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for system in self.graph.pipeline.systems.values():
+            self.platform.redact.remember(*passwords_in(system.options))
+
+    def view(self, fqn: str) -> TableView:
+        if fqn in self.previews:
+            return self.previews[fqn]
+        stored = self.open(fqn)
+        return TableView.of(stored if stored.state.is_built else self.in_production(fqn) or stored)
+
+    def open(self, fqn: str, *, starting_over: bool = False) -> Snapshot:
+        """A dry run moves nothing, so it finds a renamed table under its former name."""
+        warehouse, table = self.platform.warehouse, self.graph.pipeline.tables.get(fqn)
+        return warehouse.open(
+            stored_name(warehouse, table) if self.dry_run and table else fqn, starting_over=starting_over
+        )
+
+    def in_production(self, fqn: str) -> Snapshot | None:
+        if self.production is None:
+            return None
+        stored = self.production.open(stored_name(self.production, self.graph.pipeline.tables[fqn]))
+        return stored if stored.state.is_built else None
+
+    def locate(self, where: str, folder: Path | None = None) -> Location:
+        return self.platform.locate(where, folder or self.graph.pipeline.base_dir)
+
+    def redact(self, text: str) -> str:
+        return self.platform.redact(text)
+
+    def redact_for(self, fqn: str, text: str) -> str:
+        """For a message about the table, which may be an engine's."""
+        return without_quoted_values(self.redact(text)) if self.graph.handles_pii(fqn) else self.redact(text)
+
+    def scratch(self) -> Location:
+        """A folder that lasts until the run ends. Only a cluster needs it to be in the warehouse."""
+        if self.platform.settings.engine == "embedded":
+            folder: Location = LocalLocation(Path(tempfile.mkdtemp(prefix="pipetree-")))
+        else:
+            folder = self.platform.warehouse.dry_runs / new_token()
+        self._scratch.append(folder)
+        return folder
+
+    def cancel(self) -> None:
+        self.cancelled.set()
+        self.platform.interrupt()
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise Interrupted
+
+    def pause(self, seconds: float) -> None:
+        if self.cancelled.wait(seconds):
+            raise Interrupted
+
+    def close(self) -> None:
+        while self._scratch:
+            self._scratch.pop().delete()

@@ -1,0 +1,161 @@
+"""Reads the files that another program has written into a Delta table, and converts those in Spark's old calendar."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
+
+from pipetree_assets.errors import WarehouseError
+from pipetree_assets.table.files.old_calendar import in_our_calendar, old_columns
+from pipetree_assets.table.files.parquet_files import opened
+from pipetree_assets.table.log.data_files import DataFile, add_actions, describe
+from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+
+_OUR_FOLDER = re.compile(r"v\d+-\w+/")
+_READABLE_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+_READABLE_FEATURES |= {"typeWidening", "typeWidening-preview", "variantType", "variantType-preview"}
+
+
+def live_batches(file: DataFile) -> Iterator[pa.RecordBatch]:
+    """The rows that are not marked, as Spark reads them."""
+    marked, start = file.marks.read() if file.marks else None, 0
+    with opened(file.location) as parquet:
+        for rows in parquet.iter_batches(use_threads=False):
+            places, start = range(start, start + len(rows)), start + len(rows)
+            rows = in_our_calendar(rows, parquet.metadata)
+            yield rows.filter(pa.array([place not in marked for place in places], pa.bool_())) if marked else rows
+
+
+def file_by_file(table: DeltaTable, log: DeltaLog) -> pa.RecordBatchReader:
+    """All rows of any table, for where `deltalake` would misread old days, or refuses a widened column."""
+    if unknown := log.protocol.reader_features - _READABLE_FEATURES:
+        raise DeltaError(f"Unsupported table features: {', '.join(sorted(unknown))}")
+    declared = pa.struct(pa.schema(table.schema().to_arrow()))
+    schema, actions = pa.schema(map(_plain, declared)), add_actions(table)
+    places = {path: place for place, path in enumerate(actions["path"].to_pylist())}
+    # Their values are in the log, not in the files.
+    partitions = {
+        name: actions[key]
+        for name in table.metadata().partition_columns
+        for spelled in reversed(_names(declared[name]))
+        if (key := f"partition.{spelled}") in actions.column_names
+    }
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for file in log.files:
+            for rows in live_batches(file):
+                columns = dict(zip(schema.names, _as(rows.to_struct_array(), declared).flatten(), strict=True))
+                columns |= {name: pa.repeat(of[places[file.path]], len(rows)) for name, of in partitions.items()}
+                yield pa.record_batch(columns).cast(schema)
+
+    return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """A file's values in the table's type. Column mapping gives fields an id, and another name in files."""
+    plain = _plain(pa.field("", kind)).type
+    if pa.types.is_struct(plain):
+        found: dict[str | bytes | None, pa.Array] = {}
+        for own, its in zip(values.type, values.flatten(), strict=True):
+            found |= {own.name.lower(): its, (own.metadata or {}).get(b"PARQUET:field_id", b""): its}
+        fields = []
+        for field in getattr(kind, "storage_type", kind):
+            its = found.get(_names(field)[0].lower(), found.get((field.metadata or {}).get(b"delta.columnMapping.id")))
+            fields.append(pa.nulls(len(values), _plain(field).type) if its is None else _as(its, field.type))
+        return pa.StructArray.from_arrays(fields, fields=list(plain), mask=values.is_null())
+    if not pa.types.is_nested(kind):
+        return values.cast(plain)
+    values = pa.concat_arrays([values])
+    if pa.types.is_map(kind):
+        keys, items = _as(values.keys, kind.key_type), _as(values.items, kind.item_type)
+        return pa.MapArray.from_arrays(values.offsets, keys, items, plain, mask=values.is_null())
+    return pa.ListArray.from_arrays(values.offsets, _as(values.values, kind.value_type), plain, mask=values.is_null())
+
+
+def _names(field: pa.Field) -> tuple[str, str]:
+    """In files, and in the table."""
+    return (field.metadata or {}).get(b"delta.columnMapping.physicalName", b"").decode() or field.name, field.name
+
+
+def may_have_old_days(log: DeltaLog) -> list[DataFile]:
+    """The files that neither the log's statistics nor their own footers clear."""
+    foreign = [file for file in log.files if not _OUR_FOLDER.match(file.path)]
+    if not (foreign and log.delta):
+        return []
+    actions, doubtful = add_actions(log.delta), set[str]()
+
+    def text(name: str) -> list[str | None]:
+        is_known = name in actions.column_names and not pa.types.is_nested(actions[name].type)
+        return actions[name].cast(pa.string()).to_pylist() if is_known else [None] * len(actions)
+
+    for field in log.schema["fields"]:
+        if re.search("'(date|timestamp)'", repr(field["type"])) and (name := field["name"]) != log.partition_by:
+            bounds = zip(*map(text, ("path", f"min.{name}", f"null_count.{name}", "num_records")), strict=True)
+            doubtful |= {
+                str(path) for path, low, nulls, rows in bounds if (low or "") < "1901" and nulls != (rows or "")
+            }
+    return [file for file in foreign if file.path in doubtful and _is_marked_old(file)]
+
+
+def with_old_days(log: DeltaLog, checked_version: int) -> list[DataFile]:
+    """The files that our readers would misread. There were none at `checked_version`, our last commit."""
+    return list(filter(_changes, may_have_old_days(log))) if log.version > checked_version else []
+
+
+def require_our_calendar(log: DeltaLog, checked_version: int) -> None:
+    if with_old_days(log, checked_version):
+        raise WarehouseError(
+            f"Another program has written dates before 1900 to {log.location} in Spark's legacy calendar."
+            " Run that table, or `pipetree maintain`, to convert them."
+        )
+
+
+def convert_old_days(log: DeltaLog, checked_version: int, folder: str, is_pii: Callable[[str], bool]) -> bool:
+    """Writes such files again, in a commit that changes no rows. False if there are none."""
+    old, added = with_old_days(log, checked_version), []
+    for number, file in enumerate(old):
+        path = f"{folder}/{number}.parquet"
+        with opened(file.location) as parquet:
+            schema = pa.schema(map(_plain, parquet.schema_arrow))
+        with (log.location / path).writer() as out, pq.ParquetWriter(out, schema, store_schema=False) as writer:
+            for rows in live_batches(file):
+                writer.write_batch(rows.cast(schema))
+        if (written := (log.location / path).info()) is None:
+            raise FileNotFoundError(log.location / path)
+        added.append(replace(describe(path, written), partition_value=file.partition_value))
+    if old:
+        log.require_writable()
+        (log.location / folder).sync()
+        log.commit(Commit("OPTIMIZE", log.schema, log.partition_by, added, old, changes_data=False, is_pii=is_pii))
+    return bool(old)
+
+
+def _is_marked_old(file: DataFile) -> bool:
+    with opened(file.location) as parquet:
+        return any(old_columns(parquet.metadata))
+
+
+def _changes(file: DataFile) -> bool:
+    with opened(file.location) as parquet:
+        return any(
+            not converted.equals(values)
+            for rows in parquet.iter_batches(use_threads=False)
+            for converted, values in zip(in_our_calendar(rows, parquet.metadata).columns, rows.columns, strict=True)
+            if re.search("date32|timestamp", str(values.type))
+        )
+
+
+def _plain(column: pa.Field) -> pa.Field:
+    """Nullable, and with times in UTC. Arrow reads INT96 as a time without a zone."""
+    kind = getattr(column.type, "storage_type", column.type)
+    if pa.types.is_struct(kind):
+        kind = pa.struct(map(_plain, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(_plain(kind.key_field).type, _plain(kind.item_field).type)
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_plain(kind.value_field).type)
+    return pa.field(column.name, pa.timestamp("us", "UTC") if pa.types.is_timestamp(kind) else kind)

@@ -1,0 +1,89 @@
+"""Copies rows out of a table's files together with their place, which the embedded engine can't tell."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipetree_assets.config.column_names import own_column
+from pipetree_assets.storage import Location
+from pipetree_assets.table.files.bounds import footer_bounds
+from pipetree_assets.table.files.key_set import KeySet
+from pipetree_assets.table.files.parquet_files import opened, read_group
+from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.log.deleted_rows import marked_positions
+from pipetree_assets.table.state import new_token
+
+if TYPE_CHECKING:
+    from pyroaring import BitMap64
+
+# A row's place: the number that the caller gave its file, and its position there, counted from 0.
+FILE, POSITION = own_column("file"), own_column("position")
+# Each holds a row group in memory.
+_MOST_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Picking:
+    """Marked rows are never picked."""
+
+    folder: Location
+    # None: all rows, and all columns.
+    keys: KeySet | None = None
+    columns: Collection[str] | None = None
+    # By a file's number, the only positions to pick.
+    positions: Mapping[int, "BitMap64"] | None = None
+
+    def copy(self, files: Sequence[tuple[int, DataFile]]) -> list[Location]:
+        """Gives new files in the folder. Takes each file with its number."""
+        threads = max(min(pa.cpu_count(), _MOST_THREADS, len(files)), 1)
+        with ThreadPoolExecutor(threads) as pool:
+            shares = pool.map(self._copy_share, (files[start::threads] for start in range(threads)))
+            return [copy for share in shares for copy in share]
+
+    def _copy_share(self, files: Sequence[tuple[int, DataFile]]) -> list[Location]:
+        copies, writers = [], {}
+        with ExitStack() as stack:
+            for number, file in files:
+                for rows in self._picked(number, file):
+                    # A file from before a column was added has another schema.
+                    if (shape := str(rows.schema)) not in writers:
+                        copies.append(self.folder / f"{new_token()}.parquet")
+                        stream = stack.enter_context(copies[-1].writer())
+                        options = dict.fromkeys(["write_statistics", "use_dictionary", "store_schema"], False)
+                        writers[shape] = stack.enter_context(pq.ParquetWriter(stream, rows.schema, **options))
+                    writers[shape].write_table(rows)
+        return copies
+
+    def _picked(self, number: int, file: DataFile) -> Iterator[pa.Table]:
+        marked, end = np.array(marked_positions(file).to_array(), np.int64), 0
+        wanted = np.array(self.positions[number].to_array(), np.int64) if self.positions else None
+        with opened(file.location) as parquet:
+            for group in range(parquet.num_row_groups):
+                start, end = end, end + parquet.metadata.row_group(group).num_rows
+                is_picked = self._has_key(parquet, group, end - start) & ~_among(marked, start, end)
+                if wanted is not None:
+                    is_picked &= _among(wanted, start, end)
+                if len(places := np.flatnonzero(is_picked)):
+                    rows = read_group(parquet, group, self.columns).take(places)
+                    rows = rows.append_column(FILE, pa.repeat(pa.scalar(number, pa.int32()), len(places)))
+                    yield rows.append_column(POSITION, pa.array(places + start))
+
+    def _has_key(self, parquet: pq.ParquetFile, group: int, rows: int) -> np.ndarray:
+        if self.keys is None:
+            return np.ones(rows, bool)
+        if not (keys := self.keys.within(footer_bounds(parquet, [group], self.keys.columns))):
+            return np.zeros(rows, bool)
+        return np.array(keys.finds(read_group(parquet, group, keys.columns.names)), bool)
+
+
+def _among(positions: np.ndarray, start: int, end: int) -> np.ndarray:
+    """For each position of the range, whether it is one of these, which are sorted."""
+    found = np.zeros(end - start, bool)
+    found[positions[positions.searchsorted(start) : positions.searchsorted(end)] - start] = True
+    return found

@@ -1,0 +1,146 @@
+"""A table's Parquet files, as its Delta log lists them or as their footers describe them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+
+from pipetree_assets.partitions.days import parse_day
+from pipetree_assets.storage import FileInfo, Location
+from pipetree_assets.table.log.deletion_vectors import DeletionVector
+from pipetree_assets.table.log.statistics import statistics
+
+
+@dataclass(frozen=True)
+class DataFile:
+    # As the log spells it: relative to the table, percent-encoded.
+    path: str
+    location: Location
+    size: int
+    # The rows that are not marked. None for a file that another writer added without statistics.
+    rows: int | None
+    # Rows with no `_valid_to`, where the statistics say. Marked rows may be among them.
+    open_rows: int | None = None
+    partition_value: str | None = None
+    # Delta's statistics, known only for files that are about to be committed.
+    stats: Mapping[str, Any] = field(default_factory=dict)
+    # Which of its rows are no longer in the table.
+    marks: DeletionVector | None = None
+
+    @property
+    def identity(self) -> tuple[str, str | None]:
+        """To Delta, the same path with other marks is another file."""
+        return self.path, self.marks.id if self.marks else None
+
+    @property
+    def written_rows(self) -> int | None:
+        """The rows in the Parquet file, marked or not."""
+        return None if self.rows is None else self.rows + (self.marks.count if self.marks else 0)
+
+    @cached_property
+    def day(self) -> date | None:
+        return parse_day(self.partition_value)
+
+    def stats_without(self, is_pii: Callable[[str], bool]) -> dict[str, Any]:
+        """Without the bounds of the columns that may hold personal data."""
+        bounds = {kind: self.stats[kind] for kind in ("minValues", "maxValues") if kind in self.stats}
+        return dict(self.stats) | {
+            kind: {name: value for name, value in values.items() if not is_pii(name)} for kind, values in bounds.items()
+        }
+
+    @property
+    def closed_rows(self) -> int:
+        """Its closed scd2 versions, where the statistics say. Marked rows are taken to be open ones."""
+        return 0 if self.open_rows is None else min(max((self.written_rows or 0) - self.open_rows, 0), self.rows or 0)
+
+    @property
+    def may_hold_closed(self) -> bool:
+        return self.open_rows is None or self.open_rows != self.written_rows
+
+    @property
+    def may_hold_open(self) -> bool:
+        return self.open_rows != 0
+
+
+@dataclass(frozen=True)
+class Files:
+    """What a write has made. After its commit, the table is `kept`, `marked` and `added`."""
+
+    kept: Sequence[DataFile]
+    added: Sequence[DataFile] = ()
+    events: Sequence[DataFile] = ()
+    # Where the new files are.
+    folders: Sequence[Location] = ()
+    # Stored files with new marks.
+    marked: Sequence[DataFile] = ()
+    notes: Sequence[str] = ()
+
+    @property
+    def row_count(self) -> int | None:
+        return count_rows([*self.kept, *self.marked, *self.added])
+
+    @contextmanager
+    def discarded_on(self, kind: type[BaseException]) -> Iterator[None]:
+        try:
+            yield
+        except kind:
+            for folder in self.folders:
+                folder.delete()
+            raise
+
+
+def count_rows(files: Iterable[DataFile]) -> int | None:
+    counts = [file.rows for file in files]
+    return None if None in counts else sum(count or 0 for count in counts)
+
+
+def add_actions(delta: DeltaTable) -> pa.Table:
+    """A row for each file, with columns such as `path` and `max.<column>`."""
+    # deltalake 1.7's own flattening fails if only some files have marks. `pa.table` would import pandas, which a run
+    # with nothing to do can go without.
+    return pa.RecordBatchReader.from_stream(delta.get_add_actions()).read_all().flatten()
+
+
+def listed_files(delta: DeltaTable, table: Location, partition_by: str | None) -> list[DataFile]:
+    actions = add_actions(delta)
+
+    def column(name: str) -> list[Any]:
+        return actions[name].to_pylist() if name in actions.column_names else [None] * actions.num_rows
+
+    names = ["path", "size_bytes", "num_records", "null_count._valid_to", f"partition.{partition_by}"]
+    keys = ["storageType", "pathOrInlineDv", "offset", "sizeInBytes", "cardinality"]
+    names += [f"deletion_vector.{key}" for key in keys]
+    files = []
+    for path, size, written, open_rows, day, *descriptor in zip(*map(column, names), strict=True):
+        marks = DeletionVector.from_json(table, dict(zip(keys, descriptor, strict=True)))
+        rows = written - marks.count if marks and written is not None else written
+        value = None if day is None else str(day)
+        files.append(DataFile(path, table / unquote(path), size, rows, open_rows, value, marks=marks))
+    return sorted(files, key=lambda file: file.path)
+
+
+def written_files(root: Location, folder: str) -> list[DataFile]:
+    """The files with rows that an engine has written to `root/folder`. All else there is removed."""
+    found = []
+    for file in (root / folder).files():
+        described = describe(f"{folder}/{file.path}", file) if file.path.endswith(".parquet") else None
+        if described and described.rows:
+            _, is_partition, value = file.path.rpartition("/")[0].partition("=")
+            found.append(replace(described, partition_value=value if is_partition else None))
+        else:
+            file.location.delete()
+    return found
+
+
+def describe(path: str, file: FileInfo) -> DataFile:
+    with file.location.open() as stream:
+        footer = pq.read_metadata(stream)
+    stats = statistics(footer)
+    return DataFile(path, file.location, file.size, footer.num_rows, stats["nullCount"].get("_valid_to"), stats=stats)

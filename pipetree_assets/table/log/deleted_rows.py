@@ -1,0 +1,87 @@
+"""Marks rows of a table's files as deleted, in place of rewriting the files, and tells which rows are marked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from pipetree_assets.config.model import Strategy, Table
+from pipetree_assets.errors import MissingFileError, WarehouseError
+from pipetree_assets.table.log.data_files import DataFile, describe
+from pipetree_assets.table.log.deletion_vectors import DeletionVector, write_vectors
+from pipetree_assets.table.log.delta_log import DeltaLog
+
+if TYPE_CHECKING:
+    from pyroaring import BitMap64
+
+
+def wants_marks(table: Table) -> bool:
+    """A table in which no single rows ever change stays plain."""
+    may_be_sliced = bool(table.logic and table.logic.suffix.lower() == ".sql") and not table.partition_by
+    is_patched = may_be_sliced if table.strategy is Strategy.REPLACE else table.strategy is not Strategy.APPEND
+    return bool(table.deletion_vectors) and is_patched
+
+
+def pending_switch(table: Table, log: DeltaLog) -> bool | None:
+    """Whether the next commit is to switch deletion vectors on or off. Another program's stay, unless refused."""
+    if wants_marks(table):
+        return None if log.allows_marks else True
+    if log.marks_are_ours:
+        return False
+    is_refused = table.deletion_vectors is False and log.protocol.may_have_marks
+    return False if is_refused and (log.allows_marks or any(file.marks for file in log.files)) else None
+
+
+def marked_positions(file: DataFile) -> "BitMap64":
+    """The positions in the Parquet file, counted from 0, of the rows that are no longer in the table."""
+    from pyroaring import BitMap64
+
+    positions = file.marks.read() if file.marks else BitMap64()
+    _require_within(file, positions)
+    return positions
+
+
+def unmarked(marked: "BitMap64", start: int, count: int) -> pa.BooleanArray:
+    """For each of `count` rows from this position on, whether it is still in the table."""
+    import pyarrow.compute as pc
+    from pyroaring import BitMap64
+
+    among = pa.array(marked & BitMap64(range(start, start + count)), pa.int64())
+    return pc.invert(pc.is_in(pa.arange(start, start + count), among))
+
+
+def with_marks(log: DeltaLog, folder: str, positions: Sequence[tuple[DataFile, "BitMap64"]]) -> list[DataFile]:
+    """The files with these positions marked and no others, to be added by a commit that removes them as they were."""
+    if not positions:
+        return []
+    vectors = write_vectors(log.location, folder, [marked for _, marked in positions])
+    files = [to_add_again(file, marks) for (file, _), marks in zip(positions, vectors, strict=True)]
+    for file, (_, marked) in zip(files, positions, strict=True):
+        _require_within(file, marked)
+    return files
+
+
+def with_marks_in_memory(log: DeltaLog, positions: Sequence[tuple[DataFile, "BitMap64"]]) -> list[DataFile]:
+    """The same for a dry run, which writes nothing into the table's folder."""
+    return [to_add_again(file, DeletionVector.inline(log.location, marked)) for file, marked in positions]
+
+
+def to_add_again(file: DataFile, marks: DeletionVector | None) -> DataFile:
+    """A file that a log lists, with these marks and with the statistics that an `add` action needs."""
+    if (found := file.location.info()) is None:
+        raise MissingFileError(f"{file.location} is missing. Restore it from a backup.")
+    whole = replace(describe(file.path, found), partition_value=file.partition_value)
+    if marks is None:
+        return whole
+    # The statistics still cover the marked rows, and so can't answer a query for the lowest or highest value.
+    stats = {**whole.stats, "tightBounds": False}
+    return replace(whole, rows=(whole.rows or 0) - marks.count, marks=marks, stats=stats)
+
+
+def _require_within(file: DataFile, positions: "BitMap64") -> None:
+    if positions and file.written_rows is not None and positions.max() >= file.written_rows:
+        raise WarehouseError(
+            f"The deletion vector of {file.location} marks row {positions.max() + 1} of {file.written_rows}, "
+            "so it is another file's. Restore the table from a backup."
+        )

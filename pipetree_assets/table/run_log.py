@@ -1,0 +1,127 @@
+"""The Delta table that has a row for each table of each run."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json as pj
+import pyarrow.parquet as pq
+from deltalake import QueryBuilder, Schema
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
+from pipetree_assets.errors import CommitConflictError
+from pipetree_assets.results import FAILED, RETRIED, SKIPPED, SUCCEEDED, TableResult
+from pipetree_assets.table.log.data_files import written_files
+from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+from pipetree_assets.table.state import new_token
+from pipetree_assets.table.warehouse import RUN_LOG, Warehouse
+
+_TEXT, _NUMBER, _LIST = pa.string(), pa.int64(), pa.list_(pa.field("element", pa.string()))
+_COLUMNS = pa.schema(
+    {
+        "_execution_id": _NUMBER,
+        "table_fqn": _TEXT,
+        "layer": _TEXT,
+        "strategy": _TEXT,
+        "status": _TEXT,
+        "attempts": _NUMBER,
+        "started_at": _NUMBER,
+        "ended_at": _NUMBER,
+        "duration_ms": _NUMBER,
+        "rows_written": _NUMBER,
+        "duplicates_dropped": _NUMBER,
+        "null_keys_dropped": _NUMBER,
+        "snapshot_deleted": _NUMBER,
+        "schema_changes": _LIST,
+        "error_type": _TEXT,
+        "error_message": _TEXT,
+        "run_tags": _LIST,
+        "notes": _LIST,
+        "rows_inserted": _NUMBER,
+        "rows_updated": _NUMBER,
+        "rows_deleted": _NUMBER,
+        "partitions": _LIST,
+        "up_to_date": pa.bool_(),
+        "version_before": _NUMBER,
+        "version_after": _NUMBER,
+        "dagster_run_id": _TEXT,
+        "refresh": _TEXT,
+        "refresh_reason": _TEXT,
+        "failed_checks": _LIST,
+        "declaration": _TEXT,
+    }
+)
+
+
+def append_to_run_log(warehouse: Warehouse, results: Sequence[TableResult], run: str, *, again: bool = False) -> None:
+    """With `again`, a process that died may have logged this run already."""
+    rows = _rows(results)
+    with warehouse.turn(RUN_LOG):
+        _append(warehouse, rows, run, again)
+
+
+@retry(
+    retry=retry_if_exception_type(CommitConflictError),
+    wait=wait_random_exponential(0.05, max=1),
+    stop=stop_after_attempt(20),
+    reraise=True,
+)
+def _append(warehouse: Warehouse, rows: pa.Table, run: str, again: bool) -> None:
+    log = DeltaLog(warehouse.location(RUN_LOG))
+    if again and log.version_by(run) is not None:
+        return
+    log.require_writable()
+    folder = f"v{log.version + 1}-{new_token()}"
+    with (log.location / f"{folder}/run.parquet").writer() as stream:
+        pq.write_table(rows, stream)
+    (log.location / folder).sync()
+    # Statistics would make each entry and checkpoint of the log larger than the rows that it names.
+    added = [replace(file, stats={"numRecords": file.rows}) for file in written_files(log.location, folder)]
+    try:
+        log.commit(Commit("WRITE", json.loads(Schema.from_arrow(_COLUMNS).to_json()), added=added, token=run))
+    except CommitConflictError:
+        (log.location / folder).delete()
+        raise
+
+
+def last_failed(warehouse: Warehouse, before: int) -> set[str]:
+    """The tables whose last attempt before this execution failed. To be interrupted is no failure."""
+    sql = f"""select table_fqn from log
+        where _execution_id < {before} and attempts > 0 and status <> '{SKIPPED}'
+            and coalesce(error_type, '') <> 'Interrupted'
+        group by table_fqn having max(_execution_id) = max(case when status = '{FAILED}' then _execution_id end)"""
+    return {row["table_fqn"] for row in _query(warehouse, sql)}
+
+
+def last_declarations(warehouse: Warehouse) -> dict[str, str | None]:
+    """That of each table's last success. None where that was a command such as `rollback`, or an earlier release."""
+    sql = f"""select table_fqn, last_value(declaration order by _execution_id) as declaration from log
+        where status in ('{SUCCEEDED}', '{RETRIED}') group by table_fqn"""
+    return {row["table_fqn"]: row["declaration"] for row in _query(warehouse, sql, needs="declaration")}
+
+
+def last_runs(warehouse: Warehouse, names: Sequence[str], count: int, run: int | None = None) -> list[dict[str, Any]]:
+    """The newest rows of a table that has had these names, without those of runs that did not select it."""
+    listed = ", ".join("'" + name.replace("'", "''") + "'" for name in names)
+    wanted = f"status <> '{SKIPPED}'" if run is None else f"_execution_id = {run}"
+    sql = f"select * from log where table_fqn in ({listed}) and {wanted} order by _execution_id desc limit {count}"
+    return _query(warehouse, sql)
+
+
+def _query(warehouse: Warehouse, sql: str, needs: str = "status") -> list[dict[str, Any]]:
+    """No rows, if the log lacks the column that the query `needs`."""
+    log = DeltaLog(warehouse.location(RUN_LOG))
+    if log.delta is None or all(field["name"] != needs for field in log.schema["fields"]):
+        return []
+    batches = QueryBuilder().register("log", log.delta).execute(sql)
+    return [row for batch in pa.RecordBatchReader.from_stream(batches) for row in batch.to_pylist()]
+
+
+def _rows(results: Sequence[TableResult]) -> pa.Table:
+    """By way of JSON, since Arrow imports pandas to convert Python's values: a fifth of a run with nothing to do."""
+    lines = "".join(f"{json.dumps(result.as_row(), ensure_ascii=False)}\n" for result in results).encode()
+    in_one_piece = pj.ReadOptions(use_threads=False, block_size=len(lines))
+    columns = pj.ParseOptions(explicit_schema=_COLUMNS, unexpected_field_behavior="ignore")
+    return pj.read_json(pa.BufferReader(lines), in_one_piece, columns)

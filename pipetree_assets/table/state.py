@@ -1,0 +1,142 @@
+"""What we remember beside a table. A state file never changes, and the table's commit names it."""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from datetime import date
+from typing import Any
+
+from pipetree_assets.errors import WarehouseError
+
+FORMAT = 2
+
+
+def new_token() -> str:
+    return secrets.token_hex(6)
+
+
+def after_erasure(data_version: str) -> str:
+    """A new data version that still tells which one the table had before its latest erasures, whose log is gone."""
+    return f"{before_erasures(data_version)}-{new_token()}"
+
+
+def before_erasures(data_version: str) -> str:
+    return re.sub(r"-[0-9a-f]+$", "", data_version)
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Day:
+    """A day that has been built, perhaps with no rows."""
+
+    # Fingerprints of what it was built from and of what came out. None: unknown.
+    inputs: str | None
+    content: str | None
+    # A random token that changes whenever the day's rows change.
+    data_version: str
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a table's logic was last computed from."""
+
+    # The data version of each parent.
+    parents: dict[str, str]
+    # A fingerprint of the table's checks and erased keys, if all rows passed the checks.
+    passed_checks: str | None
+    # The columns by which the logic can be computed in slices.
+    sliced_by: list[str]
+
+
+@dataclass(frozen=True)
+class State:
+    # The Delta version whose commit names this state, and the run that made it.
+    version: int = -1
+    execution_id: int | None = None
+    # Strategy, keys and the like, which no run may change. Empty until the table is built.
+    identity: dict[str, Any] = field(default_factory=dict)
+    # The latest audit time in the table.
+    now: int | None = None
+    # A random token that changes whenever the table's rows change.
+    data_version: str = ""
+    # A random token that changes with `--init` and rollback. Children notice it even under `ignore_changes`.
+    epoch: str = ""
+    # Fingerprints of what the table was built from and, for `replace`, of its rows. None: unknown.
+    inputs: str | None = None
+    content: str | None = None
+    # The sum of the rows' hashes that went into `content`, so that it can be kept up slice by slice.
+    digest: str | None = None
+    basis: Basis | None = None
+    # By this an `append` table knows its last delivery: the fingerprint of the source's files, or see `logic_delivery`.
+    listing: str | None = None
+    # The fingerprint of the `import` that started the table, by which a repeat of it knows that it is done.
+    imported: str | None = None
+    has_unknown_member: bool = False
+    # Columns that have never held a value.
+    unfilled: list[str] = field(default_factory=list)
+    # The columns that were marked `pii`, by the file or by lineage. A later declaration may no longer tell.
+    pii: list[str] = field(default_factory=list)
+    # For each column that `column_names: safe` has renamed: its name in the source.
+    source_names: dict[str, str] = field(default_factory=dict)
+    # A copy of the log's surrogate mark, in case the log loses it. None in format 1.
+    surrogate_mark: int | None = None
+    # The source reader's memory: files read, watermarks.
+    source: dict[str, Any] = field(default_factory=dict)
+    # The files, relative to the state folder, that store most of a large `source`. `Snapshot` reads and writes them.
+    source_files: list[str] = field(default_factory=list)
+    days: dict[str, Day] = field(default_factory=dict)
+    # `history: dated`: for each day that is loaded, the fingerprint of its files.
+    extracts: dict[str, str] = field(default_factory=dict)
+    # `history: dated`: the last day of an imported or migrated history. Only later extracts are loaded.
+    adopted_until: str | None = None
+    # `history: sequence` and `dated`: the files of events, relative to the state folder, and each set of their columns.
+    event_files: list[str] = field(default_factory=list)
+    event_shapes: list[list[str]] = field(default_factory=list)
+
+    @property
+    def is_built(self) -> bool:
+        return bool(self.identity)
+
+    @property
+    def side_files(self) -> list[str]:
+        """Every file that this state names, relative to the state folder."""
+        return [*self.event_files, *self.source_files]
+
+    def taken_from(self, parent: str) -> list[str]:
+        """The data version of the parent that was last taken in. One that was renamed is among the others'."""
+        taken = self.basis.parents if self.basis else {}
+        return [taken[parent]] if parent in taken else list(taken.values())
+
+    def with_day_inputs(self, inputs: Mapping[date, str]) -> "State":
+        """These built days get new fingerprints of their inputs. Their rows stay, so children see no change."""
+        renewed = {str(day): replace(self.days[str(day)], inputs=text) for day, text in inputs.items()}
+        return replace(self, days=self.days | renewed)
+
+    def after_outside_write(self, version: int) -> "State":
+        """Another program changed the rows, so no fingerprint of ours describes them."""
+        days = {day: Day(None, None, f"{known.data_version}+{version}") for day, known in self.days.items()}
+        changed = f"{self.data_version}+{version}"
+        return replace(self, data_version=changed, inputs=None, content=None, unfilled=[], days=days)
+
+    def to_json(self) -> bytes:
+        days = {day: vars(known) for day, known in self.days.items()}
+        fields = asdict(replace(self, days={}, source={})) | {"days": days, "source": self.source}
+        return json.dumps({"format": FORMAT, **fields}, separators=(",", ":")).encode()
+
+    @staticmethod
+    def from_json(content: bytes) -> "State":
+        fields = json.loads(content)
+        if (found := fields.pop("format")) > FORMAT:
+            raise WarehouseError(
+                f"The table's state has format {found}, and this release reads up to {FORMAT}. Upgrade pipetree-assets."
+            )
+        if fields["identity"]:
+            fields["identity"].setdefault("first_version", "first_seen")
+        days = {day: Day(**known) for day, known in fields["days"].items()}
+        return State(**fields | {"days": days, "basis": fields.get("basis") and Basis(**fields["basis"])})

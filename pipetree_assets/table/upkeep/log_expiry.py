@@ -1,0 +1,34 @@
+"""Deletes old entries of a Delta log, as `delta.logRetentionDuration` asks. A checkpoint stands in for them."""
+
+import re
+import time
+
+from pipetree_assets.table.log.delta_log import DeltaLog
+
+_ENTRY = re.compile(r"(\d{20})\.(json|crc|checkpoint\..*)")
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
+_DELTAS_DEFAULT = "interval 30 days"
+
+
+def log_retention(log: DeltaLog) -> float:
+    """In seconds. Infinite if expiry is switched off, or the duration is not understood."""
+    duration = log.properties.get("delta.logRetentionDuration", _DELTAS_DEFAULT).lower().strip()
+    found = re.fullmatch(r"(?:interval\s+)?(\d+)\s+(\w+?)s?", duration)
+    if not found or found[2] not in _SECONDS or log.properties.get("delta.enableExpiredLogCleanup") == "false":
+        return float("inf")
+    return int(found[1]) * _SECONDS[found[2]]
+
+
+def expire_log(log: DeltaLog, seconds: float, needed_from: int) -> int:
+    """Every version from `needed_from` on, and each of the last `seconds`, can still be read. Counts deleted files."""
+    _, listed = (log.location / "_delta_log").children()
+    files = [(int(found[1]), found[2], file) for file in listed if (found := _ENTRY.fullmatch(file.path))]
+    recent = [version for version, kind, file in files if kind == "json" and file.modified > time.time() - seconds]
+    # The version before the first recent one was the table for some of that time.
+    needed_from = min([needed_from, *(version - 1 for version in recent)])
+    checkpoints = [version for version, kind, _ in files if kind == "checkpoint.parquet" and version <= needed_from]
+    # Oldest first, so that a crash leaves no gap.
+    expired = [file for version, _, file in files if version < max(checkpoints, default=0)]
+    for file in expired:
+        file.location.delete()
+    return len(expired)

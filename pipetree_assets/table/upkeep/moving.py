@@ -1,0 +1,107 @@
+"""Moves or removes a table with all that belongs to it. Either can be repeated after a crash at any point.
+
+A move first commits the new name to the old table, which stops every other writer and marks the move as begun. It then
+copies all files, as hard links or within the store, and deletes the old ones. The mark goes last.
+"""
+
+import json
+import re
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.errors import WarehouseError
+from pipetree_assets.storage import FileInfo, Location
+from pipetree_assets.table.log.delta_log import Commit
+from pipetree_assets.table.snapshot import RENAMED_TO
+from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
+
+_ENTRY = re.compile(r"(_delta_log/)?\d{20}\.json")
+
+
+def stored_name(warehouse: Warehouse, table: Table) -> str:
+    """A renamed table is under its former name until a run moves it."""
+    former = table.renamed_from
+    return former if former and needs_move(warehouse, former, table.fqn) else table.fqn
+
+
+def needs_move(warehouse: Warehouse, old: str, new: str) -> bool:
+    """Raises `WarehouseError` if both names have a table of their own."""
+    if not _entries(warehouse.location(old)):
+        return False
+    if _entries(warehouse.location(new)) and _renamed_to(warehouse.location(old)) != new:
+        raise WarehouseError(
+            f"{new} is renamed_from {old}, but the warehouse has both. To carry the history of {old} over, "
+            f"run `pipetree drop {new}` first. To keep {new} as it is, remove renamed_from."
+        )
+    return True
+
+
+def move_table(warehouse: Warehouse, old: str, new: str) -> None:
+    pairs = [pair for pair in [(old, new), (old + QUARANTINE, new + QUARANTINE)] if needs_move(warehouse, *pair)]
+    for before, after in pairs:
+        if _renamed_to(warehouse.location(before)) != after:
+            log = warehouse.open(before).log
+            if any(file.marks and file.marks.storage == "p" for file in log.files):
+                raise WarehouseError(
+                    f"{before} names deletion vectors by their full paths, which a move would break. Under its old "
+                    "name, fold them in with Spark's REORG TABLE ... APPLY (PURGE), and then rename it."
+                )
+            log.commit(Commit("RENAME", log.schema, log.partition_by, info={RENAMED_TO: after}))
+    for before, after in reversed(pairs):
+        for source, target in zip(warehouse.side_folders(before), warehouse.side_folders(after), strict=True):
+            _copy(source, target)
+        _copy(warehouse.location(before), warehouse.location(after))
+        for folder in [*warehouse.side_folders(before), warehouse.staging_folder(before)]:
+            folder.delete()
+        _delete_table(warehouse.location(before))
+
+
+def inherit_erasures(warehouse: Warehouse, old: str, new: str) -> None:
+    """The hashes of erased keys outlast a table that was dropped, or never built."""
+    _copy(warehouse.erased_folder(old), warehouse.erased_folder(new))
+
+
+def remove_table(warehouse: Warehouse, fqn: str) -> None:
+    """The state folder goes last: by it a repeat knows that what is left is ours."""
+    for name in (fqn + QUARANTINE, fqn):
+        warehouse.staging_folder(name).delete()
+        warehouse.receipts_folder(name).delete()
+        _delete_table(warehouse.location(name))
+        warehouse.state_folder(name).delete()
+
+
+def _copy(source: Location, target: Location) -> None:
+    """The log goes last, and from its newest entry back, so that no reader takes an old version for the table."""
+    present = {file.path: file.size for file in target.files()}
+    entries, others = _split(source)
+    is_log = lambda file: file.path.startswith("_")  # noqa: E731
+    for files in ([f for f in others if not is_log(f)], entries[::-1], list(filter(is_log, others))):
+        for file in files:
+            if present.get(file.path) != file.size:
+                file.location.clone(target / file.path)
+        if files:
+            target.sync()
+
+
+def _delete_table(table: Location) -> None:
+    """The log goes last, and from its oldest entry on, for the same reason."""
+    entries, others = _split(table)
+    for file in [*others, *entries]:
+        file.location.delete()
+    table.delete()
+
+
+def _split(folder: Location) -> tuple[list[FileInfo], list[FileInfo]]:
+    files = folder.files()
+    is_entry = {file.path for file in files if file.path.startswith("_") and _ENTRY.fullmatch(file.path)}
+    return [file for file in files if file.path in is_entry], [file for file in files if file.path not in is_entry]
+
+
+def _entries(table: Location) -> list[FileInfo]:
+    """Delta itself can't open a table that is half moved."""
+    return [file for file in (table / "_delta_log").children()[1] if _ENTRY.fullmatch(file.path)]
+
+
+def _renamed_to(table: Location) -> str | None:
+    first_action = _entries(table)[-1].location.read_bytes().partition(b"\n")[0]
+    name: str | None = json.loads(first_action).get("commitInfo", {}).get(RENAMED_TO)
+    return name

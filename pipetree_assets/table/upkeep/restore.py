@@ -1,0 +1,117 @@
+"""Puts one table back as it was before a run, together with its state."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pipetree_assets.errors import MissingFileError, WarehouseError
+from pipetree_assets.table.log.data_files import count_rows
+from pipetree_assets.table.log.deleted_rows import to_add_again
+from pipetree_assets.table.log.delta_log import Commit
+from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
+from pipetree_assets.table.state import State, new_token
+from pipetree_assets.table.upkeep.purge import ERASE, PURGED_RUNS
+from pipetree_assets.table.upkeep.vacuum import OLDEST_WHOLE
+from pipetree_assets.table.warehouse import Warehouse
+
+_RESTORED = "pipetree.restored_version"
+
+
+@dataclass(frozen=True)
+class RunsWrite:
+    """A run's commit to a table, and what has become of it."""
+
+    version: int
+    is_undone: bool
+    # The runs, or other programs, whose later writes still stand.
+    later_writers: list[str]
+
+
+@dataclass(frozen=True)
+class Restore:
+    table: Snapshot
+    # -1: before the table existed.
+    version: int
+    commit: Commit
+    state: State
+
+    @property
+    def rows_after(self) -> int | None:
+        removed = {file.identity for file in self.commit.removed}
+        kept = (file for file in self.table.log.files if file.identity not in removed)
+        return count_rows([*kept, *self.commit.added])
+
+    def apply(self, execution_id: int, is_pii: Callable[[str], bool]) -> int:
+        return self.table.commit(replace(self.commit, is_pii=is_pii), self.state, execution_id)
+
+
+def find_write(table: Snapshot, execution_id: int) -> RunsWrite | None:
+    later: list[str] = []
+    stands_up_to = table.log.version
+    for version in range(table.log.version, -1, -1):
+        if (info := table.log.commit_info(version)) is None:
+            break
+        if info.get("operation") == ERASE and (refusal := _refusal_by_erasure(table.fqn, info, execution_id)):
+            raise WarehouseError(refusal)
+        stands = version <= stands_up_to
+        if _RESTORED in info:
+            stands_up_to = info[_RESTORED] if stands else stands_up_to
+        elif info.get("operation") in ("OPTIMIZE", ERASE) or not (
+            EXECUTION_ID in info or table.log.changes_rows(version)
+        ):
+            continue
+        elif info.get(EXECUTION_ID) == execution_id:
+            return RunsWrite(version, not stands, later[::-1])
+        elif stands:
+            later.append(
+                f"run {info[EXECUTION_ID]}" if EXECUTION_ID in info else f"another program (version {version})"
+            )
+    return None
+
+
+def _refusal_by_erasure(fqn: str, info: dict[str, Any], execution_id: int) -> str | None:
+    if info.get(EXECUTION_ID) == execution_id:
+        return f"{fqn}: that run was `pipetree erase`, which can't be undone"
+    if execution_id in info.get(PURGED_RUNS, ()):
+        return f"{fqn}: `pipetree erase` (run {info.get(EXECUTION_ID)}) has removed all versions before its own"
+    return None
+
+
+def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore:
+    """Raises `WarehouseError` unless all that the old version needs is still there."""
+    table.log.require_writable()
+    info = {_RESTORED: version}
+    if version < 0:
+        commit = Commit("RESTORE", table.log.schema, table.log.partition_by, removed=table.log.files, info=info)
+        return Restore(table, version, commit, State())
+    gone = WarehouseError(f"{table.fqn}: the files of version {version} have been vacuumed, or are lost")
+    # A vacuum that has committed may still be deleting, so it is not enough that the files are there.
+    since = range(version + 1, table.log.version + 1)
+    if any((table.log.commit_info(later) or {}).get(OLDEST_WHOLE, -1) > version for later in since):
+        raise gone
+    before = warehouse.open(table.fqn, version, starting_over=True)
+    if before.state_number is None:
+        raise WarehouseError(f"{table.fqn}: version {version} was another program's table. Use Delta's own RESTORE")
+    if not before.has_state:
+        raise gone
+    if any((table.state_folder / path).info() is None for path in before.state.event_files):
+        raise gone
+    if any(file.location.info() is None for file in before.log.files):
+        raise gone
+    present, wanted = ({file.identity for file in side.log.files} for side in (table, before))
+    added = [to_add_again(file, file.marks) for file in before.log.files if file.identity not in present]
+    removed = [file for file in table.log.files if file.identity not in wanted]
+    commit = Commit("RESTORE", before.log.schema, before.log.partition_by, added, removed, info=info)
+    if vectors := [file.marks for file in added if file.marks]:
+        try:
+            for marks in vectors:
+                marks.read()
+        except MissingFileError:
+            raise gone from None
+        commit = replace(commit, deletion_vectors=True)
+    elif table.log.marks_are_ours and not before.log.protocol.may_have_marks:
+        commit = replace(commit, deletion_vectors=False)
+    # A new epoch makes children rebuild the days that may hold undone rows. An undone `--init` had an epoch of its own.
+    undone = warehouse.open(table.fqn, version + 1, starting_over=True)
+    was_init = undone.has_state and undone.state.epoch != before.state.epoch
+    return Restore(table, version, commit, before.state if was_init else replace(before.state, epoch=new_token()))

@@ -1,0 +1,150 @@
+"""Deletes the data, state and staging files that no retained version refers to.
+
+Delta's own vacuum knows nothing of state, and with a short retention it deletes what a run is about to commit. Ours
+commits an empty version between listing and deleting. A write that had made one of those files was aiming at that very
+version, so it conflicts and starts again. No lock is needed for that.
+"""
+
+import errno
+import os
+import re
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import unquote
+
+from pipetree_assets.storage import FileInfo, LocalLocation, Location
+from pipetree_assets.table.log.deletion_vectors import DeletionVector
+from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+from pipetree_assets.table.snapshot import STATE, Snapshot
+from pipetree_assets.table.state import State
+
+# In the `commitInfo` of a vacuum: the oldest version that it leaves whole. Rollback goes no further back.
+OLDEST_WHOLE = "pipetree.oldest_whole_version"
+DAY = 24 * 3600
+_MEANT_FOR = re.compile(r"v(\d+)-[0-9a-f]+/")
+
+
+@dataclass(frozen=True)
+class Vacuum:
+    log: DeltaLog
+    retain_days: float
+    # We hold the table's lock, so what is not committed is most likely a killed run's.
+    is_alone: bool
+    # Versions whose changes a child has yet to take in. They are retained whatever their age.
+    awaited: Collection[int] = ()
+
+    def run(self, table: Snapshot | None, staging: Location) -> int:
+        """Gives the number of files deleted. Raises `CommitConflictError` if the table was written meanwhile."""
+        garbage = [(staging, [file for file in staging.files() if self._is_abandoned(file)])]
+        # What a killed first load left waits until there is a log to commit to.
+        if self.log.delta:
+            stored = [(self.log.location, self._data_files())]
+            stored += [(table.state_folder, self._state_files(table))] if table else []
+            if any(files for _, files in stored):
+                return self._announce_and_delete(garbage + stored)
+        return sum(delete_files(root, files) for root, files in garbage)
+
+    def _announce_and_delete(self, garbage: list[tuple[Location, list[FileInfo]]]) -> int:
+        info = {OLDEST_WHOLE: self.oldest_whole_version}
+        start, is_announced = Commit("VACUUM START", self.log.schema, self.log.partition_by, info=info), True
+        try:
+            self.log.commit(start)
+        except OSError as error:
+            # A full disk has no room for the commit until something is deleted. The lock keeps writers out meanwhile.
+            if not (self.is_alone and is_disk_full(error)):
+                raise
+            is_announced = False
+        deleted = sum(delete_files(root, files) for root, files in garbage)
+        if not is_announced:
+            self.log.commit(start)
+        return deleted
+
+    @property
+    def oldest_whole_version(self) -> int:
+        return min(self._retained_changes, default=self.log.version + 1) - 1
+
+    def _data_files(self) -> list[FileInfo]:
+        kept, vectors = {file.path for file in self.log.files}, [file.marks for file in self.log.files]
+        for version in self._retained_changes:
+            if (removals := self.log.actions(version, "remove")) is None:
+                return []
+            kept.update(removal["path"] for removal in removals)
+            vectors += [
+                DeletionVector.from_json(self.log.location, removal.get("deletionVector")) for removal in removals
+            ]
+        kept, names = set(map(unquote, kept)), {marks.file_name for marks in vectors if marks}
+        files = (file for file in self.log.location.files() if not _is_deltas(file))
+        unlisted = [file for file in files if file.path not in kept and file.location.name not in names]
+        # A file that isn't in one of our folders may be another program's, written under no lock of ours.
+        oldest = time.time() - max(self.retain_days * DAY, 0 if self.is_alone else DAY)
+        return [f for f in unlisted if (self._is_abandoned(f) if _MEANT_FOR.match(f.path) else f.modified < oldest)]
+
+    def _state_files(self, table: Snapshot) -> list[FileInfo]:
+        changes = self._retained_changes
+        numbers = {table.state_number, *((self.log.commit_info(version) or {}).get(STATE) for version in changes)}
+        numbers.update(table.restored_states)
+        if changes and min(changes) > 0:
+            if self.log.commit_info(min(changes)) is None:
+                return []
+            oldest = DeltaLog(self.log.location, self.oldest_whole_version)
+            then = Snapshot(table.fqn, oldest, table.state_folder, table.erasures, starting_over=True)
+            numbers.add(then.state_number)
+        files = {file.path: file for file in table.state_folder.files() if not file.path.startswith("hints/")}
+        for number in numbers:
+            if file := files.pop(f"{number}.json", None):
+                for path in State.from_json(file.location.read_bytes()).side_files:
+                    files.pop(path, None)
+        return [file for file in files.values() if self._is_abandoned(file)]
+
+    @cached_property
+    def _retained_changes(self) -> list[int]:
+        """The versions made within the retention. An expired entry is among them, as its age is unknown."""
+        versions = []
+        for version in range(self.log.version, -1, -1):
+            info = self.log.commit_info(version)
+            is_old = info and info.get("timestamp", float("inf")) / 1000 <= time.time() - self.retain_days * DAY
+            if is_old and version not in self.awaited:
+                break
+            versions.append(version)
+            if info is None:
+                break
+        return versions
+
+    def _is_abandoned(self, file: FileInfo) -> bool:
+        """Whether no write that is still running is likely to want this file."""
+        if self.is_alone or is_stale(file):
+            return True
+        if meant_for := _MEANT_FOR.match(file.path):
+            return int(meant_for[1]) <= self.log.version
+        return file.path.endswith(".json") and State.from_json(file.location.read_bytes()).version <= self.log.version
+
+
+def is_disk_full(error: Exception) -> bool:
+    """The engines and deltalake tell it only in words."""
+    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+
+
+def is_stale(file: FileInfo) -> bool:
+    """Older than any write that we wait for."""
+    return file.modified < time.time() - DAY
+
+
+def _is_deltas(file: FileInfo) -> bool:
+    top = file.path.partition("/")[0]
+    return top.startswith(("_", ".")) and "=" not in top and not file.path.endswith(".tmp")
+
+
+def delete_files(root: Location, files: list[FileInfo]) -> int:
+    for file in files:
+        file.location.delete()
+    if isinstance(root, LocalLocation):
+        folders = {
+            folder for file in files for folder in (root.path / file.path).parents if root.path in folder.parents
+        }
+        for folder in sorted(folders, reverse=True):
+            with suppress(OSError):
+                folder.rmdir()
+    return len(files)
