@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.table.log import delta_log
 from pipetree_assets.table.log.deleted_rows import to_add_again
-from pipetree_assets.table.log.deletion_vectors import Marks
+from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.log.delta_log import Commit
 from tests.support.code_location import QUIET, definitions
 from tests.support.erasing import erase, files_with
@@ -130,7 +130,7 @@ def respell_marks(project, change):
 
 
 def inline(marks):
-    return Marks.inline(marks.table, marks.read())
+    return DeletionVector.inline(marks.table, marks.read())
 
 
 def by_url(marks):

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipetree_assets.engine.embedded import EmbeddedEngine
-from pipetree_assets.merge import cutting, file_choice
+from pipetree_assets.merge import file_choice
+from pipetree_assets.merge.writing import cutting
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.delta_log import Commit
 from tests.support.marks import log_of
