@@ -18,7 +18,7 @@ class NewRows:
     frame: DataFrame
     count: int
     # No surrogate key among them is higher.
-    surrogate_mark: int = 0
+    high_water_mark: int = 0
     # In a partitioned table: the days that they are on.
     days: frozenset[date] = frozenset()
 

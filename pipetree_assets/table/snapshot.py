@@ -14,13 +14,11 @@ from pipetree_assets.table.erasures import ColumnNames, Erasures
 from pipetree_assets.table.files.foreign_files import convert_old_days, require_our_calendar
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.source_files import SourceFiles
 from pipetree_assets.table.state import Basis, State, fingerprint, new_token
-from pipetree_assets.table.state_number import lost_state_number, search_entries
+from pipetree_assets.table.state_number import HIGH_WATER_MARK, STATE, lost_state_number
 
-STATE = "pipetree.state"
-# In the log rather than the state file, so that it outlives a rollback and a lost state file.
-SURROGATE_MARK = "pipetree.surrogate_mark"
 EXECUTION_ID = "pipetree.execution_id"
 # The table's data version before and after a commit, by which a child finds the commits that it has not taken in.
 DATA_VERSIONS = "pipetree.data_versions"
@@ -38,7 +36,7 @@ class Snapshot:
         self._is_starting_over = starting_over
         self.state_number = log.transaction(STATE)
         if self.state_number is None and log.delta:
-            self.state_number = lost_state_number(log, state_folder, STATE)
+            self.state_number = lost_state_number(log, state_folder)
         self.outside_write: int | None = None
         # After another program's RESTORE: the numbers of the states that it has brought back, or else its version.
         self.restored_states: list[int | None] = []
@@ -53,14 +51,10 @@ class Snapshot:
                 raise
             self.state = State()
 
-    @cached_property
-    def surrogate_mark(self) -> int:
+    @property
+    def high_water_mark(self) -> int:
         """No surrogate key above this has been given."""
-        if (mark := self.log.transaction(SURROGATE_MARK) or self.state.surrogate_mark) is not None:
-            return mark
-        if not (column := self.state.identity.get("surrogate_key")):
-            return 0
-        return search_entries(self.log, SURROGATE_MARK)[0] or self.log.highest(column)
+        return self.log.transaction(HIGH_WATER_MARK) or self.state.high_water_mark
 
     def column_names(self, table: Table) -> ColumnNames:
         return self.erasures.column_names(table, (field["name"] for field in self.log.schema["fields"]))
@@ -72,14 +66,14 @@ class Snapshot:
     def state_file(self, number: int) -> Location:
         return self.state_folder / f"{number}.json"
 
-    def commit(self, commit: Commit, state: State, execution_id: int, surrogate_mark: int = 0) -> int:
+    def commit(self, commit: Commit, state: State, execution_id: int, high_water_mark: int = 0) -> int:
         if not self._is_starting_over:
             require_our_calendar(self.log, self.state.version)
         number = secrets.randbits(63)
-        mark = max(surrogate_mark, self.surrogate_mark)
-        state = replace(state, version=self.log.version + 1, execution_id=execution_id, surrogate_mark=mark)
+        mark = max(high_water_mark, self.high_water_mark)
+        state = replace(state, version=self.log.version + 1, execution_id=execution_id, high_water_mark=mark)
         self.state_file(number).create(self._source_files.pack(state, self.new_folder_name()).to_json())
-        transactions = ({SURROGATE_MARK: mark} if mark else {}) | {STATE: number}
+        transactions = ({HIGH_WATER_MARK: mark} if mark else {}) | {STATE: number}
         info = {**commit.info, EXECUTION_ID: execution_id, STATE: number}
         info[DATA_VERSIONS] = [self.state.data_version, state.data_version]
         try:
@@ -133,7 +127,7 @@ class Snapshot:
             )
         file = self.state_file(self.state_number)
         try:
-            state = State.from_json(file.read_bytes())
+            state = read_state(file, self.log)
             layers = {}
             for path in state.source_files:
                 file = self.state_folder / path
@@ -171,7 +165,7 @@ class Snapshot:
             if then.stateless_restore is None:
                 self.restored_states = [then.state_number, *then.restored_states]
                 # These never go back.
-                kept = ("version", "execution_id", "now", "surrogate_mark", "data_version", "epoch")
+                kept = ("version", "execution_id", "now", "high_water_mark", "data_version", "epoch")
                 return replace(then.state, **{name: getattr(state, name) for name in kept})
         self.stateless_restore = restore
         return state

@@ -9,9 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from pipetree_assets.errors import WarehouseError
-
-FORMAT = 2
+FORMAT = 3
 
 
 def new_token() -> str:
@@ -84,8 +82,8 @@ class State:
     pii: list[str] = field(default_factory=list)
     # For each column that `column_names: safe` has renamed: its name in the source.
     source_names: dict[str, str] = field(default_factory=dict)
-    # A copy of the log's surrogate mark, in case the log loses it. None in format 1.
-    surrogate_mark: int | None = None
+    # A copy of the log's high-water mark of surrogate keys, in case the log loses it.
+    high_water_mark: int = 0
     # The source reader's memory: files read, watermarks.
     source: dict[str, Any] = field(default_factory=dict)
     # The files, relative to the state folder, that store most of a large `source`. `Snapshot` reads and writes them.
@@ -130,13 +128,7 @@ class State:
         return json.dumps({"format": FORMAT, **fields}, separators=(",", ":")).encode()
 
     @staticmethod
-    def from_json(content: bytes) -> "State":
-        fields = json.loads(content)
-        if (found := fields.pop("format")) > FORMAT:
-            raise WarehouseError(
-                f"The table's state has format {found}, and this release reads up to {FORMAT}. Upgrade pipetree-assets."
-            )
-        if fields["identity"]:
-            fields["identity"].setdefault("first_version", "first_seen")
+    def of(fields: dict[str, Any]) -> "State":
+        """Takes the content of a state file in today's format. `migrations.py` brings older ones to that."""
         days = {day: Day(**known) for day, known in fields["days"].items()}
         return State(**fields | {"days": days, "basis": fields.get("basis") and Basis(**fields["basis"])})

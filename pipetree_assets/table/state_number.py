@@ -1,15 +1,19 @@
-"""Finds a table's state and surrogate mark when its log no longer names them.
+"""Finds a table's state and high-water mark when its log no longer names them.
 
 Both are `txn` actions. With `delta.setTransactionRetentionDuration` set, another program's checkpoint drops those of an
 idle table.
 """
 
+import json
 from contextlib import suppress
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.state import State
+
+STATE = "pipetree.state"
+# It is in the log so that it outlives a rollback and a lost state file.
+HIGH_WATER_MARK = "pipetree.surrogate_mark"
 
 
 def search_entries(log: DeltaLog, name: str) -> tuple[int | None, int]:
@@ -23,15 +27,15 @@ def search_entries(log: DeltaLog, name: str) -> tuple[int | None, int]:
     return None, -1
 
 
-def lost_state_number(log: DeltaLog, state_folder: Location, name: str) -> int | None:
+def lost_state_number(log: DeltaLog, state_folder: Location) -> int | None:
     """If our last entry has expired too, the state is the one that was written for the latest expired version."""
-    number, last_expired = search_entries(log, name)
+    number, last_expired = search_entries(log, STATE)
     if number is not None or last_expired < 0:
         return number
     written_for: dict[int, int] = {}
     for file in state_folder.children()[1]:
         with suppress(ValueError, KeyError, TypeError):
-            written_for[int(file.path.removesuffix(".json"))] = State.from_json(file.location.read_bytes()).version
+            written_for[int(file.path.removesuffix(".json"))] = json.loads(file.location.read_bytes())["version"]
     latest = max((version for version in written_for.values() if version <= last_expired), default=None)
     numbers = [number for number, version in written_for.items() if version == latest]
     if len(numbers) > 1:

@@ -58,7 +58,7 @@ def checkpoint_without_transactions(project):
 
 
 @pytest.mark.parametrize("entries", ["kept", "expired"])
-def test_the_state_and_the_surrogate_mark_outlive_their_transactions(project, entries):
+def test_the_state_and_the_high_water_mark_outlive_their_transactions(project, entries):
     project.tables(
         "csv", item=KEYED | {"surrogate_key": "sk", "merge": {"delete_when": "v = 0", "delete_mode": "hard"}}
     )

@@ -71,7 +71,7 @@ def test_any_series_of_memories_comes_back_whole_from_few_layers(tmp_path):
         files = {str(chance.randrange(5000)): step for _ in range(chance.choice([0, 1, 30, 200]))}
         memory = {"files": history[-1]["files"] | files, "folder": step, "other": {"step": step}}
         history.append(chance.choice(history) if chance.random() < 0.03 else memory)
-        state = State.from_json(stored.pack(State(source=history[-1]), f"v{step}").to_json())
+        state = stored.pack(State(source=history[-1]), f"v{step}")
         stored = SourceFiles(folder, {path: json.loads((folder / path).read_bytes()) for path in state.source_files})
         assert replace(stored.unpack(state), source_files=[]) == State(source=history[-1])
         assert len(state.source_files) <= 7

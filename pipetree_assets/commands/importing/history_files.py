@@ -18,7 +18,7 @@ from pipetree_assets.sources.files.listing import Match, find_files, fingerprint
 from pipetree_assets.sources.files.options import FileOptions, type_name
 from pipetree_assets.sources.staging import stage
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.snapshot import SURROGATE_MARK
+from pipetree_assets.table.state_number import HIGH_WATER_MARK
 
 _OPTIONS = FileOptions.model_fields.keys() - {"path", "format", "pick", "row_order"}
 _ADVICE_FOR_RUNS = re.compile(r" (Once it is stored as text|If it is text, declare it)\b.*")
@@ -35,12 +35,12 @@ class HistoryFiles:
     delta: DeltaLog | None = None
 
     @property
-    def surrogate_mark(self) -> int:
+    def high_water_mark(self) -> int:
         """A Delta table may have given higher surrogate keys than it still holds, by us or as an identity column."""
         if self.delta is None:
             return 0
         marks = (field["metadata"].get("delta.identity.highWaterMark", 0) for field in self.delta.schema["fields"])
-        return max(self.delta.transaction(SURROGATE_MARK) or 0, *map(int, marks))
+        return max(self.delta.transaction(HIGH_WATER_MARK) or 0, *map(int, marks))
 
     def read(self, source: SourceTypes) -> Extract:
         if self.delta and self.delta.delta:

@@ -64,7 +64,7 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
     if given := roles.special.get(SURROGATE):
         # Facts may still point to a row that was left out, such as one of an erased key.
         ((highest,),) = frame.selectExpr(f"max(try_cast({quote(given)} as bigint))").collect()
-        history = replace(history, surrogate_mark=max(history.surrogate_mark, highest or 0, files.surrogate_mark))
+        history = replace(history, high_water_mark=max(history.high_water_mark, highest or 0, files.high_water_mark))
     target = replace(target, now=_latest_time(taken.stored, history, report))
     layout = replace(taken.stored.layout, source_names={**taken.stored.layout.source_names, **source.names})
     stored = merge.StoredRows(work, target, layout)
@@ -128,7 +128,7 @@ def _summary(taken: Taken, history: History) -> list[str]:
         counts = f"{history.rows} version(s) of {keys} key(s): {current} current, {keys - current} deleted"
     origin = {"dbt": ", from a dbt snapshot", "pipetree": ", with pipetree's audit values", None: ""}[roles.written_by]
     lines = [counts + origin, "columns: " + ", ".join(f"{f.name} {f.type.simpleString()}" for f in layout.fields)]
-    return lines + ([f"new surrogate keys start above {history.surrogate_mark}"] if layout.surrogate_key else [])
+    return lines + ([f"new surrogate keys start above {history.high_water_mark}"] if layout.surrogate_key else [])
 
 
 def _note_what_follows(run: Run, table: Table, report: Report) -> None:

@@ -120,7 +120,7 @@ def finish_rows(taken: Taken, asked: ImportRequest, note: Callable[[str], None])
     if layout.surrogate_key and SURROGATE not in roles.special:
         note(f"`{layout.surrogate_key}` is numbered anew, as the history lacks it; see --surrogate-key")
         order = old(layout.keys) + ["starts"] * roles.has_versions
-        values[SURROGATE], _ = surrogate_keys(target.stored.surrogate_mark, count, order)
+        values[SURROGATE], _ = surrogate_keys(target.stored.high_water_mark, count, order)
     frame = stored.work.materialize(as_table_rows(rows, layout, values).toDF(*layout.slots))
     mark = frame.selectExpr(f"max({SURROGATE})").collect()[0][0] if layout.surrogate_key else 0
     return Finished(History(frame, count, max(mark, 0)), _member(taken, members, note))

@@ -76,6 +76,6 @@ def change_surrogate_key(draft: Draft) -> tuple[Draft, int]:
     if was:
         return draft.saying(f"renames the surrogate key `{was}` to `{name}`, and keeps its values"), 0
     order = old(layout.keys) + ["_valid_from", "_inserted_at"] * bool(layout.validity)
-    numbers, mark = surrogate_keys(stored.surrogate_mark, max(draft.frame.count(), 1), order)
+    numbers, mark = surrogate_keys(stored.high_water_mark, max(draft.frame.count(), 1), order)
     draft = draft.setting({SURROGATE: numbers}).saying(f"numbers the rows in the new surrogate key `{name}`")
     return replace(draft, frame=draft.after.work.materialize(draft.frame)), mark

@@ -47,7 +47,7 @@ def new_rows(
     """
     if not count:
         return ()
-    layout, mark = stored.layout, max(stored.target.stored.surrogate_mark, above)
+    layout, mark = stored.layout, max(stored.target.stored.high_water_mark, above)
     values = (
         {field.old: field.new for field in layout.written} | audit_of_new_row(stored.target) | dict(overrides or {})
     )

@@ -24,7 +24,7 @@ class History:
     frame: DataFrame
     rows: int
     # No surrogate key among them is higher.
-    surrogate_mark: int = 0
+    high_water_mark: int = 0
     # `history: sequence`: the events behind the rows, if they are known, and whether the rows were made as versions.
     events: Events | None = None
     has_versions: bool = True
@@ -33,7 +33,7 @@ class History:
 def holding(stored: StoredRows, history: History) -> ChangeSet:
     """These rows take the place of all stored ones. They count as updated."""
     rows = in_table_columns(with_first_versions_dated(stored, history.frame), stored.layout)
-    inserts = (NewRows(rows, history.rows, history.surrogate_mark),) if history.rows else ()
+    inserts = (NewRows(rows, history.rows, history.high_water_mark),) if history.rows else ()
     return ChangeSet(Counts(updated=history.rows), inserts, clears_all=True)
 
 

@@ -67,11 +67,11 @@ class _BySequence(MergeStrategy):
         values = {field.old: field.new for field in layout.fields} | {"_is_deleted": "is_deleted", **wanted.audit}
         kept = as_table_rows(pairs.where("_is_deleted is not null"), layout, {s: s for s in layout.slots} | values)
         fresh = new_rows(
-            stored, pairs.where("_is_deleted is null"), total - known, values, above=history.surrogate_mark
+            stored, pairs.where("_is_deleted is null"), total - known, values, above=history.high_water_mark
         )
         return ChangeSet(
             Counts(inserted=total - known, updated=known),
-            (NewRows(kept, known, history.surrogate_mark), *fresh),
+            (NewRows(kept, known, history.high_water_mark), *fresh),
             clears_all=True,
             events=as_stored(layout, frame),
             remembers={"event_files": [], "event_shapes": events.shapes},

@@ -38,7 +38,7 @@ def commit_files(write: Write, files: Files, token: str) -> int:
     commit = Commit(operation, schema_to_commit(write.stored), layout.partition_by, added, removed, token=token)
     commit = replace(commit, is_pii=target.table.is_pii, deletion_vectors=target.marks_switch)
     table.erasures.remember_renames(target.table)
-    mark = max((rows.surrogate_mark for rows in write.change.inserts), default=0)
+    mark = max((rows.high_water_mark for rows in write.change.inserts), default=0)
     # After any other error the commit may stand, and needs its files.
     with files.discarded_on(CommitConflictError):
         return table.commit(with_descriptions(commit, target.table), state, target.execution_id, mark)

@@ -18,8 +18,9 @@ from urllib.parse import unquote
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.log.delta_log import Commit, DeltaLog
-from pipetree_assets.table.snapshot import STATE, Snapshot
-from pipetree_assets.table.state import State
+from pipetree_assets.table.migrations import read_state
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state_number import STATE
 
 # In the `commitInfo` of a vacuum: the oldest version that it leaves whole. Rollback goes no further back.
 OLDEST_WHOLE = "pipetree.oldest_whole_version"
@@ -95,7 +96,7 @@ class Vacuum:
         files = {file.path: file for file in table.state_folder.files() if not file.path.startswith("hints/")}
         for number in numbers:
             if file := files.pop(f"{number}.json", None):
-                for path in State.from_json(file.location.read_bytes()).side_files:
+                for path in read_state(file.location, self.log).side_files:
                     files.pop(path, None)
         return [file for file in files.values() if self._is_abandoned(file)]
 
@@ -119,7 +120,7 @@ class Vacuum:
             return True
         if meant_for := _MEANT_FOR.match(file.path):
             return int(meant_for[1]) <= self.log.version
-        return file.path.endswith(".json") and State.from_json(file.location.read_bytes()).version <= self.log.version
+        return file.path.endswith(".json") and read_state(file.location, self.log).version <= self.log.version
 
 
 def is_disk_full(error: Exception) -> bool:

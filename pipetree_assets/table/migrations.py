@@ -1,0 +1,46 @@
+"""The ladder of formats: the only module that knows what earlier releases stored.
+
+A stored file is never changed. It climbs the ladder in memory each time that it is read, and the table's next commit
+writes today's format. So each step must give the same result every time.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pipetree_assets.errors import WarehouseError
+from pipetree_assets.storage import Location
+from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.state import FORMAT, State
+from pipetree_assets.table.state_number import HIGH_WATER_MARK, search_entries
+
+Fields = dict[str, Any]
+
+
+def read_state(file: Location, log: DeltaLog) -> State:
+    """Reads a state file in any format. `log` is that of its table."""
+    fields = json.loads(file.read_bytes())
+    if (found := fields.pop("format")) > FORMAT:
+        raise WarehouseError(
+            f"The table's state has format {found}, and this release reads up to {FORMAT}. Upgrade pipetree-assets."
+        )
+    for step in range(found, FORMAT):
+        _STEPS[step](fields, log)
+    return State.of(fields)
+
+
+def _from_format_1(fields: Fields, log: DeltaLog) -> None:
+    # Only the log had the high-water mark, and another program's checkpoint may have dropped it there.
+    if column := fields["identity"].get("surrogate_key"):
+        known = log.transaction(HIGH_WATER_MARK) or search_entries(log, HIGH_WATER_MARK)[0]
+        fields["surrogate_mark"] = known or log.highest(column)
+
+
+def _from_format_2(fields: Fields, log: DeltaLog) -> None:
+    if fields["identity"]:
+        fields["identity"].setdefault("first_version", "first_seen")
+    fields["high_water_mark"] = fields.pop("surrogate_mark", None) or 0
+
+
+# By the format that a step starts from.
+_STEPS: dict[int, Callable[[Fields, DeltaLog], None]] = {1: _from_format_1, 2: _from_format_2}
