@@ -6,8 +6,9 @@ from typing import Literal
 
 from deltalake import QueryBuilder
 
+from pipetree_assets.config.checks import Freshness
 from pipetree_assets.config.durations import duration_text, parse_duration
-from pipetree_assets.config.model import Freshness, Table
+from pipetree_assets.config.model import Table
 from pipetree_assets.errors import PipetreeError, WarehouseError, did_you_mean
 from pipetree_assets.results import FRESHNESS, Verdict
 from pipetree_assets.table import clock

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pipetree_assets.config.includes import Joined
-from pipetree_assets.config.model import Declaration, Defaults, Notifications, Pipeline, System, Table
+from pipetree_assets.config.model import Declaration, Table
 from pipetree_assets.config.names import TableNames
+from pipetree_assets.config.notifications import Notifications
+from pipetree_assets.config.pipeline import Defaults, Pipeline, System
 from pipetree_assets.config.problems import KeyPath, Problems, describe
 from pipetree_assets.config.rules import KEYED, RULES, VIEW_KEYS, idle_checks
 from pipetree_assets.config.systems import read_system

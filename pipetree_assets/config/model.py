@@ -1,21 +1,18 @@
-"""The pipeline file as typed objects. The JSON Schema and the reference page are generated from these."""
+"""A table's declaration as typed objects. The JSON Schema and the reference page are generated from these."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import date
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field
 
 from pipetree_assets.config import values
+from pipetree_assets.config.checks import Check, Freshness
 from pipetree_assets.config.column_names import safe_name
+from pipetree_assets.config.options import Section
 from pipetree_assets.config.problems import Place
-from pipetree_assets.config.source_types import SOURCE_TYPES, SourceType
-from pipetree_assets.config.values import CheckName, Columns, Cron, Expression, Name, Owner, Tag, Text, Unique
-from pipetree_assets.config.variables import Variables
+from pipetree_assets.config.values import Columns, Expression, Name, Owner, Tag, Text, Unique
 
 AUDIT_COLUMNS = (
     *("_inserted_at", "_updated_at", "_is_deleted", "_execution_id", "_source_system"),
@@ -47,17 +44,6 @@ class SchemaPolicy(StrEnum):
 
 
 ColumnNames = Literal["keep", "safe"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _leave_out_nulls(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
 
 class Incremental(Section):
@@ -124,50 +110,6 @@ class Merge(Section):
     @property
     def is_dated(self) -> bool:
         return self.history == "dated"
-
-
-class Reference(Section):
-    # The full name, once loaded.
-    table: Text = Field(description="The table to look in. It becomes a parent")
-    columns: dict[Text, Text] = Field(
-        min_length=1, description="Each column here, and the column that it matches there"
-    )
-
-
-class Check(Section):
-    name: CheckName = Field(description="Letters, digits and `_`; once per table")
-    expect: Expression | None = Field(default=None, description="A Spark SQL condition that every row must meet")
-    unique: Annotated[Columns, Field(min_length=1)] | None = Field(
-        default=None, description="Columns whose values together must not repeat"
-    )
-    # A version of the table counts it by the list that the check is in.
-    scope: Literal["batch", "table"] | None = Field(
-        default=None,
-        exclude=True,
-        description="For `unique`: among the batch's rows, or the table's live rows as they would be. "
-        "If left out, the table's, unless `on_fail` is `drop`",
-    )
-    # Absolute, once loaded. A version of the table counts the query, not its place.
-    sql: Path | None = Field(
-        default=None, exclude=True, description="A `.sql` file that gives the faulty rows of the table as it would be"
-    )
-    min_rows: int | None = Field(default=None, ge=0, description="The fewest rows that the batch may have")
-    references: Reference | None = Field(default=None, description="A table in which every row must have a match")
-    on_fail: Literal["fail", "warn", "drop"] = Field(
-        default="fail", description="Fail the table, add a note, or move the batch's failing rows to quarantine"
-    )
-
-    @property
-    def judges_table(self) -> bool:
-        return self.sql is not None or self.scope == "table"
-
-
-class Freshness(Section):
-    warn_after: values.Duration | None = Field(default=None, description="The age that is worth a warning, as `26h`")
-    fail_after: values.Duration | None = Field(default=None, description="The age that is a failure, as `3d`")
-    column: Text | None = Field(
-        default=None, description="The date or time whose newest value counts; else the last change of rows does"
-    )
 
 
 class DeclaredColumn(Section):
@@ -372,94 +314,3 @@ class Table(Declaration):
     def without_warnings(self) -> "Table":
         """The table without its `warn` checks, which can't change its rows."""
         return self.model_copy(update={"checks": [check for check in self.checks if check.on_fail != "warn"]})
-
-
-@dataclass(frozen=True)
-class System:
-    name: str
-    type: str
-    # Every other key as written; `{secret: ...}` and `{env: ...}` are still dictionaries.
-    options: dict[str, Any]
-    # That of the file which declares it, where its paths start.
-    folder: Path = Path()
-
-    @property
-    def source_type(self) -> SourceType:
-        return SOURCE_TYPES[self.type]
-
-    @property
-    def delivers_once(self) -> bool:
-        return self.source_type.delivers_once(self.options)
-
-    @property
-    def options_that_affect_rows(self) -> dict[str, Any]:
-        return {key: value for key, value in self.options.items() if key not in self.source_type.connection_options}
-
-
-class Defaults(Section):
-    schema_policy: SchemaPolicy = Field(default=SchemaPolicy.EVOLVE, description="For tables that set none")
-    column_names: ColumnNames = Field(default="keep", description="For tables that set none")
-    deletion_vectors: bool | None = Field(default=None, description="For tables that do not say")
-    templates: bool = Field(default=False, description="Render SQL files as Jinja, with `var()`, `ref()` and `macros/`")
-    system_columns: list[str] = Field(
-        default=[], description="Accepted and without effect: the audit columns are fixed"
-    )
-    schedules: dict[str, Cron] = Field(default={}, description="A cron string for each tag that is to be scheduled")
-    timezone: values.TimeZone = Field(default="UTC", description="The time zone of all schedules, as `Europe/Berlin`")
-    partition_start: values.Day = Field(
-        default=date(2020, 1, 1), description="The first day that Dagster shows for partitioned tables"
-    )
-
-
-class Email(Section):
-    """`{secret: ...}` and `{env: ...}` are still dictionaries."""
-
-    endpoint: values.Endpoint = Field(description="The address of the Azure Communication Services resource")
-    sender: values.Address = Field(description="An address of a domain that is connected to that resource")
-    to: values.Addresses = Field(description="At least one address. A variable may hold several, with commas")
-    on: values.Failures = Field(default=["failure"], description="When to send")
-
-
-class Channel(Section):
-    url: values.Endpoint = Field(description="An Apprise URL, or a webhook's own. Usually a secret")
-    on: values.Occasions = Field(default=["failure"], description="When to send: `failure`, `warning`, `recovery`")
-
-
-class Notifications(Section):
-    email: Email | None = Field(default=None, description="One mail for each run in which a table failed")
-    channels: list[Channel] = Field(default=[], description="Chats, mail servers and webhooks, through Apprise")
-
-    @property
-    def occasions(self) -> set[str]:
-        """Those that anyone is to be told of."""
-        listeners: list[Email | Channel | None] = [self.email, *self.channels]
-        return {occasion for listener in listeners if listener for occasion in listener.on}
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    # Absolute.
-    path: Path
-    defaults: Defaults
-    systems: dict[str, System]
-    notifications: Notifications
-    # Tables and views by full name, in name order.
-    declared: dict[str, Table]
-    variables: Variables
-
-    @cached_property
-    def tables(self) -> dict[str, Table]:
-        """Those that are stored."""
-        return {fqn: table for fqn, table in self.declared.items() if not table.is_view}
-
-    @cached_property
-    def views(self) -> dict[str, Table]:
-        return {fqn: table for fqn, table in self.declared.items() if table.is_view}
-
-    @property
-    def base_dir(self) -> Path:
-        return self.path.parent
-
-    def system_of(self, table: Table) -> System | None:
-        """None for a table with logic."""
-        return self.systems.get(table.source.system) if table.source else None

@@ -1,10 +1,23 @@
-"""The base of each source type's options, from which validation, the JSON Schema and the manual's tables follow."""
+"""The base classes of the pipeline file's models, from which validation, the JSON Schema and the manual follow."""
 
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic.fields import FieldInfo
+
+
+class Section(BaseModel):
+    """A mapping of the pipeline file, outside `systems`. A key that is null counts as left out."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_out_nulls(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
 
 class Options(BaseModel):

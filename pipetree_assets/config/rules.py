@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from pipetree_assets.config.durations import parse_duration
-from pipetree_assets.config.model import AUDIT_COLUMNS, Strategy, System, Table
+from pipetree_assets.config.model import AUDIT_COLUMNS, Strategy, Table
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.config.source_types import SOURCE_TYPES
 
 Faults = Iterator[tuple[tuple[str | int, ...], str]]

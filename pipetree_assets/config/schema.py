@@ -6,8 +6,10 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import models_json_schema
 
-from pipetree_assets.config.model import Declaration, Defaults, Notifications
+from pipetree_assets.config.model import Declaration
+from pipetree_assets.config.notifications import Notifications
 from pipetree_assets.config.options import Options, kind_of, modes_of
+from pipetree_assets.config.pipeline import Defaults
 from pipetree_assets.config.source_types import SOURCE_TYPES
 from pipetree_assets.config.values import DEFERRED_SCHEMA, NAME_PATTERN
 

@@ -54,7 +54,7 @@ SOURCE_TYPES: dict[str, SourceType] = {
     "excel": replace(_FILES, options=SheetOptions),
     "delta": SourceType("delta:DeltaReader", DeltaOptions, is_listable=True),
     "storage_stream": SourceType(
-        "storage_stream:StorageStreamReader", StreamOptions, is_listable=True, delivers_once=lambda options: True
+        "files.storage_stream:StorageStreamReader", StreamOptions, is_listable=True, delivers_once=lambda options: True
     ),
     "synapse_link": _export("dynamics.synapse_link:SynapseLinkReader"),
     "d365_export": replace(_export("dynamics.d365_export:D365ExportReader"), mends_by_keys=True),

@@ -7,8 +7,8 @@ from typing import Any, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from pipetree_assets.config.document import Plain
-from pipetree_assets.config.model import System
 from pipetree_assets.config.options import Options, kind_of, modes_of
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.config.problems import KeyPath, Problems, describe
 from pipetree_assets.config.source_types import SOURCE_TYPES
 from pipetree_assets.config.values import check_deferred, is_deferred

@@ -15,10 +15,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from pipetree_assets.config.model import System, Table
+from pipetree_assets.config.model import Table
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.config.rules import KEYED
 from pipetree_assets.config.variables import Variables
-from pipetree_assets.graph.python_logic import parse_python
+from pipetree_assets.graph.python_code.scan import parse_python
 
 # `logic` and `depends_on` count by what they lead to, and `engine` by the stamp that is stored beside the hash.
 _NO_EFFECT_ON_ROWS = {"layer", "place", "logic", "depends_on", "tags", "description", "owners", "engine"}
@@ -180,7 +181,7 @@ def _meaning(language: str, source: str | bytes) -> str:
 
 def _sql_words(text: str) -> Iterator[str]:
     """`SELECT a+1 -- next` and `select a + 1` both give `select`, `a`, `+`, `1`."""
-    from pipetree_assets.graph.statement import split
+    from pipetree_assets.graph.sql_code.statement import split
 
     keywords = set(_KEYWORDS.split())
     for statement, _ in split(text):

@@ -14,13 +14,13 @@ from sqlglot import exp
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import ConfigError
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.graph.python_flow import Flow
-from pipetree_assets.graph.python_logic import parse_python
-from pipetree_assets.graph.python_spans import equates_days, spans_in_python
+from pipetree_assets.graph.python_code.day_spans import equates_days, spans_in_python
+from pipetree_assets.graph.python_code.flow import Flow
+from pipetree_assets.graph.python_code.scan import parse_python
 from pipetree_assets.graph.slicing.choice import Schemas, slicing_by
 from pipetree_assets.graph.slicing.cuts import Cut
 from pipetree_assets.graph.sql import quote
-from pipetree_assets.graph.statement import split
+from pipetree_assets.graph.sql_code.statement import split
 
 
 def span_of(graph: Graph, table: Table, parents: Collection[str], schemas: Schemas | None = None) -> str | None:

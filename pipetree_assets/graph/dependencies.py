@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from pipetree_assets.config.loader import key_path, read_pipeline
-from pipetree_assets.config.model import Pipeline, Table
+from pipetree_assets.config.model import Table
 from pipetree_assets.config.names import TableNames
+from pipetree_assets.config.pipeline import Pipeline
 from pipetree_assets.config.problems import Place, Problems
 from pipetree_assets.errors import UsageError, did_you_mean
 from pipetree_assets.graph.code_version import Code
 from pipetree_assets.graph.logic_files import Logic, LogicFiles
-from pipetree_assets.graph.modules import LocalModules, imported_names, module_words
 from pipetree_assets.graph.pii import with_derived_pii
+from pipetree_assets.graph.python_code.modules import LocalModules, imported_names, module_words
 from pipetree_assets.graph.sql import split_statements
 from pipetree_assets.graph.unfiltered import Unfiltered, unfiltered_parents
 from pipetree_assets.graph.views import Views
@@ -142,7 +143,7 @@ class Graph:
         repeatable &= fqn not in table.references
         if not (repeatable and table.expressions):
             return repeatable
-        from pipetree_assets.graph.sql_logic import is_pure_expression
+        from pipetree_assets.graph.sql_code.scan import is_pure_expression
 
         return all(map(is_pure_expression, table.expressions))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.graph.tracing import Relation, Tracer, Untraceable
+from pipetree_assets.graph.sql_code.tracing import Traced, Tracer, Untraceable
 
 
 def column_lineage(
@@ -17,7 +17,7 @@ def column_lineage(
     if logic is None or logic.language != "sql":
         return {}
     tables = {
-        table: Relation.of_table(table, (name for name in names if name not in logic.hidden), is_open=False)
+        table: Traced.of_table(table, (name for name in names if name not in logic.hidden), is_open=False)
         for table in logic.tables
         if (names := columns_of(table))
     }

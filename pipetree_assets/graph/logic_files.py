@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pipetree_assets.config.document import MAX_BYTES
-from pipetree_assets.config.model import Pipeline
 from pipetree_assets.config.names import TableNames
+from pipetree_assets.config.pipeline import Pipeline
 from pipetree_assets.config.problems import KeyPath, Place, Problems
 from pipetree_assets.config.variables import Variables
 from pipetree_assets.errors import ConfigError, did_you_mean
 from pipetree_assets.graph.logic_scan import ANY_VARIABLE, LogicScan
-from pipetree_assets.graph.python_logic import scan_python
-from pipetree_assets.graph.python_purity import is_pure_python
+from pipetree_assets.graph.python_code.purity import is_pure_python
+from pipetree_assets.graph.python_code.scan import scan_python
 
 if TYPE_CHECKING:
     from pipetree_assets.graph.templates import Rendered, Templates
@@ -81,7 +81,7 @@ class Logic:
     def _are_pure(self, texts: Iterable[str]) -> bool:
         if self.language != "sql" or not self.is_closed:
             return False
-        from pipetree_assets.graph.sql_logic import is_pure_sql
+        from pipetree_assets.graph.sql_code.scan import is_pure_sql
 
         return all(map(is_pure_sql, texts))
 
@@ -202,7 +202,7 @@ class LogicFiles:
 def _scan(text: str, language: str) -> LogicScan:
     if language == "python":
         return scan_python(text)
-    from pipetree_assets.graph.sql_logic import scan_sql
+    from pipetree_assets.graph.sql_code.scan import scan_sql
 
     return scan_sql(text)
 

@@ -18,11 +18,11 @@ def with_derived_pii(
     names = {name for parent in marked.values() for name in parent.pii_columns}
     is_untraced = True
     if logic.language == "sql":
-        from pipetree_assets.graph.tracing import Relation, Tracer, Untraceable
+        from pipetree_assets.graph.sql_code.tracing import Traced, Tracer, Untraceable
 
-        tables = {fqn: Relation.of_table(fqn, sorted(p.pii_columns), is_open=True) for fqn, p in marked.items()}
+        tables = {fqn: Traced.of_table(fqn, sorted(p.pii_columns), is_open=True) for fqn, p in marked.items()}
         if table.pii_columns:
-            tables[table.fqn] = Relation.of_table(table.fqn, sorted(table.pii_columns), is_open=True)
+            tables[table.fqn] = Traced.of_table(table.fqn, sorted(table.pii_columns), is_open=True)
         with suppress(Untraceable):
             result = Tracer(resolve, tables, logic.views).result_of(logic.text)
             names = {name.lower() for name, origins in result.columns if origins}

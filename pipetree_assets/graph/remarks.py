@@ -49,7 +49,7 @@ def _span(graph: Graph, table: Table) -> str | None:
 def _compares_whole_rows(logic: Logic) -> bool:
     if logic.language == "python":
         return not logic.words.isdisjoint(_PYTHON_ON_WHOLE_ROWS)
-    from pipetree_assets.graph.statement import split
+    from pipetree_assets.graph.sql_code.statement import split
 
     statements = (statement for text in logic.texts for statement, _ in split(text))
     return any(_SQL_ON_WHOLE_ROWS.search(" ".join(statement.words)) for statement in statements)

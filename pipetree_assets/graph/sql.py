@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from pipetree_assets.errors import LogicError
 
 if TYPE_CHECKING:
-    from pipetree_assets.graph.statement import Statement, TableRead
+    from pipetree_assets.graph.sql_code.statement import Statement, TableRead
 
 # Start, end and new text.
 _Edit = tuple[int, int, str]
@@ -125,14 +125,14 @@ def _split(text: str) -> list["Statement"]:
 
 
 def _split_with_lines(text: str) -> list[tuple["Statement", int]]:
-    from pipetree_assets.graph.statement import split
+    from pipetree_assets.graph.sql_code.statement import split
 
     with _syntax_errors():
         return list(split(text.removeprefix("\ufeff")))
 
 
 def _read(text: str) -> "Statement":
-    from pipetree_assets.graph.statement import statement_of
+    from pipetree_assets.graph.sql_code.statement import statement_of
 
     return statement_of(text)
 

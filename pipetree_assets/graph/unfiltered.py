@@ -9,13 +9,13 @@ from enum import Enum
 from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.errors import ConfigError
 from pipetree_assets.graph.logic_files import Logic
-from pipetree_assets.graph.python_flow import Flow
-from pipetree_assets.graph.python_logic import parse_python, words_in
+from pipetree_assets.graph.python_code.flow import Flow
+from pipetree_assets.graph.python_code.scan import parse_python, words_in
 
 _HISTORY_COLUMNS = ("_is_current", "_valid_from", "_valid_to")
 
 
-class Rows(Enum):
+class DeadRows(Enum):
     CLOSED = "reads every version of {}, closed and deleted ones too"
     DELETED = "reads the deleted rows of {} too"
     # Only `incremental` shows these.
@@ -25,7 +25,7 @@ class Rows(Enum):
 @dataclass(frozen=True)
 class Unfiltered:
     parent: str
-    rows: Rows
+    rows: DeadRows
     advice: str
     # Whether the pipeline file gives reason to expect such rows, and their being taken for live ones.
     is_likely: bool = True
@@ -45,14 +45,14 @@ def unfiltered_parents(
         if is_incremental and "_is_deleted" not in names:
             # Only a run can tell whether `*` or Python hands the flag on.
             may_keep_flag = logic.language != "sql" or any(re.search(r"(?i)(select|[.,])\s*\*", t) for t in logic.texts)
-            yield Unfiltered(fqn, Rows.REMOVED, "Select `_is_deleted`, or filter on it", not may_keep_flag)
+            yield Unfiltered(fqn, DeadRows.REMOVED, "Select `_is_deleted`, or filter on it", not may_keep_flag)
         if is_incremental and not table.strategy.is_idempotent:
             continue
         if parent.strategy.keeps_versions and names <= {"_is_deleted"}:
-            yield Unfiltered(fqn, Rows.CLOSED, f"Filter on `_is_current{' or _is_deleted' * is_incremental}`")
+            yield Unfiltered(fqn, DeadRows.CLOSED, f"Filter on `_is_current{' or _is_deleted' * is_incremental}`")
         elif parent.strategy is Strategy.SCD1 and not (names or is_incremental):
             flags = parent.flags_deletes or bool(parent.incremental and parent.merge.delete_mode == "soft")
-            yield Unfiltered(fqn, Rows.DELETED, "Filter on `not _is_deleted`", flags)
+            yield Unfiltered(fqn, DeadRows.DELETED, "Filter on `not _is_deleted`", flags)
 
 
 def _heeded(
@@ -64,9 +64,9 @@ def _heeded(
         return named
     if logic.language == "python":
         return named if has_modules else _heeded_in_python(logic, named, resolve)
-    from pipetree_assets.graph.tracing import Relation, Tracer, Untraceable
+    from pipetree_assets.graph.sql_code.tracing import Traced, Tracer, Untraceable
 
-    tables = {fqn: Relation.of_table(fqn, names, is_open=True) for fqn, names in named.items()}
+    tables = {fqn: Traced.of_table(fqn, names, is_open=True) for fqn, names in named.items()}
     tracer = Tracer(resolve, tables, logic.views, tells_readings_apart=True)
     try:
         tracer.result_of(logic.text)

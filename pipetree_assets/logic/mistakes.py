@@ -11,7 +11,7 @@ from pipetree_assets.engine.dialect.failures import unknown_column
 from pipetree_assets.engine.errors import is_from_engine
 from pipetree_assets.errors import LogicError
 from pipetree_assets.graph.jinja import JINJA_ADVICE
-from pipetree_assets.graph.python_logic import parse_python
+from pipetree_assets.graph.python_code.scan import parse_python
 from pipetree_assets.logic.handover.messages import Task
 from pipetree_assets.report.digest import shorten
 

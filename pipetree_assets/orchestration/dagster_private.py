@@ -245,7 +245,7 @@ class Step:
             return step_failure_event_from_exc_info(self.context, sys.exc_info(), error_source=ErrorSource.INTERRUPT)
 
 
-class Plan:
+class RunningPlan:
     """The steps of a run under way: which may start, and what follows when one has ended."""
 
     def __init__(self, context: Any, plan: Any, stack: ExitStack) -> None:
@@ -294,13 +294,13 @@ class Plan:
 
 
 def execute_plan(
-    context: Any, execution_plan: Any, run_steps: Callable[[Plan], Iterator[dg.DagsterEvent]]
+    context: Any, execution_plan: Any, run_steps: Callable[[RunningPlan], Iterator[dg.DagsterEvent]]
 ) -> Iterator[dg.DagsterEvent]:
     """The body of `Executor.execute`: sets the resources up once, around `run_steps`."""
 
     def with_resources(job_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         with ExitStack() as stack:
-            yield from run_steps(Plan(job_context, execution_plan, stack))
+            yield from run_steps(RunningPlan(job_context, execution_plan, stack))
 
     names = ("job", "retry_mode", "run_config", "dagster_run", "instance", "raise_on_error", "output_capture")
     resources = PlanExecutionContextManager(execution_plan=execution_plan, **{n: getattr(context, n) for n in names})

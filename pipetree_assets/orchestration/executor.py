@@ -37,7 +37,7 @@ class _ThreadExecutor(dg.Executor):
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         return private.execute_plan(plan_context, execution_plan, self._run_steps)
 
-    def _run_steps(self, plan: private.Plan) -> Iterator[dg.DagsterEvent]:
+    def _run_steps(self, plan: private.RunningPlan) -> Iterator[dg.DagsterEvent]:
         state, workers = plan.resource(RUN), _Workers(plan)
         if not (state and state.project.caller):
             yield plan.capture_output()
@@ -57,7 +57,7 @@ class _ThreadExecutor(dg.Executor):
 class _Workers:
     """A thread for each running step. Only the main thread touches the plan."""
 
-    def __init__(self, plan: private.Plan) -> None:
+    def __init__(self, plan: private.RunningPlan) -> None:
         self._plan = plan
         self.running: dict[str, threading.Thread] = {}
         # The steps that Dagster shows as under way: those that run, and those that wait for their next attempt.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from pipetree_assets.config.model import Notifications
+from pipetree_assets.config.notifications import Notifications
 from pipetree_assets.report.channels import send_to_channel
 from pipetree_assets.report.mail import Mail, send_mail
 from pipetree_assets.sources.secrets import Secrets

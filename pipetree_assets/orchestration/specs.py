@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from pipetree_assets.config.model import Check, Source, Table
+from pipetree_assets.config.checks import Check
+from pipetree_assets.config.model import Source, Table
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.load_input import TABLE_NAME
 from pipetree_assets.orchestration.markdown import as_markdown, code_block

@@ -20,10 +20,10 @@ from pipetree_assets.orchestration.check_events import (
     severity_of,
     with_warning,
 )
-from pipetree_assets.orchestration.day_events import DayEvents
 from pipetree_assets.orchestration.deliveries import Delivery
 from pipetree_assets.orchestration.markdown import as_markdown
 from pipetree_assets.orchestration.metadata import materialization_metadata
+from pipetree_assets.orchestration.partition_events import PartitionEvents
 from pipetree_assets.orchestration.run_state import RunState
 from pipetree_assets.orchestration.specs import TableAsset
 from pipetree_assets.pipeline.attempt import open_attempt
@@ -115,8 +115,8 @@ class TableStep:
         if self._is_recorded:
             metadata = materialization_metadata(self.plan, files, result, self._asset.key_of)
             context.add_output_metadata(metadata)
-            if self._day_events:
-                self._day_events.log(result.partitions, files, metadata)
+            if self._partitions:
+                self._partitions.log(result.partitions, files, metadata)
 
     def _plan(self) -> Plan:
         run, table = self._state.run, self._asset.table
@@ -133,7 +133,7 @@ class TableStep:
 
     def _output(self) -> dg.Output["TableStep"]:
         """A table that is skipped still has one, because the tables below it wait for that."""
-        is_misleading = self._result.status == SKIPPED or (self._day_events and self._day_events.lacks_an_asked_day)
+        is_misleading = self._result.status == SKIPPED or (self._partitions and self._partitions.lacks_an_asked_day)
         version = dg.DataVersion(self.plan.view.state.data_version or "empty")
         return private.output(self, version, is_materialization=not is_misleading)
 
@@ -143,9 +143,9 @@ class TableStep:
         return not (private.is_temporary(self._context.instance) and self._state.project.caller)
 
     @cached_property
-    def _day_events(self) -> DayEvents | None:
+    def _partitions(self) -> PartitionEvents | None:
         days = self._asset.spec.partitions_def
-        return DayEvents(self._context, days, self.plan) if days and self._is_recorded else None
+        return PartitionEvents(self._context, days, self.plan) if days and self._is_recorded else None
 
     @cached_property
     def _delivery(self) -> Delivery | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pyarrow.parquet as pq
 
 from pipetree_assets.errors import LogicError
-from pipetree_assets.graph.unfiltered import Rows
+from pipetree_assets.graph.unfiltered import DeadRows
 from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.table.files.damage import is_intact
@@ -17,9 +17,9 @@ def require_live_parents(attempt: Attempt) -> None:
     """Also for a table that is up to date, since an earlier release may have built it from such rows."""
     faults = []
     for found in attempt.run.graph.unfiltered.get(attempt.table.fqn, ()):
-        if found.rows is Rows.CLOSED:
+        if found.rows is DeadRows.CLOSED:
             faults += [found] * has_rows_with(attempt.parents[found.parent], "_is_current", False)
-        elif found.rows is Rows.DELETED and (found.is_likely or attempt.parents[found.parent].state.imported):
+        elif found.rows is DeadRows.DELETED and (found.is_likely or attempt.parents[found.parent].state.imported):
             faults += [found] * has_rows_with(attempt.parents[found.parent], "_is_deleted", True)
     if faults:
         raise LogicError(" ".join(f"The logic {fault}." for fault in faults))
@@ -29,7 +29,7 @@ def require_nothing_removed(attempt: Attempt, seen: Mapping[str, TableView]) -> 
     """For `incremental` logic whose result lacks `_is_deleted`. `seen` has the parents' changed rows."""
     for found in attempt.run.graph.unfiltered[attempt.table.fqn]:
         view = seen.get(found.parent) or attempt.parents[found.parent]
-        if found.rows is Rows.REMOVED and has_rows_with(view, "_is_deleted", True):
+        if found.rows is DeadRows.REMOVED and has_rows_with(view, "_is_deleted", True):
             raise LogicError(f"The logic {found}.")
 
 

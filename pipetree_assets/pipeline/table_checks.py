@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pipetree_assets.config.model import AUDIT_COLUMNS, Check, Table
+from pipetree_assets.config.checks import Check
+from pipetree_assets.config.model import AUDIT_COLUMNS, Table
 from pipetree_assets.errors import BatchError, PipetreeError, did_you_mean
 from pipetree_assets.graph.logic_files import Logic
 from pipetree_assets.graph.sql import quote

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from pipetree_assets.config.model import Channel
+from pipetree_assets.config.notifications import Channel
 from pipetree_assets.errors import PipetreeError, missing_extra
 from pipetree_assets.report.deadline import trouble_with
 from pipetree_assets.report.digest import one_line, shorten

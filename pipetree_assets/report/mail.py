@@ -8,7 +8,7 @@ from datetime import datetime
 from html import escape
 from typing import Any
 
-from pipetree_assets.config.model import Email
+from pipetree_assets.config.notifications import Email
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.walking import reachable
 from pipetree_assets.report.deadline import trouble_with

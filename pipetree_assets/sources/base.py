@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import pyarrow as pa
 from pydantic import ValidationError
 
-from pipetree_assets.config.model import Source, System, Table
+from pipetree_assets.config.model import Source, Table
 from pipetree_assets.config.options import Options
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.errors import SourceError, did_you_mean
 from pipetree_assets.storage import FileInfo, Location
 

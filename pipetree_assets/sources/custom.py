@@ -100,7 +100,7 @@ class CustomReader(Reader):
             raise SourceError(f"`{self._path}` gave nothing. To empty the table, give an Arrow table without rows.")
         pieces = chain(first, rest)
         if not (first and isinstance(first[0], pa.RecordBatch)):
-            from pipetree_assets.sources.records import read_records
+            from pipetree_assets.sources.files.json.records import read_records
 
             return read_records(self.request, self._all(Mapping, pieces), f"`{self._path}`", {}, is_whole=is_whole)
         return Extract(stage_pages(self._all(pa.RecordBatch, pieces), self.request.staging, self.request.note))

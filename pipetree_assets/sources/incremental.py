@@ -157,7 +157,7 @@ class Watermark:
         return value
 
     def _times(self, text: pa.Array) -> pa.Array:
-        from pipetree_assets.sources.files.parse_values import Spelling, every, matches, parse
+        from pipetree_assets.sources.values.parse import Spelling, every, matches, parse
 
         text = text.filter(pc.not_equal(text, ""))
         times = parse(text, TIMESTAMP, Spelling()) if every(matches(text, r"\d{4}-\d\d-\d\d.*")) else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from importlib import import_module
 
-from pipetree_assets.config.model import Pipeline
+from pipetree_assets.config.pipeline import Pipeline
 from pipetree_assets.sources.base import Reader, ReadRequest
 
 

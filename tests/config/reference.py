@@ -6,12 +6,14 @@ from enum import Enum
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from pipetree_assets.config import model
+from pipetree_assets.config import pipeline
 from pipetree_assets.config.file_options import TextOptions
-from pipetree_assets.config.options import kind_of, modes_of
+from pipetree_assets.config.options import Section, kind_of, modes_of
 from pipetree_assets.config.source_types import SOURCE_TYPES
 
 PAGE = Path(__file__).parents[2] / "docs" / "pipeline-file.md"
+# `pipeline` imports every section.
+SECTIONS = {each.__name__: each for each in Section.__subclasses__() if pipeline.__package__ in each.__module__}
 
 
 def choices(kind):
@@ -50,7 +52,7 @@ def key_table(name):
         fields = SOURCE_TYPES[name].options.by_key()
         rows = option_rows({key: field for key, field in fields.items() if key not in shared})
     else:
-        fields = getattr(model, name).model_fields.items()
+        fields = SECTIONS[name].model_fields.items()
         rows = ((f"`{key}`", default(field), meaning(field.description, field.annotation)) for key, field in fields)
     return "| Key | Default | Meaning |\n|---|---|---|\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 

@@ -5,12 +5,11 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from pipetree_assets.config import model
 from pipetree_assets.config.schema import json_schema
 from pipetree_assets.config.source_types import SOURCE_TYPES
 from pipetree_assets.graph.dependencies import load_graph
 from tests.config.files import write, write_tables
-from tests.config.reference import PAGE, current_page
+from tests.config.reference import PAGE, SECTIONS, current_page
 
 SCHEMA = Draft202012Validator(json.loads(json.dumps(json_schema())))
 
@@ -20,8 +19,7 @@ def test_the_reference_page_is_current():
 
 
 def test_the_reference_page_has_every_key():
-    sections = [kind for kind in model.Section.__subclasses__() if kind.__module__ == model.__name__]
-    keys = {key for section in sections for key in section.model_fields}
+    keys = {key for section in SECTIONS.values() for key in section.model_fields}
     keys |= {key for kind in SOURCE_TYPES.values() for key in kind.options.by_key()}
     assert keys - set(re.findall(r"^\| `(\w+)`", current_page(), re.MULTILINE)) == set()
 

@@ -28,7 +28,7 @@ def rewriter():
 
 def graph():
     from pipetree_assets.config.spark_sql import DIALECT
-    from pipetree_assets.graph.statement import split
+    from pipetree_assets.graph.sql_code.statement import split
     return split(TEXT)[0][0].tree.sql(DIALECT)
 
 def stub():

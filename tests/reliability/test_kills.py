@@ -6,8 +6,8 @@ from tests.support.kills import soak, start_run
 
 # Each step from listing the landing folder to the end of the run.
 STEPS = [
-    ("pipetree_assets.sources.storage_stream.StorageStreamReader.survey", 1),
-    ("pipetree_assets.sources.storage_stream.StorageStreamReader.read", 1),
+    ("pipetree_assets.sources.files.storage_stream.StorageStreamReader.survey", 1),
+    ("pipetree_assets.sources.files.storage_stream.StorageStreamReader.read", 1),
     ("pipetree_assets.merge.decide_write", 1),
     ("pipetree_assets.engine.base.Engine.write_parquet", 1),
     ("pipetree_assets.merge.writing.cutting.written_files", 1),

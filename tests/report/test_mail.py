@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pipetree_assets.config.model import Email
+from pipetree_assets.config.notifications import Email
 from pipetree_assets.report import deadline
 from pipetree_assets.report.mail import Mail, late_run_mail, run_mail, send_mail
 from tests.config.files import graph_of

@@ -9,7 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipetree_assets.config.model import Source, System, Table
+from pipetree_assets.config.model import Source, Table
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.sources.base import ReadRequest
 from pipetree_assets.sources.files.reader import FileReader
 from pipetree_assets.storage import LocalLocation, locate

@@ -6,7 +6,8 @@ import tempfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipetree_assets.config.model import Source, System, Table
+from pipetree_assets.config.model import Source, Table
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.sources.base import ParquetFiles, ReadRequest
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.storage import locate

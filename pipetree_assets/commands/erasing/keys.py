@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipetree_assets.config.model import AUDIT_COLUMNS
 from pipetree_assets.errors import UsageError
-from pipetree_assets.sources.files.csv_rows import CsvRows
+from pipetree_assets.sources.files.csv.rows import CsvRows
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.files.text import open_text
 from pipetree_assets.storage import LocalLocation

@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from pipetree_assets.commands.importing.request import ImportRequest
 from pipetree_assets.commands.importing.source_types import SourceTypes
-from pipetree_assets.config.model import Source, System, Table
+from pipetree_assets.config.model import Source, Table
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.errors import SourceError, UsageError, WarehouseError, did_you_mean
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.sources.base import Extract, ParquetFiles, ReadRequest
 from pipetree_assets.sources.files.contents import read_files
-from pipetree_assets.sources.files.listing import Match, find_files, fingerprint
+from pipetree_assets.sources.files.listing import ListedFile, find_files, fingerprint
 from pipetree_assets.sources.files.options import FileOptions, type_name
 from pipetree_assets.sources.staging import stage
 from pipetree_assets.table.log.delta_log import DeltaLog
@@ -31,7 +32,7 @@ class HistoryFiles:
     format: str
     # Differs whenever the content may.
     fingerprint: str
-    files: list[Match]
+    files: list[ListedFile]
     delta: DeltaLog | None = None
 
     @property
@@ -100,7 +101,7 @@ def find_history(run: Run, table: Table, asked: ImportRequest, note: Callable[[s
     return HistoryFiles(request, next(iter(formats)), fingerprint((match.file for match in files), ""), files)
 
 
-def _format_of(match: Match) -> str:
+def _format_of(match: ListedFile) -> str:
     with match.file.location.open() as stream:
         is_parquet = stream.read(4) == b"PAR1"
     return "parquet" if is_parquet or match.file.location.name.lower().endswith(".parquet") else "csv"

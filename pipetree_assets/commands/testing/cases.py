@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pipetree_assets.config.document import Documents
 from pipetree_assets.config.includes import YAML_ENDINGS
-from pipetree_assets.config.model import Section
+from pipetree_assets.config.options import Section
 from pipetree_assets.config.problems import KeyPath, Place, Problems
 from pipetree_assets.config.values import Text
 from pipetree_assets.errors import ConfigError, SelectionError

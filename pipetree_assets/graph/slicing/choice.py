@@ -12,10 +12,10 @@ from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.logic_files import Logic
 from pipetree_assets.graph.slicing.cuts import Slicing
 from pipetree_assets.graph.slicing.query import columns_read, relation_of
-from pipetree_assets.graph.slicing.relations import Constant, Need, Pair, Parent, Proof, Relation, Unprovable
+from pipetree_assets.graph.slicing.relations import Constant, Need, Pair, Parent, Proof, QueryPart, Unprovable
 from pipetree_assets.graph.slicing.values import column
 from pipetree_assets.graph.sql import quote
-from pipetree_assets.graph.statement import split
+from pipetree_assets.graph.sql_code.statement import split
 
 # Delta's JSON form of each parent's columns. A parent that is not built yet is left out.
 Schemas = Mapping[str, Mapping[str, Any]]
@@ -42,10 +42,10 @@ def _attempt(graph: Graph, table: Table, schemas: Schemas, find: Callable[["_Sea
     logic = graph.logic[table.fqn]
 
     @cache
-    def relation(text: str) -> Relation:
+    def relation(text: str) -> QueryPart:
         return relation_of([statement for statement, _ in split(text)], parent)
 
-    def parent(node: exp.Table) -> Relation:
+    def parent(node: exp.Table) -> QueryPart:
         if (fqn := graph.resolve(".".join(quote(part.name) for part in node.parts))) is None:
             return Constant()
         if fqn in logic.views:
@@ -71,7 +71,7 @@ def _can_be_key(kind: Any) -> bool:
 
 
 class _Search:
-    def __init__(self, graph: Graph, table: Table, query: Relation) -> None:
+    def __init__(self, graph: Graph, table: Table, query: QueryPart) -> None:
         self._graph, self._table, self._query = graph, table, query
         self._own_key = tuple(name.lower() for name in table.business_key)
         self.by = cache(self._prove)

@@ -7,9 +7,9 @@ from functools import cache
 from sqlglot import exp
 
 from pipetree_assets.config.model import AUDIT_COLUMNS
-from pipetree_assets.graph.slicing.relations import Constant, Limited, Relation, Stacked, Unprovable
+from pipetree_assets.graph.slicing.relations import Constant, Limited, QueryPart, Stacked, Unprovable
 from pipetree_assets.graph.slicing.select import Select
-from pipetree_assets.graph.statement import Statement
+from pipetree_assets.graph.sql_code.statement import Statement
 
 _ORDERING = {"order", "sort", "cluster", "distribute", "limit", "offset", "with_", "alias"}
 _SELECT = {"expressions", "from_", "joins", "laterals", "where", "group", "having", "qualify", "windows", "distinct"}
@@ -25,15 +25,15 @@ _CONSTRUCTS = {"pivots": "PIVOT or UNPIVOT", "joins": "a join in parentheses"}
 
 @dataclass(frozen=True)
 class _Names:
-    parent: Callable[[exp.Table], Relation]
+    parent: Callable[[exp.Table], QueryPart]
     # CTEs and temporary views.
-    defined: Mapping[str, Callable[[], Relation]] = field(default_factory=dict)
+    defined: Mapping[str, Callable[[], QueryPart]] = field(default_factory=dict)
 
     def with_(self, name: str, query: exp.Expr, columns: Sequence[str]) -> "_Names":
         relation = cache(lambda: _renamed(self.relation(query), columns))
         return replace(self, defined={**self.defined, name.lower(): relation})
 
-    def relation(self, node: exp.Expr) -> Relation:
+    def relation(self, node: exp.Expr) -> QueryPart:
         if (known := _KNOWN_PARTS.get(type(node))) is None:
             raise Unprovable(node.key.upper())
         for part in (key for key, value in node.args.items() if value and key not in known):
@@ -47,7 +47,7 @@ class _Names:
         found = _renamed(names._bare(node), node.alias_column_names)
         return Limited(found) if node.args.get("limit") or node.args.get("offset") else found
 
-    def _bare(self, node: exp.Expr) -> Relation:
+    def _bare(self, node: exp.Expr) -> QueryPart:
         match node:
             case exp.Select():
                 return Select(node, self.relation)
@@ -63,7 +63,7 @@ class _Names:
         return Constant()
 
 
-def relation_of(statements: Sequence[Statement], parent: Callable[[exp.Table], Relation]) -> Relation:
+def relation_of(statements: Sequence[Statement], parent: Callable[[exp.Table], QueryPart]) -> QueryPart:
     """Of the last statement. Those before it make temporary views."""
     names, views = _Names(parent), [statement.created_view for statement in statements[:-1]]
     for statement, view in zip(statements, [*views, None], strict=True):
@@ -109,5 +109,5 @@ def _is_only_handed_on(star: exp.Star) -> bool:
     return not select.find_ancestor(exp.Condition)
 
 
-def _renamed(relation: Relation, names: Sequence[str]) -> Relation:
+def _renamed(relation: QueryPart, names: Sequence[str]) -> QueryPart:
     return Stacked([relation], [name.lower() for name in names]) if names else relation

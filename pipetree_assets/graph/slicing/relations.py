@@ -78,7 +78,7 @@ class Proof:
             raise Unprovable("CTEs that use each other too often")
 
 
-class Relation(ABC):
+class QueryPart(ABC):
     # The columns that it is known to have, in lower case and in order.
     names: Sequence[str] = ()
     # Whether it may have others.
@@ -96,7 +96,7 @@ class Relation(ABC):
         return column(self.names[place or 0]) if is_known else None
 
 
-class Parent(Relation):
+class Parent(QueryPart):
     def __init__(self, fqn: str, is_comparable: Mapping[str, bool] | None) -> None:
         """Takes each column by name, and whether its values can be a key's. None for a table that is not built."""
         self._fqn, self.is_open = fqn, is_comparable is None
@@ -123,7 +123,7 @@ class Parent(Relation):
         return None if name is None else column(name)
 
 
-class Constant(Relation):
+class Constant(QueryPart):
     """Rows that come from no parent, or that a lateral view makes of each row."""
 
     def __init__(self, names: Sequence[str] = ()) -> None:
@@ -133,18 +133,18 @@ class Constant(Relation):
         return nowhere
 
 
-class Limited(Relation):
-    def __init__(self, inner: Relation) -> None:
+class Limited(QueryPart):
+    def __init__(self, inner: QueryPart) -> None:
         self.inner, self.names, self.is_open = inner, inner.names, inner.is_open
 
     def narrow(self, need: Need, proof: Proof) -> Follow:
         return self.inner.narrow(need.of([], "LIMIT"), proof)
 
 
-class Stacked(Relation):
+class Stacked(QueryPart):
     """Relations whose columns go by place: the sides of UNION, EXCEPT and INTERSECT, or one with a list of names."""
 
-    def __init__(self, sides: Sequence[Relation], names: Sequence[str] = ()) -> None:
+    def __init__(self, sides: Sequence[QueryPart], names: Sequence[str] = ()) -> None:
         self._sides = sides
         self.names, self.is_open = (names, False) if names else (sides[0].names, sides[0].is_open)
 
@@ -162,7 +162,7 @@ class Stacked(Relation):
 
         return follow
 
-    def _in(self, side: Relation, pairs: Sequence[Pair[_Other]]) -> list[Pair[_Other]]:
+    def _in(self, side: QueryPart, pairs: Sequence[Pair[_Other]]) -> list[Pair[_Other]]:
         # A union may widen a column's type, and a function of it would then give something else.
         pairs = [pair for pair in pairs if isinstance(pair.value, exp.Column) or len(self._sides) == 1]
         return through(pairs, lambda wanted: side.column_at(self.place_of(wanted.name)))

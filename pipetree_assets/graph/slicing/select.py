@@ -13,7 +13,7 @@ from pipetree_assets.graph.slicing.relations import (
     Need,
     Pair,
     Proof,
-    Relation,
+    QueryPart,
     Unprovable,
     all_of,
     through,
@@ -37,8 +37,8 @@ class _Narrowed:
 _Found = dict[int, list[_Narrowed]]
 
 
-class Select(Relation):
-    def __init__(self, node: exp.Select, relation_of: Callable[[exp.Expr], Relation]) -> None:
+class Select(QueryPart):
+    def __init__(self, node: exp.Select, relation_of: Callable[[exp.Expr], QueryPart]) -> None:
         self._node, self._sources = node, Sources(node, relation_of)
         self._subqueries = [(query, relation_of(query)) for query in self._own(exp.Query)]
         # None for a column that aggregates, mixes sources, or is computed in a way that we don't repeat.
@@ -134,7 +134,7 @@ class Select(Relation):
                 return place, needs
         return start, []
 
-    def _narrow_correlated(self, query: exp.Expr, relation: Relation, found: _Found, proof: Proof) -> bool:
+    def _narrow_correlated(self, query: exp.Expr, relation: QueryPart, found: _Found, proof: Proof) -> bool:
         """A subquery's WHERE comes before all else in it, so an equality with our row narrows it, whatever follows."""
         inner = relation.inner if isinstance(relation, Limited) else relation
         if not isinstance(inner, Select) or _clause_of(query, self._node) not in ("where", "expressions", "joins"):
@@ -152,7 +152,7 @@ class Select(Relation):
                 return True
         return False
 
-    def _narrow_in(self, query: exp.Expr, relation: Relation, found: _Found, proof: Proof) -> bool:
+    def _narrow_in(self, query: exp.Expr, relation: QueryPart, found: _Found, proof: Proof) -> bool:
         """Anywhere but as a requirement of WHERE, a NULL in the subquery tells false from NULL for every row."""
         test = query.parent
         if not (isinstance(test, exp.In) and any(test is part for part in conjuncts(self._node.args.get("where")))):

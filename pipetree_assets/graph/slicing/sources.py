@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from pipetree_assets.graph.slicing.relations import Constant, Pair, Relation, Unprovable
+from pipetree_assets.graph.slicing.relations import Constant, Pair, QueryPart, Unprovable
 from pipetree_assets.graph.slicing.values import column, conjuncts, is_of_one_row, substituted
 
 _KINDS = ("", "INNER", "CROSS", "OUTER", "SEMI", "ANTI")
 
 
 @dataclass(frozen=True)
-class Source:
+class FromItem:
     alias: str
-    relation: Relation
+    relation: QueryPart
     # An outer join may put NULLs in its place. Also true of what a semi or anti join only looks at.
     is_optional: bool = False
     is_visible: bool = True
@@ -38,18 +38,18 @@ class Tie:
 
 
 class Sources:
-    def __init__(self, select: exp.Select, relation_of: Callable[[exp.Expr], Relation]) -> None:
-        self.all: list[Source] = []
+    def __init__(self, select: exp.Select, relation_of: Callable[[exp.Expr], QueryPart]) -> None:
+        self.all: list[FromItem] = []
         # What `*` stands for: each name with its source.
         self.columns: list[tuple[str, int]] = []
         joins: list[exp.Join] = select.args.get("joins") or []
         ties: list[tuple[Tie, int | None]] = []
         if first := select.args.get("from_"):
-            self._add(Source(first.this.alias_or_name.lower(), relation_of(first.this)))
+            self._add(FromItem(first.this.alias_or_name.lower(), relation_of(first.this)))
         for place, join in enumerate(joins, start=1):
             ties += self._join(place, join, relation_of(join.this))
         for view in select.args.get("laterals") or []:
-            self._add(Source(view.alias.lower(), Constant([name.lower() for name in view.alias_column_names])))
+            self._add(FromItem(view.alias.lower(), Constant([name.lower() for name in view.alias_column_names])))
         ties += [(tie, None) for tie in self._ties_in(select.args.get("where"))]
         # Only its own ON narrows an optional source. Elsewhere a row that is cut away would turn into NULLs.
         self.ties = [tie for tie, only in ties if tie.to == only or (only is None and not self.all[tie.to].is_optional)]
@@ -92,11 +92,11 @@ class Sources:
         """The NULLs that stand in for an optional source are in none of its rows, so they must match nothing."""
         return not self.all[value.source].is_optional or (rejects_null and isinstance(value.value, exp.Column))
 
-    def _add(self, source: Source) -> None:
+    def _add(self, source: FromItem) -> None:
         self.columns += [(name, len(self.all)) for name in source.relation.names]
         self.all.append(source)
 
-    def _join(self, place: int, join: exp.Join, relation: Relation) -> list[tuple[Tie, int | None]]:
+    def _join(self, place: int, join: exp.Join, relation: QueryPart) -> list[tuple[Tie, int | None]]:
         """Gives its ties, each with the only source that it may lead to, if the join is no inner one."""
         if join.method or join.kind not in _KINDS:
             raise Unprovable(f"{join.method or join.kind} JOIN")
@@ -106,7 +106,7 @@ class Sources:
         if side in ("RIGHT", "FULL"):
             self.all = [replace(source, is_optional=True) for source in self.all]
         before = list(self.columns)
-        self._add(Source(join.this.alias_or_name.lower(), relation, is_filter or side in ("LEFT", "FULL")))
+        self._add(FromItem(join.this.alias_or_name.lower(), relation, is_filter or side in ("LEFT", "FULL")))
         ties = list(self._ties_in(join.args.get("on")))
         for name, left in zip(using, lefts, strict=True):
             ties += self._tied(Value(left, column(name)), Value(place, column(name)), True) if left is not None else []

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from pipetree_assets.engine.pyspark_private import JVM_ATTRIBUTES
-from pipetree_assets.graph.python_logic import parse_python
+from pipetree_assets.graph.python_code.scan import parse_python
 from pipetree_assets.logic.handover.messages import Task
 
 # What PySpark offers only with a JVM.

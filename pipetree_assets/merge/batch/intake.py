@@ -175,7 +175,7 @@ def _must_be_held(expression: str) -> bool:
     One that reads the clock would give the checks and the write different values, and the embedded engine fails on a
     filter with a lambda in it.
     """
-    from pipetree_assets.graph.sql_logic import is_pure_expression
+    from pipetree_assets.graph.sql_code.scan import is_pure_expression
 
     return "->" in expression or not is_pure_expression(expression)
 
@@ -207,7 +207,7 @@ def _evaluate(engine: Engine, table: Table, named: DataFrame, note: Note) -> dic
     for slot, (option, written) in (conditions | values).items():
         if written is None:
             continue
-        from pipetree_assets.graph.sql_logic import aggregate_in
+        from pipetree_assets.graph.sql_code.scan import aggregate_in
 
         if call := aggregate_in(written):
             raise BatchError(

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from pipetree_assets.config.model import Check, Reference, Table
+from pipetree_assets.config.checks import Check, Reference
+from pipetree_assets.config.model import Table
 from pipetree_assets.engine.sql_text import all_of, any_of, quote, text
 from pipetree_assets.errors import BatchError, CheckError, did_you_mean
 from pipetree_assets.merge.batch.days import days_in

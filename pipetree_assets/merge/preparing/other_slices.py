@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from pipetree_assets.config.model import Check
+from pipetree_assets.config.checks import Check
 from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import Slices, compared_as

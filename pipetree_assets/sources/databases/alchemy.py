@@ -17,9 +17,9 @@ from pipetree_assets.sources.base import TIMESTAMP, ReadRequest
 from pipetree_assets.sources.databases.database import (
     CONNECT_SECONDS,
     FIRST_BATCH_ROWS,
-    Column,
     Database,
-    Relation,
+    SqlColumn,
+    SqlRelation,
     next_batch_rows,
 )
 from pipetree_assets.sources.databases.values import Converter, Unfit
@@ -79,10 +79,10 @@ class Alchemy(Database):
         # It doubles `%` for drivers that format statements, which none does without parameters.
         return quoted if quoted.count("%") == name.count("%") else quoted.replace("%%", "%")
 
-    def literal(self, value: Value, column: Column) -> str:
+    def literal(self, value: Value, column: SqlColumn) -> str:
         return str(sa.literal(value).compile(dialect=self._connection.dialect, compile_kwargs={"literal_binds": True}))
 
-    def table(self, parts: Sequence[str]) -> Relation:
+    def table(self, parts: Sequence[str]) -> SqlRelation:
         inspector, (*schema, name) = sa.inspect(self._connection), parts
         try:
             with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
@@ -92,13 +92,13 @@ class Alchemy(Database):
             raise self.failure(f"it has no table `{'.'.join(parts)}` that this user may see.{hint}") from None
         return self._described(".".join(map(self.quote, parts)), types)
 
-    def query(self, sql: str) -> Relation:
+    def query(self, sql: str) -> SqlRelation:
         return self._described(sql, {})
 
-    def as_declared(self, column: Column) -> Column:
+    def as_declared(self, column: SqlColumn) -> SqlColumn:
         return replace(column, type=pa.string()) if self.declared_type(column.name) == "string" else column
 
-    def rows(self, relation: Relation) -> Iterator[pa.RecordBatch]:
+    def rows(self, relation: SqlRelation) -> Iterator[pa.RecordBatch]:
         columns, count, done = relation.columns, FIRST_BATCH_ROWS, 0
         names = [column.name for column in columns]
         yield pa.RecordBatch.from_pylist([], pa.schema((c.name, c.type or pa.null()) for c in columns))
@@ -129,17 +129,17 @@ class Alchemy(Database):
     def _without_driver(self, error: Exception) -> Exception:
         return SourceError(f"Install the SQLAlchemy dialect and driver for `{self.url.drivername}`: {error}")
 
-    def _described(self, sql: str, types: dict[str, pa.DataType | None]) -> Relation:
+    def _described(self, sql: str, types: dict[str, pa.DataType | None]) -> SqlRelation:
         with self._connection.exec_driver_sql(f"SELECT * FROM {sql} WHERE 1 = 0") as result:
             found = list(zip(result.keys(), result.cursor.description, strict=True))
         columns = []
         for name, told in found:
             kind = types.get(name)
-            column = Column(name, self.quote(name), kind, native="text" if kind == pa.string() else "")
+            column = SqlColumn(name, self.quote(name), kind, native="text" if kind == pa.string() else "")
             columns.append(self._column(column, told, sql))
-        return Relation(sql, columns)
+        return SqlRelation(sql, columns)
 
-    def _column(self, column: Column, description: Sequence[Any], source: str) -> Column:
+    def _column(self, column: SqlColumn, description: Sequence[Any], source: str) -> SqlColumn:
         """`description` is the driver's, by Python's database API."""
         return column
 
@@ -160,13 +160,13 @@ class MySql(Alchemy):
         16: ("CAST({} AS UNSIGNED)", None),
     }
 
-    def literal(self, value: Value, column: Column) -> str:
+    def literal(self, value: Value, column: SqlColumn) -> str:
         return f"x'{value.hex()}'" if isinstance(value, bytes) else super().literal(value, column)
 
     def open_transactions(self) -> set[str]:
-        name = Column("id", "CONCAT(trx_mysql_thread_id, ' ', trx_started)", pa.string())
+        name = SqlColumn("id", "CONCAT(trx_mysql_thread_id, ' ', trx_started)", pa.string())
         try:
-            return set(self.values(Relation("information_schema.innodb_trx", [name]).where("trx_lock_structs > 0")))
+            return set(self.values(SqlRelation("information_schema.innodb_trx", [name]).where("trx_lock_structs > 0")))
         except sa.exc.DBAPIError as error:
             if error.connection_invalidated:
                 raise
@@ -196,7 +196,7 @@ class MySql(Alchemy):
         is_ours = getattr(error, "name", None) == "pymysql"
         return missing_extra("mysql", "Reading MySQL or MariaDB") if is_ours else super()._without_driver(error)
 
-    def _column(self, column: Column, description: Sequence[Any], source: str) -> Column:
+    def _column(self, column: SqlColumn, description: Sequence[Any], source: str) -> SqlColumn:
         form, kind = self._BY_CODE.get(description[1], ("{}", column.type))
         return replace(column, form=form, type=kind)
 
@@ -215,7 +215,7 @@ class Sqlite(Alchemy):
         url = self.url.set(database=file.as_uri(), query={**self.url.query, "mode": "ro", "uri": "true"})
         return sa.create_engine(url, poolclass=sa.NullPool)
 
-    def _column(self, column: Column, description: Sequence[Any], source: str) -> Column:
+    def _column(self, column: SqlColumn, description: Sequence[Any], source: str) -> SqlColumn:
         """A column without a known type is text if any of its values is, however late that comes."""
         stored = self.request.stored_types.get(column.name.lower())
         if column.type is None and stored is None:

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from pipetree_assets.errors import PipetreeError, SourceError, TransientError, looks_transient
 from pipetree_assets.sources.base import ParquetFiles, ReadRequest
-from pipetree_assets.sources.decimals import FittedDecimals
 from pipetree_assets.sources.incremental import Value, Watermark
 from pipetree_assets.sources.staging import stage_pages
+from pipetree_assets.sources.values.decimals import FittedDecimals
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -28,7 +28,7 @@ _ENDING = re.compile(r""";(?:[\s;]|--[^\n'"]*+|/\*[^*'"]*\*/)*\Z""")
 
 
 @dataclass(frozen=True)
-class Column:
+class SqlColumn:
     name: str
     # Its quoted name, or other SQL that yields it.
     sql: str
@@ -45,25 +45,25 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Relation:
+class SqlRelation:
     """A table or a query."""
 
     # As it stands after FROM.
     sql: str
-    columns: Sequence[Column]
+    columns: Sequence[SqlColumn]
 
-    def where(self, *conditions: str) -> "Relation":
+    def where(self, *conditions: str) -> "SqlRelation":
         joined = " AND ".join(f"({condition})" for condition in conditions)
         return replace(self, sql=f"{self.sql} WHERE {joined}") if joined else self
 
-    def only(self, *columns: Column) -> "Relation":
+    def only(self, *columns: SqlColumn) -> "SqlRelation":
         return replace(self, columns=columns)
 
 
 class Database(ABC):
     # Whether times are stored as text, whatever their column's type says.
     has_text_times = False
-    count_of_rows = Column("rows", "COUNT(*)", pa.int64())
+    count_of_rows = SqlColumn("rows", "COUNT(*)", pa.int64())
     # The failures that may pass by themselves. Drivers tell them only in words.
     passing = (
         r"server closed the connection|no connection to the server|terminating connection|SSL SYSCALL|lost connection"
@@ -83,33 +83,33 @@ class Database(ABC):
         return nullcontext()
 
     @abstractmethod
-    def literal(self, value: Value, column: Column) -> str:
+    def literal(self, value: Value, column: SqlColumn) -> str:
         """As a lower bound for the column."""
 
     @abstractmethod
-    def table(self, parts: Sequence[str]) -> Relation: ...
+    def table(self, parts: Sequence[str]) -> SqlRelation: ...
 
     @abstractmethod
-    def query(self, sql: str) -> Relation:
+    def query(self, sql: str) -> SqlRelation:
         """Takes the query in parentheses, with an alias."""
 
     @abstractmethod
-    def rows(self, relation: Relation) -> Iterator[pa.RecordBatch]:
+    def rows(self, relation: SqlRelation) -> Iterator[pa.RecordBatch]:
         """At least one batch."""
 
     def open_transactions(self) -> set[str]:
         """Those that may yet commit rows, as far as this user may see them."""
         return set()
 
-    def settled(self, column: Column, watermark: Watermark) -> str | None:
+    def settled(self, column: SqlColumn, watermark: Watermark) -> str | None:
         """A condition on the column that no open transaction's values meet, where the database knows one."""
         return None
 
-    def as_declared(self, column: Column) -> Column:
+    def as_declared(self, column: SqlColumn) -> SqlColumn:
         """The merge converts to the type that the table declares, and from text it loses nothing."""
         return column
 
-    def relation(self, written: str) -> Relation:
+    def relation(self, written: str) -> SqlRelation:
         if _QUERY.match(written):
             # The line break ends a trailing comment.
             return self.query(f"(\n{_ENDING.sub('', written)}\n) source_query")
@@ -118,11 +118,11 @@ class Database(ABC):
         parts = re.findall(_NAME_PART, written)
         return self.table([p[1:-1].replace(p[-1] * 2, p[-1]) if p[0] in '["`' else p for p in parts])
 
-    def values(self, relation: Relation) -> list[Any]:
+    def values(self, relation: SqlRelation) -> list[Any]:
         """Those of a small result's first column."""
         return [value for batch in self.rows(relation) for value in batch[0].to_pylist()]
 
-    def extract(self, relation: Relation, *, may_split: bool = False) -> "ParquetFiles | DataFrame":
+    def extract(self, relation: SqlRelation, *, may_split: bool = False) -> "ParquetFiles | DataFrame":
         def batches() -> Iterator[pa.RecordBatch]:
             for batch in self.rows(relation):
                 self.request.pause(0)

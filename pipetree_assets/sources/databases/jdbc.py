@@ -11,7 +11,7 @@ import pyarrow as pa
 from pipetree_assets.config.server_options import Password
 from pipetree_assets.config.source_types import SOURCE_TYPES
 from pipetree_assets.errors import PipetreeError, SourceError
-from pipetree_assets.sources.databases.database import CONNECT_SECONDS, Relation
+from pipetree_assets.sources.databases.database import CONNECT_SECONDS, SqlRelation
 from pipetree_assets.sources.databases.tsql import MOMENTS, SqlServer
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _SPARK_TYPES = {"tinyint": "smallint", "smallint": "smallint", "real": "float", 
 
 
 class Jdbc(SqlServer):
-    def rows(self, relation: Relation) -> Iterator[pa.RecordBatch]:
+    def rows(self, relation: SqlRelation) -> Iterator[pa.RecordBatch]:
         """A small result, through memory."""
         from pipetree_assets.engine.pyspark_private import to_arrow
 
@@ -31,13 +31,13 @@ class Jdbc(SqlServer):
             found = to_arrow(self._frame(relation, [], []))
         return iter([pa.RecordBatch.from_pylist([], found.schema), *found.to_batches()])
 
-    def extract(self, relation: Relation, *, may_split: bool = False) -> "DataFrame":
+    def extract(self, relation: SqlRelation, *, may_split: bool = False) -> "DataFrame":
         more, conditions = self.split(relation) if may_split else ([], [])
         with self._drivers_errors():
             # Read now, and once: a failure is then ours to classify, and no later plan holds the password.
             return self._frame(relation, more, conditions).localCheckpoint(eager=True)
 
-    def _frame(self, relation: Relation, more: list[str], conditions: list[str]) -> "DataFrame":
+    def _frame(self, relation: SqlRelation, more: list[str], conditions: list[str]) -> "DataFrame":
         from pyspark.sql import functions
 
         # Dates and times travel as text, as JDBC would shift them by the JVM's time zone and calendar.

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pipetree_assets.config.server_options import Password
 from pipetree_assets.errors import TransientError, missing_extra
 from pipetree_assets.sources.base import ParquetFiles, ReadRequest
-from pipetree_assets.sources.databases.database import CONNECT_SECONDS, FIRST_BATCH_ROWS, Relation, next_batch_rows
+from pipetree_assets.sources.databases.database import CONNECT_SECONDS, FIRST_BATCH_ROWS, SqlRelation, next_batch_rows
 from pipetree_assets.sources.databases.tsql import SqlServer
 from pipetree_assets.sources.staging import stage
 
@@ -37,10 +37,10 @@ class Odbc(SqlServer):
         self._driver = mssql_python
         self._abandoned = threading.Event()
 
-    def rows(self, relation: Relation) -> Iterator[pa.RecordBatch]:
+    def rows(self, relation: SqlRelation) -> Iterator[pa.RecordBatch]:
         return self._batches(relation, self.select(relation))
 
-    def extract(self, relation: Relation, *, may_split: bool = False) -> "ParquetFiles | DataFrame":
+    def extract(self, relation: SqlRelation, *, may_split: bool = False) -> "ParquetFiles | DataFrame":
         more, conditions = self.split(relation) if may_split else ([], [])
         if not conditions:
             return super().extract(relation)
@@ -64,7 +64,7 @@ class Odbc(SqlServer):
             raise TransientError("The source's columns changed during a split read.")
         return ParquetFiles([file for part in parts for file in part.files], parts[0].schema)
 
-    def _batches(self, relation: Relation, sql: str) -> Generator[pa.RecordBatch, None, None]:
+    def _batches(self, relation: SqlRelation, sql: str) -> Generator[pa.RecordBatch, None, None]:
         """An empty batch, then the rows."""
         names, rows = [column.name for column in relation.columns], FIRST_BATCH_ROWS
         with self._cursor() as cursor:

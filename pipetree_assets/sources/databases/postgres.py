@@ -18,10 +18,10 @@ from sqlalchemy import URL
 from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.errors import missing_extra
 from pipetree_assets.sources.base import TIMESTAMP, ReadRequest
-from pipetree_assets.sources.databases.database import CONNECT_SECONDS, Column, Database, Relation
-from pipetree_assets.sources.decimals import NARROWEST
-from pipetree_assets.sources.files.parse_values import Spelling, parse
+from pipetree_assets.sources.databases.database import CONNECT_SECONDS, Database, SqlColumn, SqlRelation
 from pipetree_assets.sources.incremental import Value
+from pipetree_assets.sources.values.decimals import NARROWEST
+from pipetree_assets.sources.values.parse import Spelling, parse
 
 # The driver gives these as they are. The server turns all others into text.
 _NATIVE = {
@@ -44,9 +44,9 @@ _INFINITIES = {"-infinity": ("1000-01-01 BC", -1_084_405, date.min), "infinity":
 _OUT_OF_CALENDAR = "holds a time outside the years 1 to 9999"
 _APPLICATION = "pipetree"
 # Any user may see these. Even one that has not written yet counts, since `now()` is the time at which it began.
-_OPEN_TRANSACTIONS = Relation(
+_OPEN_TRANSACTIONS = SqlRelation(
     "pg_locks LEFT JOIN pg_stat_activity USING (pid)",
-    [Column("id", "coalesce(virtualxid, transactionid::text)", pa.string())],
+    [SqlColumn("id", "coalesce(virtualxid, transactionid::text)", pa.string())],
 ).where(
     "locktype IN ('virtualxid', 'transactionid') AND mode = 'ExclusiveLock'",
     "pid IS NULL OR pid <> pg_backend_pid() AND datname = current_database() AND usesysid IS NOT NULL"
@@ -92,27 +92,27 @@ class Postgres(Database):
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
-    def literal(self, value: Value, column: Column) -> str:
+    def literal(self, value: Value, column: SqlColumn) -> str:
         # Untyped, so that it takes the column's type: a `real` equals no `double precision`.
         text = f"\\x{value.hex()}" if isinstance(value, bytes) else f"{value:f}" if type(value) is Decimal else value
         return f"'{text}'"
 
-    def table(self, parts: Sequence[str]) -> Relation:
+    def table(self, parts: Sequence[str]) -> SqlRelation:
         """As it is spelled, or else in lower case, as PostgreSQL reads a name without quotes."""
         name = ".".join(map(self.quote, parts))
         self._cursor.execute("SELECT to_regclass($1) IS NULL AND to_regclass($2) IS NOT NULL", (name, name.lower()))
         ((is_lower,),) = self._cursor.fetchall()
         return self.query(name.lower() if is_lower else name)
 
-    def query(self, sql: str) -> Relation:
+    def query(self, sql: str) -> SqlRelation:
         self._cursor.execute(f"SELECT * FROM {sql} LIMIT 0")
-        return Relation(sql, [self._column(field) for field in self._cursor.fetch_arrow_table().schema])
+        return SqlRelation(sql, [self._column(field) for field in self._cursor.fetch_arrow_table().schema])
 
     def open_transactions(self) -> set[str]:
         self._cursor.execute(f"SELECT {_MAY_SEE_THEM}")
         return set(self.values(_OPEN_TRANSACTIONS)) if self._cursor.fetchall()[0][0] else set()
 
-    def as_declared(self, column: Column) -> Column:
+    def as_declared(self, column: SqlColumn) -> SqlColumn:
         declared, is_unsized = self.declared_type(column.name), column.type is NARROWEST
         if declared == "double" and is_unsized:
             return replace(column, form="{0}::numeric::float8", type=pa.float64())
@@ -121,7 +121,7 @@ class Postgres(Database):
             return replace(column, form=form, type=pa.string())
         return column
 
-    def rows(self, relation: Relation) -> Iterator[pa.RecordBatch]:
+    def rows(self, relation: SqlRelation) -> Iterator[pa.RecordBatch]:
         columns = relation.columns
         # The driver would flatten an array of arrays.
         lists = [column for column in columns if pa.types.is_list(column.type)]
@@ -140,7 +140,7 @@ class Postgres(Database):
         self._cursor.execute("SELECT 1")
         self._cursor.fetchall()
 
-    def _column(self, field: pa.Field) -> Column:
+    def _column(self, field: pa.Field) -> SqlColumn:
         name = field.metadata[b"POSTGRESQL:type"].decode()
         is_list, name = pa.types.is_list(field.type), name.removeprefix("_")
         form, kind, brackets = "{0}", _NATIVE.get(name), "[]" * is_list
@@ -155,13 +155,13 @@ class Postgres(Database):
         elif pa.types.is_temporal(kind):
             cases = " ".join(f"WHEN '{infinity}' THEN '{day}'" for infinity, (day, *_) in _INFINITIES.items())
             form = f"CASE {{0}} {cases} ELSE {{0}} END"
-        return Column(field.name, self.quote(field.name), pa.list_(kind) if is_list else kind, form, name)
+        return SqlColumn(field.name, self.quote(field.name), pa.list_(kind) if is_list else kind, form, name)
 
-    def _batch(self, arrays: Sequence[pa.Array], columns: Sequence[Column]) -> pa.RecordBatch:
+    def _batch(self, arrays: Sequence[pa.Array], columns: Sequence[SqlColumn]) -> pa.RecordBatch:
         typed = [self._typed(values, column.type, column) for values, column in zip(arrays, columns, strict=True)]
         return pa.record_batch(typed, [column.name for column in columns])
 
-    def _typed(self, values: pa.Array, kind: pa.DataType, column: Column) -> pa.Array:
+    def _typed(self, values: pa.Array, kind: pa.DataType, column: SqlColumn) -> pa.Array:
         if pa.types.is_list(kind):
             items = self._typed(values.values, kind.value_type, column)
             return pa.ListArray.from_arrays(values.offsets, items, mask=values.is_null())

@@ -12,7 +12,7 @@ from pipetree_assets.config.server_options import SqlOptions
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, Reader
 from pipetree_assets.sources.databases.alchemy import Alchemy, MySql, Sqlite
-from pipetree_assets.sources.databases.database import Database, Relation
+from pipetree_assets.sources.databases.database import Database, SqlRelation
 from pipetree_assets.sources.databases.jdbc import Jdbc
 from pipetree_assets.sources.databases.odbc import Odbc
 from pipetree_assets.sources.databases.postgres import Postgres
@@ -68,7 +68,7 @@ class SqlReader(Reader):
 class _SqlCursor:
     """The questions of `late_rows.IncrementalCursor`, in SQL."""
 
-    def __init__(self, database: Database, relation: Relation, watermark: Watermark) -> None:
+    def __init__(self, database: Database, relation: SqlRelation, watermark: Watermark) -> None:
         self._database, self._relation, self._watermark = database, relation, watermark
         columns = {column.name: column for column in relation.columns}
         self.column = columns[watermark.find_column(columns)]
@@ -100,7 +100,7 @@ class _SqlCursor:
     def open_transactions(self) -> set[str]:
         return set() if self.settled else self._database.open_transactions()
 
-    def _between(self, since: Value | None, below: Value | None) -> Relation:
+    def _between(self, since: Value | None, below: Value | None) -> SqlRelation:
         lower = [] if since is None else [self.at_or_above(since)]
         upper = [] if below is None else [f"NOT ({self.at_or_above(below)})"]
         return self._relation.where(*lower, *upper, *filter(None, [self.settled]))

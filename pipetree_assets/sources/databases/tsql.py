@@ -11,7 +11,7 @@ from tenacity import Retrying, retry_if_exception_message, stop_after_attempt, w
 from pipetree_assets.config.server_options import AadToken, SqlServerOptions
 from pipetree_assets.errors import PipetreeError, SourceError, did_you_mean
 from pipetree_assets.sources.base import ReadRequest
-from pipetree_assets.sources.databases.database import Column, Database, Relation
+from pipetree_assets.sources.databases.database import Database, SqlColumn, SqlRelation
 from pipetree_assets.sources.incremental import Value, Watermark
 from pipetree_assets.sources.secrets import azure_token
 
@@ -51,7 +51,7 @@ _RESUMING = "is not currently available"
 
 
 class SqlServer(Database):
-    count_of_rows = Column("rows", "COUNT_BIG(*)")
+    count_of_rows = SqlColumn("rows", "COUNT_BIG(*)")
     passing = (
         r"Communication link failure|unable to establish connection|Login timeout expired|TCP Provider"
         r"|TCP/IP connection to the host|Connection is (closed|broken)|connection has been closed"
@@ -73,10 +73,10 @@ class SqlServer(Database):
     def token(self, auth: AadToken) -> str:
         return azure_token(self.request, auth.resource or "https://database.windows.net")
 
-    def query(self, sql: str) -> Relation:
+    def query(self, sql: str) -> SqlRelation:
         raise SourceError("`source.object` must name a table or view. Put the query in a view.")
 
-    def table(self, parts: Sequence[str]) -> Relation:
+    def table(self, parts: Sequence[str]) -> SqlRelation:
         database = self.options.database
         if len(parts) == 3 and parts[0].lower() != database.lower():
             raise SourceError("`source.object` names another database than `database` does. Write `schema.table`.")
@@ -86,9 +86,9 @@ class SqlServer(Database):
                 f"Database `{database}` has no table or view {name} that this login may see. "
                 "Check `source.object`, and grant SELECT on it."
             )
-        return Relation(name, columns)
+        return SqlRelation(name, columns)
 
-    def _once_awake(self, table: str) -> list[Column]:
+    def _once_awake(self, table: str) -> list[SqlColumn]:
         """The first login wakes a paused database, which takes far longer than a table's retries wait."""
         retrying = Retrying(
             retry=retry_if_exception_message(match=f"(?s).*{_RESUMING}"),
@@ -102,14 +102,14 @@ class SqlServer(Database):
             self.request.note(f"Waited {waited:.0f} s for the database `{self.options.database}` to become available.")
         return columns
 
-    def _columns(self, table: str) -> list[Column]:
+    def _columns(self, table: str) -> list[SqlColumn]:
         kind, name = "COALESCE(TYPE_NAME(system_type_id), TYPE_NAME(user_type_id))", table.replace("'", "''")
-        asked = [Column("position", "column_id"), Column("name", "name"), Column("type", kind)]
-        catalog = Relation("sys.all_columns", asked).where(f"object_id = OBJECT_ID(N'{name}')")
+        asked = [SqlColumn("position", "column_id"), SqlColumn("name", "name"), SqlColumn("type", kind)]
+        catalog = SqlRelation("sys.all_columns", asked).where(f"object_id = OBJECT_ID(N'{name}')")
         found = sorted(tuple(row.values()) for batch in self.rows(catalog) for row in batch.to_pylist())
-        return [Column(name, _quote(name), None, _FORMS.get(kind, "{0}"), kind) for _, name, kind in found]
+        return [SqlColumn(name, _quote(name), None, _FORMS.get(kind, "{0}"), kind) for _, name, kind in found]
 
-    def literal(self, value: Value, column: Column) -> str:
+    def literal(self, value: Value, column: SqlColumn) -> str:
         if isinstance(value, datetime) and column.native == "datetimeoffset":
             return f"CAST('{value.isoformat(timespec='microseconds')}' AS datetimeoffset)"
         if isinstance(value, datetime):
@@ -122,12 +122,12 @@ class SqlServer(Database):
             return f"0x{value.hex()}"
         return f"{value:.16e}" if isinstance(value, float) else f"{Decimal(value):f}"
 
-    def settled(self, column: Column, watermark: Watermark) -> str | None:
+    def settled(self, column: SqlColumn, watermark: Watermark) -> str | None:
         if column.native not in {*MOMENTS, *_NUMBERS, _ROWVERSION, "binary", "varbinary"}:
             raise watermark.refusal(column.native)
         if column.native != _ROWVERSION:
             return None
-        (oldest_open,) = self.values(Relation("", [Column("oldest", "MIN_ACTIVE_ROWVERSION()")]))
+        (oldest_open,) = self.values(SqlRelation("", [SqlColumn("oldest", "MIN_ACTIVE_ROWVERSION()")]))
         if isinstance(watermark.highest, bytes) and oldest_open <= watermark.highest:
             raise SourceError(
                 f"The database's rowversions are below the last `{watermark.column}` that was read, so it has been "
@@ -136,7 +136,7 @@ class SqlServer(Database):
         return f"{column.sql} < {self.literal(oldest_open, column)}"
 
     def open_transactions(self) -> set[str]:
-        writing = Relation("sys.dm_tran_database_transactions", [Column("id", "transaction_id")])
+        writing = SqlRelation("sys.dm_tran_database_transactions", [SqlColumn("id", "transaction_id")])
         try:
             found = self.values(writing.where("database_id = DB_ID()", "database_transaction_begin_time IS NOT NULL"))
         except SourceError:
@@ -144,13 +144,13 @@ class SqlServer(Database):
             return set()
         return set(map(str, found))
 
-    def select(self, relation: Relation, *more: str) -> str:
+    def select(self, relation: SqlRelation, *more: str) -> str:
         """The columns are called c0, c1 and so on."""
         items = [f"{column.expression} AS [c{place}]" for place, column in enumerate(relation.columns)]
         select = f"SELECT {', '.join([*items, *more])}"
         return f"{select} FROM {relation.sql}" if relation.sql else select
 
-    def split(self, relation: Relation) -> tuple[list[str], list[str]]:
+    def split(self, relation: SqlRelation) -> tuple[list[str], list[str]]:
         """A further item to select, and conditions on it that every row meets exactly one of."""
         options, columns = self.options, {column.name.lower(): column for column in relation.columns}
         name, count = options.partition_column, options.partitions

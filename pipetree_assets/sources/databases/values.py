@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from pipetree_assets.config.model import Strategy
 from pipetree_assets.config.type_names import MAX_PRECISION
-from pipetree_assets.sources.databases.database import Column, Database
+from pipetree_assets.sources.databases.database import Database, SqlColumn
 from pipetree_assets.sources.files.options import type_name
-from pipetree_assets.sources.files.parse_values import Spelling, every, parse
 from pipetree_assets.sources.staging import DIGITS_CUT
+from pipetree_assets.sources.values.parse import Spelling, every, parse
 
 _FLAGS = {"t": "true", "f": "false", "y": "true", "n": "false", "yes": "true", "no": "false"}
 # From 1973 to 2286. Neither a day such as 20260301 nor a count of milliseconds lies in between.
@@ -28,7 +28,7 @@ _SAFE_DIGITS = 15
 class Unfit(Exception):
     """The message says what the value at this place "is"."""
 
-    def __init__(self, column: Column, place: int) -> None:
+    def __init__(self, column: SqlColumn, place: int) -> None:
         super().__init__(f"is no {type_name(column.type)}" if column.type else "fits no type beside the other values")
         self.column, self.place = column.name, place
 
@@ -44,7 +44,7 @@ class Converter:
         self._is_exact = request.memory.get("exact_text", not keeps_changes)
         database.memory |= {"exact_text": True} if self._is_exact else {}
 
-    def __call__(self, column: Column, values: Sequence[Any]) -> pa.Array:
+    def __call__(self, column: SqlColumn, values: Sequence[Any]) -> pa.Array:
         if (array := self._array(column, values)) is None:
             alone = (place for place, value in enumerate(values) if self._array(column, [value]) is None)
             first = type(next(value for value in values if value is not None))
@@ -52,7 +52,7 @@ class Converter:
             raise Unfit(column, next(alone, next(other, 0)))
         return array
 
-    def _array(self, column: Column, values: Sequence[Any]) -> pa.Array | None:
+    def _array(self, column: SqlColumn, values: Sequence[Any]) -> pa.Array | None:
         kind, found = column.type, set(map(type, values)) - {NoneType}
         has_stray_text = str in found and kind != pa.string() and (kind is not None or len(found) > 1)
         has_epoch_seconds = int in found and kind is not None and pa.types.is_temporal(kind)
@@ -73,7 +73,7 @@ class Converter:
             return parse(text, kind, Spelling(), declared=True, cut_nanoseconds=lambda: note(cut))
         return _cast(values, found, kind) if len(found) == 1 or found <= {int, float} else None
 
-    def _tidied(self, value: Any, column: Column) -> Any:
+    def _tidied(self, value: Any, column: SqlColumn) -> Any:
         """The everyday spellings of programs that write to SQLite and MySQL."""
         kind = column.type or pa.null()
         if type(value) is int and pa.types.is_temporal(kind) and value in _EPOCH_SECONDS:
@@ -87,13 +87,13 @@ class Converter:
             return re.sub(r"[T ]00:00(:00(\.0+)?)?Z?$", "", value)
         return _FLAGS.get(value.lower(), value) if kind == pa.bool_() else value
 
-    def _texts(self, values: Sequence[Any], column: Column) -> pa.Array | None:
+    def _texts(self, values: Sequence[Any], column: SqlColumn) -> pa.Array | None:
         try:
             return pa.array([self._text(value, column) for value in values], pa.string())
         except UnicodeDecodeError:
             return None
 
-    def _text(self, value: Any, column: Column) -> str | None:
+    def _text(self, value: Any, column: SqlColumn) -> str | None:
         match value:
             case None | str():
                 return value

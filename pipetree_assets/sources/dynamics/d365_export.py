@@ -18,8 +18,8 @@ from pipetree_assets.sources.files.column_types import Misfit
 from pipetree_assets.sources.files.ledger import Ledger
 from pipetree_assets.sources.files.listing import fingerprint, unchanged
 from pipetree_assets.sources.files.options import FileOptions
-from pipetree_assets.sources.files.parse_values import matches
 from pipetree_assets.sources.staging import stage
+from pipetree_assets.sources.values.parse import matches
 from pipetree_assets.storage import Location
 
 HIGHEST_LSN = "0X" + "F" * 20

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pipetree_assets.sources.base import Extract, Reader, Survey
 from pipetree_assets.sources.files.options import FileOptions
-from pipetree_assets.sources.storage_stream import StorageStreamReader
+from pipetree_assets.sources.files.storage_stream import StorageStreamReader
 from pipetree_assets.storage import FileInfo, Location
 
 

@@ -13,7 +13,7 @@ from pipetree_assets.sources.dynamics.metadata import read_document, understood
 from pipetree_assets.sources.dynamics.rows import Part
 from pipetree_assets.sources.files.listing import for_each, unchanged
 from pipetree_assets.sources.files.options import FileOptions
-from pipetree_assets.sources.storage_stream import refuse_snapshot
+from pipetree_assets.sources.files.storage_stream import refuse_snapshot
 from pipetree_assets.storage import FileInfo, Location
 
 _FOLDER = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)[.:](\d\d)[.:](\d\d(?:\.\d+)?)Z")

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from pipetree_assets.sources.base import ReadRequest
 from pipetree_assets.sources.files.column_types import Misfit, Rules, TextColumn
-from pipetree_assets.sources.files.delimited import Block, blocks
+from pipetree_assets.sources.files.csv.delimited import Block, blocks
+from pipetree_assets.sources.files.csv.parsed_blocks import ParsedBlock, in_groups, located, text_columns
 from pipetree_assets.sources.files.options import FileOptions
-from pipetree_assets.sources.files.parse_values import Spelling
 from pipetree_assets.sources.files.text import open_text, problem_at
-from pipetree_assets.sources.files.text_blocks import Piece, in_groups, located, text_columns
+from pipetree_assets.sources.values.parse import Spelling
 from pipetree_assets.storage import FileInfo
 
 # Columns that every row has, however old it is. Later columns are added after them.
@@ -54,12 +54,12 @@ def typed_batches(
         yield batch
 
 
-def _pieces(place: int, part: Part, options: FileOptions) -> Iterator[Piece]:
+def _pieces(place: int, part: Part, options: FileOptions) -> Iterator[ParsedBlock]:
     keys = [name.lower() for name in part.schema.names]
     widths = _Widths(keys, part.appended)
     with open_text(part.file.location, options.encoding, newline="") as stream:
         for block in blocks(stream, part.file.location, options.delimiter or ","):
-            yield Piece(place, block, widths.parse(block))
+            yield ParsedBlock(place, block, widths.parse(block))
 
 
 class _Widths:

@@ -6,7 +6,7 @@ from datetime import date
 
 import pyarrow as pa
 
-from pipetree_assets.config.model import System
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.errors import SourceError, TransientError, did_you_mean
 from pipetree_assets.sources.base import Extract, Reader, ReadRequest, Survey
 from pipetree_assets.sources.delta import DeltaReader

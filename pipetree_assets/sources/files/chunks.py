@@ -12,7 +12,7 @@ from pipetree_assets.errors import SourceError
 from pipetree_assets.redaction import MASK
 from pipetree_assets.sources.base import ParquetFiles
 from pipetree_assets.sources.files.column_types import Misfit, Rules, TextColumn
-from pipetree_assets.sources.files.listing import Match
+from pipetree_assets.sources.files.listing import ListedFile
 from pipetree_assets.sources.staging import portable_schema, stage
 from pipetree_assets.storage import Location
 
@@ -26,7 +26,7 @@ class Chunk:
     origins: Sequence[tuple[int, int]]
 
 
-class NewRows:
+class UnreadRows:
     """Leaves out the first rows of landing files that have grown."""
 
     def __init__(self, read_before: Sequence[int]) -> None:
@@ -49,7 +49,7 @@ class NewRows:
             yield chunk
 
 
-def stage_chunks(read: Callable[[], Iterable[Chunk]], files: Sequence[Match], rules: Rules) -> ParquetFiles:
+def stage_chunks(read: Callable[[], Iterable[Chunk]], files: Sequence[ListedFile], rules: Rules) -> ParquetFiles:
     """Stages on the guess that the first rows show the types, and reads again if later rows prove it wrong."""
     from_paths = _path_columns(files, rules)
     for reading in count():
@@ -74,7 +74,7 @@ def stage_chunks(read: Callable[[], Iterable[Chunk]], files: Sequence[Match], ru
     return ParquetFiles(staged, portable_schema(latest))
 
 
-def _path_columns(files: Sequence[Match], rules: Rules) -> dict[str, pa.Array]:
+def _path_columns(files: Sequence[ListedFile], rules: Rules) -> dict[str, pa.Array]:
     """The columns that `name=value` folders and `{date}` give, with one value for each file."""
     names = {name.lower(): name for match in files for name in match.columns}
     by_file = [{name.lower(): value for name, value in match.columns.items()} for match in files]
@@ -91,7 +91,7 @@ def _path_columns(files: Sequence[Match], rules: Rules) -> dict[str, pa.Array]:
 
 
 def _with_path_columns(
-    chunk: Chunk, from_paths: dict[str, pa.Array], files: Sequence[Match], rules: Rules
+    chunk: Chunk, from_paths: dict[str, pa.Array], files: Sequence[ListedFile], rules: Rules
 ) -> pa.RecordBatch:
     columns, is_renamed = dict(chunk.columns), rules.request.table.column_names == "safe"
     if from_paths:
@@ -107,7 +107,7 @@ def _with_path_columns(
 
 
 def _agreed(
-    name: str, from_path: pa.Array, own: pa.Array, places: pa.Array, files: Sequence[Match], rules: Rules
+    name: str, from_path: pa.Array, own: pa.Array, places: pa.Array, files: Sequence[ListedFile], rules: Rules
 ) -> pa.Array:
     """A column that is both in the path and in the file must say the same in both."""
 

@@ -17,8 +17,9 @@ from pipetree_assets.config.column_names import safe_name
 from pipetree_assets.redaction import MASK
 from pipetree_assets.sources.base import TIMESTAMP, ReadRequest
 from pipetree_assets.sources.files.options import FileOptions, type_name
-from pipetree_assets.sources.files.parse_values import Spelling, every, first_misfit, matches, parse
-from pipetree_assets.sources.files.spellings import (
+from pipetree_assets.sources.staging import DIGITS_CUT
+from pipetree_assets.sources.values.parse import Spelling, every, first_misfit, matches, parse
+from pipetree_assets.sources.values.spellings import (
     CURRENCY,
     NO_TEXT,
     NO_VALUE,
@@ -31,7 +32,6 @@ from pipetree_assets.sources.files.spellings import (
     misspelled,
     tidied,
 )
-from pipetree_assets.sources.staging import DIGITS_CUT
 
 BOOLEANS, NUMBERS, TIMES = (pa.bool_(),), (pa.int64(), pa.float64()), (pa.date32(), TIMESTAMP)
 _PLAIN = r"[+-]?[\d.]+|\d{4}-\d\d-\d\d.*"

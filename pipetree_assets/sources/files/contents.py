@@ -8,17 +8,17 @@ import pyarrow as pa
 from pipetree_assets.errors import SourceError, did_you_mean
 from pipetree_assets.partitions.days import DAY_COLUMN
 from pipetree_assets.sources.base import Extract, ParquetFiles, ReadRequest
-from pipetree_assets.sources.files.chunks import Chunk, NewRows, stage_chunks
+from pipetree_assets.sources.files.chunks import Chunk, UnreadRows, stage_chunks
 from pipetree_assets.sources.files.column_types import Rules
-from pipetree_assets.sources.files.csv import CsvFiles
+from pipetree_assets.sources.files.csv.reader import CsvFiles
 from pipetree_assets.sources.files.dated import DatedFiles
-from pipetree_assets.sources.files.excel import ExcelFiles
-from pipetree_assets.sources.files.json import JsonFiles
-from pipetree_assets.sources.files.listing import Match, unchanged, verify_unchanged
+from pipetree_assets.sources.files.excel.reader import ExcelFiles
+from pipetree_assets.sources.files.json.reader import JsonFiles
+from pipetree_assets.sources.files.listing import ListedFile, unchanged, verify_unchanged
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.files.parquet import ParquetSource
-from pipetree_assets.sources.files.parse_values import Spelling
 from pipetree_assets.sources.files.row_order import RowOrder
+from pipetree_assets.sources.values.parse import Spelling
 from pipetree_assets.storage import FileInfo
 
 _FORMATS: dict[str, type[CsvFiles | JsonFiles | ParquetSource]] = {
@@ -33,8 +33,8 @@ def read_files(
     request: ReadRequest,
     options: FileOptions,
     file_format: str,
-    files: Sequence[Match],
-    new_rows: NewRows | None = None,
+    files: Sequence[ListedFile],
+    new_rows: UnreadRows | None = None,
 ) -> Extract:
     is_csv = file_format in ("csv", "excel")
     spelling = Spelling(options.decimal if is_csv else None, options.date_format, options.timestamp_format, is_csv)

@@ -10,14 +10,14 @@ import pyarrow as pa
 from pipetree_assets.partitions.days import DAY_COLUMN, day_number
 from pipetree_assets.sources.base import DayFiles
 from pipetree_assets.sources.files.chunks import Chunk
-from pipetree_assets.sources.files.listing import Match
+from pipetree_assets.sources.files.listing import ListedFile
 
 # Files that are read in place cost each query some planning for every day. For fewer rows a day, staging is quicker.
 _ROWS_WORTH_PLANNING = 10_000
 
 
 class DatedFiles:
-    def __init__(self, files: Sequence[Match], rows: Iterable[int] = ()) -> None:
+    def __init__(self, files: Sequence[ListedFile], rows: Iterable[int] = ()) -> None:
         """`rows` has each file's, if they are known without reading it."""
         self._files = files
         self._rows = Counter(dict(enumerate(rows)))

@@ -31,7 +31,7 @@ _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
-class Match:
+class ListedFile:
     # Its path starts below the last folder that `path` names without a wildcard.
     file: FileInfo
     # From `name=value` folders, and from `{date}`.
@@ -40,12 +40,12 @@ class Match:
     day: date | None
 
 
-def find_files(request: ReadRequest, path: str, latest: bool = False) -> list[Match]:
+def find_files(request: ReadRequest, path: str, latest: bool = False) -> list[ListedFile]:
     """In name order; with `latest`, those of the last file or folder that matches."""
     path = path.replace("{object}", request.source.object).rstrip("/") or "/"
     whole = request.locate(path)
     if file := whole.info():
-        return [Match(file, {}, None)]
+        return [ListedFile(file, {}, None)]
     parts = path.split("/")
     fixed = next((place for place, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
     # A name such as `Exports [2026]` is no pattern if it exists.
@@ -162,28 +162,28 @@ def _name_pattern(part: str, day: str) -> str:
     return pattern if part.startswith(("_", ".")) else _VISIBLE + pattern
 
 
-def _describe(file: FileInfo, dated: str | None, partition_by: str | None) -> Match:
+def _describe(file: FileInfo, dated: str | None, partition_by: str | None) -> ListedFile:
     pairs = (folder.partition("=") for folder in file.path.split("/")[:-1])
     columns = {
         unquote(name): None if value in _NO_VALUE else unquote(value) for name, sign, value in pairs if name and sign
     }
     if partition_by is None:
-        return Match(file, columns, None)
+        return ListedFile(file, columns, None)
     name = next((name for name in columns if name.lower() == partition_by.lower()), partition_by)
     if name not in columns and dated is None:
-        return Match(file, columns, None)
+        return ListedFile(file, columns, None)
     day = _day_in_path(file, columns.get(name, dated) or "", f"`{partition_by}`")
-    return Match(file, columns | {name: day.isoformat()}, day)
+    return ListedFile(file, columns | {name: day.isoformat()}, day)
 
 
-def _describe_extract(file: FileInfo, match: re.Match[str]) -> Match:
+def _describe_extract(file: FileInfo, match: re.Match[str]) -> ListedFile:
     """The folder `day={date}` gives no column, which would change with every extract."""
     if not (written := match.groupdict().get("date")):
         return _describe(file, None, None)
     before, after = file.path[: match.start("date")], file.path[match.end("date") :]
     undated = before.rpartition("/")[0] + "/" + after.partition("/")[2]
     columns = _describe(replace(file, path=undated), None, None).columns
-    return Match(file, columns, _day_in_path(file, written, "`history: dated`"))
+    return ListedFile(file, columns, _day_in_path(file, written, "`history: dated`"))
 
 
 def _name_order(file: FileInfo, match: re.Match[str]) -> tuple[str, str]:

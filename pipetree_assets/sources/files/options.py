@@ -9,7 +9,7 @@ from pydantic import field_validator
 from pipetree_assets.config.file_options import ExportOptions, SheetOptions
 from pipetree_assets.config.type_names import simple_type
 from pipetree_assets.sources.base import TIMESTAMP, ReadRequest
-from pipetree_assets.sources.files.time_formats import time_pattern
+from pipetree_assets.sources.values.time_formats import time_pattern
 
 _SPARK_TYPES = {
     "string": pa.string(),

@@ -12,7 +12,7 @@ from pyarrow import types
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.files.chunks import Chunk
 from pipetree_assets.sources.files.column_types import Rules
-from pipetree_assets.sources.files.listing import Match, for_each
+from pipetree_assets.sources.files.listing import ListedFile, for_each
 from pipetree_assets.sources.staging import conform, portable_schema, refuse_repeats
 from pipetree_assets.storage import Location
 from pipetree_assets.table.files.old_calendar import in_our_calendar, old_columns
@@ -25,7 +25,7 @@ _FIRST_PAGE = 4
 
 
 class ParquetSource:
-    def __init__(self, files: Sequence[Match], rules: Rules) -> None:
+    def __init__(self, files: Sequence[ListedFile], rules: Rules) -> None:
         self._files, self._rules = files, rules
         locations = [match.file.location for match in files]
         footers = for_each(partial(_footer, rules.options.rename), locations)

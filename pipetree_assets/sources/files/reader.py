@@ -10,7 +10,7 @@ from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, ListedDay, Reader, ReadRequest, Survey
 from pipetree_assets.sources.files.earlier_appends import appended_earlier
 from pipetree_assets.sources.files.ledger import Ledger
-from pipetree_assets.sources.files.listing import Match, find_files, fingerprint, unchanged
+from pipetree_assets.sources.files.listing import ListedFile, find_files, fingerprint, unchanged
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.storage import FileInfo
 
@@ -21,7 +21,7 @@ class FileReader(Reader):
         return FileOptions.of(self.request)
 
     @cached_property
-    def _files(self) -> list[Match]:
+    def _files(self) -> list[ListedFile]:
         files = find_files(self.request, self._options.path, latest=self._options.pick == "latest")
         is_dated = self.request.table.merge.is_dated
         if is_dated and not all(match.day for match in files):
@@ -52,7 +52,7 @@ class FileReader(Reader):
         return appended_earlier([match.file for match in self._files], self._settings, last) if last else []
 
     @cached_property
-    def _new_files(self) -> list[Match]:
+    def _new_files(self) -> list[ListedFile]:
         """An `append` table takes a file once, and again each time that it is written, even with the same rows."""
         if self.request.table.strategy.is_idempotent:
             return self._files

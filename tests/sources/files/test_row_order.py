@@ -3,7 +3,7 @@
 import pytest
 
 from pipetree_assets.errors import SourceError
-from pipetree_assets.sources.storage_stream import StorageStreamReader
+from pipetree_assets.sources.files.storage_stream import StorageStreamReader
 from tests.support.file_reads import Runs
 
 SEQUENCE = {"sequence_by": ["at", "line"]}

@@ -11,7 +11,7 @@ import pytest
 from pipetree_assets.errors import SourceError, TransientError
 from pipetree_assets.sources.dynamics.d365_export import D365ExportReader
 from pipetree_assets.sources.dynamics.synapse_link import SynapseLinkReader
-from pipetree_assets.sources.storage_stream import StorageStreamReader
+from pipetree_assets.sources.files.storage_stream import StorageStreamReader
 from tests.support.file_reads import Runs
 
 CONTENT = {

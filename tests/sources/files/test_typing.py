@@ -258,5 +258,5 @@ def test_the_spelling_that_is_found_does_not_depend_on_the_order_of_rows_or_on_b
 
     whole = outcome(values)
     monkeypatch.setattr("pipetree_assets.sources.files.text.BLOCK", 24)
-    monkeypatch.setattr("pipetree_assets.sources.files.csv_rows._SAMPLE_LINES", 2)
+    monkeypatch.setattr("pipetree_assets.sources.files.csv.rows._SAMPLE_LINES", 2)
     assert outcome(values[::-1]) == whole

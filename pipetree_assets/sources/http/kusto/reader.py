@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from pipetree_assets.errors import PipetreeError, SourceError, TransientError
 from pipetree_assets.sources.base import Extract, Reader, ReadRequest
-from pipetree_assets.sources.decimals import FittedDecimals
 from pipetree_assets.sources.http.kusto.client import describe, frames
 from pipetree_assets.sources.http.kusto.values import record_batch
 from pipetree_assets.sources.incremental import Value, Watermark
 from pipetree_assets.sources.late_rows import memory_before_rows
 from pipetree_assets.sources.staging import stage_pages
+from pipetree_assets.sources.values.decimals import FittedDecimals
 
 # Levels below this one are warnings and errors.
 _INFORMATION = 4

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import TIMESTAMP
-from pipetree_assets.sources.decimals import FittedDecimals
+from pipetree_assets.sources.values.decimals import FittedDecimals
 
 _TICKS_PER_SECOND = 10_000_000
 # The service keeps no order among a bag's keys, and a new order must not look like a change.

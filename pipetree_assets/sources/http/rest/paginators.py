@@ -31,7 +31,7 @@ class Ask:
         return replace(self, body=body)
 
 
-class Totals(NamedTuple):
+class ListSize(NamedTuple):
     """How much an API says that there is."""
 
     rows: int | None = None
@@ -59,11 +59,11 @@ class Paginator(Options):
     def looks_for_totals(self) -> bool:
         return "total_path" not in self.model_fields_set
 
-    def totals(self, page: Page) -> Totals:
+    def totals(self, page: Page) -> ListSize:
         if self.looks_for_totals:
-            return Totals(page.number(TOTAL_ROWS), page.number(TOTAL_PAGES))
+            return ListSize(page.number(TOTAL_ROWS), page.number(TOTAL_PAGES))
         total = page.at(self.total_path) if self.total_path else None
-        return Totals(rows=None if total is None else int(total))
+        return ListSize(rows=None if total is None else int(total))
 
 
 class JsonLink(Paginator):
@@ -146,13 +146,13 @@ class PageNumber(Counting):
     def following(self, ask: Ask, page: Page | None) -> Ask | None:
         return self._at(ask, ask.place + 1) if self.maximum_page is None or ask.place + 1 < self.maximum_page else None
 
-    def totals(self, page: Page) -> Totals:
+    def totals(self, page: Page) -> ListSize:
         if self.page not in (None, self.base_page):
             # The read begins in the middle of the list.
-            return Totals()
+            return ListSize()
         found = super().totals(page)
         # As in dlt, `total_path` names a number of pages here.
-        return found if self.looks_for_totals else Totals(pages=found.rows)
+        return found if self.looks_for_totals else ListSize(pages=found.rows)
 
     def _at(self, ask: Ask, number: int) -> Ask:
         return replace(ask.with_value(number, self.page_param, self.page_body_path), place=number)

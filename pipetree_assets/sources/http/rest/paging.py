@@ -11,10 +11,10 @@ from pipetree_assets.sources.http.rest.paginators import (
     Ask,
     Counting,
     Cursor,
+    ListSize,
     Offset,
     PageNumber,
     Paginator,
-    Totals,
     guessed,
 )
 
@@ -109,7 +109,7 @@ class Walk:
 
     def _take(self, page: Page) -> list[dict[str, Any]]:
         rows, before = page.rows, self._total_rows
-        total_rows, total_pages = self._paginator.totals(page) if rows or not self._last else Totals()
+        total_rows, total_pages = self._paginator.totals(page) if rows or not self._last else ListSize()
         if self._last and isinstance(self._paginator, Counting) and total_rows and before and before > self._rows:
             # The later rows have moved by a place. After a delete, one of them has slipped onto a page that is read.
             if total_rows < before:

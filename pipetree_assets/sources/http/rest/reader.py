@@ -11,8 +11,8 @@ from pipetree_assets.config.server_options import RestOptions
 from pipetree_assets.errors import PipetreeError, SourceError, missing_extra
 from pipetree_assets.redaction import Redactor
 from pipetree_assets.sources.base import Extract, Reader
+from pipetree_assets.sources.files.json.records import read_records
 from pipetree_assets.sources.incremental import Value, read_since
-from pipetree_assets.sources.records import read_records
 
 _SINCE = "{since}"
 # As in `status eq 'open' and changed gt {since}`, `active=true^changed>{since}` or `is:open updated:>{since}`.

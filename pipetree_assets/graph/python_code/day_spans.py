@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from pipetree_assets.graph.python_flow import Flow
-from pipetree_assets.graph.python_logic import words_in
+from pipetree_assets.graph.python_code.flow import Flow
+from pipetree_assets.graph.python_code.scan import words_in
 
 _GROUPINGS = {"groupBy", "groupby", "partitionBy", "dropDuplicates", "drop_duplicates"}
 _OF_ALL_ROWS = {"rollup", "cube", "limit", "collect", "first", "head", "take", "tail", "toPandas", "approxQuantile"}

@@ -11,7 +11,7 @@ from pipetree_assets.pipeline.plan import Plan
 from pipetree_assets.table.log.data_files import Files
 
 
-class DayEvents:
+class PartitionEvents:
     """Dagster marks the days that a run was asked for, all or none. We mark the others."""
 
     def __init__(self, context: dg.OpExecutionContext, days: dg.PartitionsDefinition, plan: Plan) -> None:

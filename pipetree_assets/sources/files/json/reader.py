@@ -16,9 +16,9 @@ from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.files import text as limits
 from pipetree_assets.sources.files.chunks import Chunk
 from pipetree_assets.sources.files.column_types import Misfit, Rules
-from pipetree_assets.sources.files.json_rows import JsonRows, Run
-from pipetree_assets.sources.files.json_values import Irregular, Members
-from pipetree_assets.sources.files.listing import Match
+from pipetree_assets.sources.files.json.rows import JsonLines, JsonRows
+from pipetree_assets.sources.files.json.values import Irregular, Members
+from pipetree_assets.sources.files.listing import ListedFile
 from pipetree_assets.sources.files.text import open_text, problem_at
 from pipetree_assets.storage import Location
 
@@ -35,7 +35,7 @@ _ROUNDED = (
 
 
 class JsonFiles:
-    def __init__(self, files: Sequence[Match], rules: Rules) -> None:
+    def __init__(self, files: Sequence[ListedFile], rules: Rules) -> None:
         self._files, self._rules = files, rules
         self._members = Members("", rules, dict(rules.request.stored_types), rules.options.declared_types, 0)
 
@@ -90,7 +90,7 @@ class JsonFiles:
         return self._files[place].file.location
 
 
-def _parse(run: Run, schema: pa.Schema) -> list[pa.Array]:
+def _parse(run: JsonLines, schema: pa.Schema) -> list[pa.Array]:
     content = run.text.encode()
     if "double" in str(schema.types) and pc.match_substring_regex(pa.scalar(content), _ROUNDED).as_py():
         raise Irregular

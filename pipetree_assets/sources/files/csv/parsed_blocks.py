@@ -9,7 +9,7 @@ import pyarrow as pa
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.files import text as limits
 from pipetree_assets.sources.files.column_types import Misfit
-from pipetree_assets.sources.files.delimited import Block
+from pipetree_assets.sources.files.csv.delimited import Block
 from pipetree_assets.sources.files.text import problem_at
 
 # What a column of a small file costs in memory beside its text.
@@ -17,7 +17,7 @@ _COLUMN_OVERHEAD = 1000
 
 
 @dataclass(frozen=True)
-class Piece:
+class ParsedBlock:
     # The file's place in the listing.
     place: int
     block: Block
@@ -27,8 +27,8 @@ class Piece:
     kept: pa.Array | None = None
 
 
-def in_groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    group: list[Piece] = []
+def in_groups(pieces: Iterable[ParsedBlock]) -> Iterator[list[ParsedBlock]]:
+    group: list[ParsedBlock] = []
     size = 0
     for piece in pieces:
         group.append(piece)
@@ -40,14 +40,14 @@ def in_groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
         yield group
 
 
-def text_columns(pieces: Sequence[Piece], keys: Iterable[str]) -> Iterator[pa.Array]:
+def text_columns(pieces: Sequence[ParsedBlock], keys: Iterable[str]) -> Iterator[pa.Array]:
     """Each column over all the pieces; NULL where a piece lacks it."""
     table = pa.concat_tables([piece.table for piece in pieces], promote_options="default")
     present = set(table.column_names)
     return (table[key].combine_chunks() if key in present else pa.nulls(len(table), pa.string()) for key in keys)
 
 
-def located(misfit: Misfit, pieces: Sequence[Piece]) -> SourceError:
+def located(misfit: Misfit, pieces: Sequence[ParsedBlock]) -> SourceError:
     row = misfit.row
     for piece in pieces:
         if row < len(piece.table):

@@ -127,8 +127,8 @@ class _Scanner:
             self.found.reads.append((name, line))
 
     def _read_sql(self, call: ast.Call) -> None:
-        from pipetree_assets.graph.sql_logic import scan_statement
-        from pipetree_assets.graph.statement import split
+        from pipetree_assets.graph.sql_code.scan import scan_statement
+        from pipetree_assets.graph.sql_code.statement import split
 
         text = self._argument(call, 0, "sqlQuery")
         # Spark fills `{name}` with a DataFrame, a column or a literal.

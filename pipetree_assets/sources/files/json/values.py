@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipetree_assets.sources.files.column_types import BOOLEANS, NUMBERS, TIMES, Misfit, Rules
-from pipetree_assets.sources.files.json_rows import Number
-from pipetree_assets.sources.files.parse_values import every
+from pipetree_assets.sources.files.json.rows import Number
+from pipetree_assets.sources.values.parse import every
 
 # Past these, an object is a lookup table or a document rather than a record.
 _MAX_FIELDS, _MAX_DEPTH = 500, 15

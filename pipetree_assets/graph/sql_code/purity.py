@@ -2,7 +2,7 @@
 
 from sqlglot import TokenType, exp
 
-from pipetree_assets.graph.statement import Statement
+from pipetree_assets.graph.sql_code.statement import Statement
 
 # Spark's built-in functions whose result depends on their arguments alone.
 _PURE_FUNCTIONS = """

@@ -12,11 +12,11 @@ from uuid import UUID, uuid4
 import pyarrow as pa
 
 from pipetree_assets.config.file_options import TypingOptions
-from pipetree_assets.config.model import System
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, ParquetFiles, ReadRequest
 from pipetree_assets.sources.files.contents import read_files
-from pipetree_assets.sources.files.listing import Match
+from pipetree_assets.sources.files.listing import ListedFile
 from pipetree_assets.sources.files.options import FileOptions
 
 # Python's encoder can't write a decimal as a number. It writes text between these, and they go with its quotes.
@@ -38,7 +38,7 @@ def read_records(
     typing = {key: value for key, value in options.items() if key in TypingOptions.model_fields}
     request = replace(request, system=System(request.system.name, "json", {"path": origin, **typing}))
     try:
-        listed = [Match(info, {}, None) for info in [file.info()] if info]
+        listed = [ListedFile(info, {}, None) for info in [file.info()] if info]
         extract = read_files(request, FileOptions.of(request), "json", listed)
     except SourceError as error:
         raise SourceError(str(error).replace(f"{file}, line", f"{origin}, row").replace(str(file), origin)) from None

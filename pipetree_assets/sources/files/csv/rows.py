@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.files import text as limits
-from pipetree_assets.sources.files.delimited import Block, blocks, read_line
-from pipetree_assets.sources.files.footer import TAIL, Footer, find_footer
-from pipetree_assets.sources.files.header import DELIMITERS, Header, find_header, is_spaced
-from pipetree_assets.sources.files.header_doubts import Known, doubts, repeats_are_headers
-from pipetree_assets.sources.files.line_filters import LineStream, with_doubled_quotes, without_footer
+from pipetree_assets.sources.files.csv.delimited import Block, blocks, read_line
+from pipetree_assets.sources.files.csv.footer import TAIL, Footer, find_footer
+from pipetree_assets.sources.files.csv.header import DELIMITERS, Header, find_header, is_spaced
+from pipetree_assets.sources.files.csv.header_doubts import Known, doubts, repeats_are_headers
+from pipetree_assets.sources.files.csv.line_filters import LineStream, with_doubled_quotes, without_footer
 from pipetree_assets.sources.files.options import FileOptions
-from pipetree_assets.sources.files.parse_values import every
-from pipetree_assets.sources.files.spellings import SAVED_POINT
 from pipetree_assets.sources.files.text import problem_at
+from pipetree_assets.sources.values.parse import every
+from pipetree_assets.sources.values.spellings import SAVED_POINT
 from pipetree_assets.storage import Location
 
 _SAMPLE_LINES = 60

@@ -4,10 +4,10 @@ import io
 import re
 from typing import NamedTuple
 
-from pipetree_assets.sources.files.delimited import Block
-from pipetree_assets.sources.files.header import Header, Row, read_rows
-from pipetree_assets.sources.files.header_doubts import is_typed, is_word
-from pipetree_assets.sources.files.totals import TOTAL, is_total, mentions_total
+from pipetree_assets.sources.files.csv.delimited import Block
+from pipetree_assets.sources.files.csv.header import Header, Row, read_rows
+from pipetree_assets.sources.files.csv.header_doubts import is_typed, is_word
+from pipetree_assets.sources.files.csv.totals import TOTAL, is_total, mentions_total
 
 # So many characters at a file's end are looked at.
 TAIL = 16 << 10

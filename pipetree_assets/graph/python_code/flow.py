@@ -14,7 +14,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from pipetree_assets.graph.python_logic import texts_of
+from pipetree_assets.graph.python_code.scan import texts_of
 from pipetree_assets.graph.walking import reachable
 
 

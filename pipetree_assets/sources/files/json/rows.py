@@ -38,7 +38,7 @@ _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant
 
 
 @dataclass(frozen=True)
-class Run:
+class JsonLines:
     """Many rows as JSON Lines, cut out without parsing. The cut is right if the text parses to `rows` rows."""
 
     text: str
@@ -73,7 +73,7 @@ class JsonRows:
                 raise self._invalid("expected `,` or `]`" if sign else "the file ends before its array does")
             self._at += 1
 
-    def ahead(self) -> Run | None:
+    def ahead(self) -> JsonLines | None:
         """After a row: many next rows, found by looking for what stands between this row and the next."""
         if len(self._text) - self._at < limits.BLOCK // 4:
             self._read_more()
@@ -82,9 +82,9 @@ class JsonRows:
             return None
         text, joint = self._text[start.start(1) : end], "}" + start[0]
         lines = text.replace(joint, "}\n" + start[1]) if self._in_array else text
-        return Run(lines, text.count(joint) + 1, end)
+        return JsonLines(lines, text.count(joint) + 1, end)
 
-    def skip(self, run: Run) -> None:
+    def skip(self, run: JsonLines) -> None:
         self._move(run.end)
 
     def _peek(self) -> str:

@@ -6,10 +6,10 @@ from itertools import takewhile
 
 import pyarrow as pa
 
-from pipetree_assets.sources.files.header import Header, Row
+from pipetree_assets.sources.files.csv.header import Header, Row
 from pipetree_assets.sources.files.options import FileOptions
-from pipetree_assets.sources.files.parse_values import NOT_FINITE
-from pipetree_assets.sources.files.spellings import DAY, NO_VALUE, PLACEHOLDER, SAVED_POINT
+from pipetree_assets.sources.values.parse import NOT_FINITE
+from pipetree_assets.sources.values.spellings import DAY, NO_VALUE, PLACEHOLDER, SAVED_POINT
 
 _DATE = re.compile(rf"(\d{{4}}-\d\d(-\d\d)?|{DAY})(,?[ T].*)?")
 # A number, a date or a boolean, in any spelling.

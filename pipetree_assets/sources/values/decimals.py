@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.sources.base import ReadRequest
-from pipetree_assets.sources.files.parse_values import Spelling, parse
+from pipetree_assets.sources.values.parse import Spelling, parse
 
 # It has room to grow, since widening a column rewrites its table.
 NARROWEST = pa.decimal128(10, 0)

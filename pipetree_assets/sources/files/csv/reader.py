@@ -11,13 +11,10 @@ import pyarrow.compute as pc
 from pipetree_assets.redaction import MASK
 from pipetree_assets.sources.files.chunks import Chunk
 from pipetree_assets.sources.files.column_types import Misfit, Rules, TextColumn
-from pipetree_assets.sources.files.csv_rows import CsvRows
-from pipetree_assets.sources.files.header import Header
-from pipetree_assets.sources.files.listing import Match
-from pipetree_assets.sources.files.parse_values import every
-from pipetree_assets.sources.files.text import open_text, problem_at
-from pipetree_assets.sources.files.text_blocks import Piece, in_groups, located, text_columns
-from pipetree_assets.sources.files.totals import (
+from pipetree_assets.sources.files.csv.header import Header
+from pipetree_assets.sources.files.csv.parsed_blocks import ParsedBlock, in_groups, located, text_columns
+from pipetree_assets.sources.files.csv.rows import CsvRows
+from pipetree_assets.sources.files.csv.totals import (
     Totals,
     places_without_label,
     starts_with_total,
@@ -25,13 +22,16 @@ from pipetree_assets.sources.files.totals import (
     totals_below,
     with_last,
 )
+from pipetree_assets.sources.files.listing import ListedFile
+from pipetree_assets.sources.files.text import open_text, problem_at
+from pipetree_assets.sources.values.parse import every
 from pipetree_assets.storage import Location
 
 KEEP_TOTALS = "set `skip_footer: 0` to load every row, and filter out any totals in a table that reads this one."
 
 
 class CsvFiles:
-    def __init__(self, files: Sequence[Match], rules: Rules) -> None:
+    def __init__(self, files: Sequence[ListedFile], rules: Rules) -> None:
         self._files, self._rules, self._options = files, rules, rules.options
         self._declared = rules.options.declared_types
         self._columns: dict[str, TextColumn] = {}
@@ -44,7 +44,7 @@ class CsvFiles:
         pieces = (piece for place in range(len(self._files)) for piece in self._without_totals(place))
         return map(self._typed, in_groups(pieces))
 
-    def _without_totals(self, place: int) -> Iterator[Piece]:
+    def _without_totals(self, place: int) -> Iterator[ParsedBlock]:
         for number, (piece, is_last) in enumerate(with_last(self._pieces(place))):
             if place not in self._labels and (totals := self._totals(piece, number == 0, is_last)):
                 rows = "each row with a label such as `Total`" if totals.label else "the last row"
@@ -59,7 +59,7 @@ class CsvFiles:
                 piece = replace(piece, table=piece.table.take(kept), kept=kept)
             yield piece
 
-    def _totals(self, piece: Piece, is_first: bool, is_last: bool) -> Totals | None:
+    def _totals(self, piece: ParsedBlock, is_first: bool, is_last: bool) -> Totals | None:
         """Those that are certain. Others fail the table, unless `skip_footer` says where the rows end."""
 
         def all_rows() -> Iterator[pa.Table]:
@@ -87,7 +87,7 @@ class CsvFiles:
             )
         raise located(Misfit(row, problem), [piece])
 
-    def _pieces(self, place: int) -> Iterator[Piece]:
+    def _pieces(self, place: int) -> Iterator[ParsedBlock]:
         file, rules = self._files[place].file.location, self._rules
         with self._open(file) as stream:
             known = dict.fromkeys(self._columns) | dict(rules.request.stored_types) | self._declared
@@ -112,7 +112,7 @@ class CsvFiles:
             for block, table in rows.tables(header):
                 used = self._without_unused_columns(table, header)
                 rules.columns_of[place].update(used.column_names)
-                yield Piece(place, block, used)
+                yield ParsedBlock(place, block, used)
 
     def _open(self, file: Location) -> AbstractContextManager[TextIO]:
         return open_text(file, self._options.encoding, skip_lines=self._options.skip_rows or 0)
@@ -138,7 +138,7 @@ class CsvFiles:
             used.append(key)
         return table.select(used)
 
-    def _typed(self, pieces: list[Piece]) -> Chunk:
+    def _typed(self, pieces: list[ParsedBlock]) -> Chunk:
         texts = text_columns(pieces, self._columns)
         columns = {}
         try:

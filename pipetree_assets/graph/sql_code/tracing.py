@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from sqlglot import exp
 
 from pipetree_assets.graph.sql import quote
-from pipetree_assets.graph.statement import split
+from pipetree_assets.graph.sql_code.statement import split
 
 # Pairs of a table's full name and one of its columns.
 Origins = frozenset[tuple[str, str]]
@@ -28,7 +28,7 @@ class Untraceable(Exception):
 
 
 @dataclass(frozen=True)
-class Relation:
+class Traced:
     # In order. A column that the SQL gives no name has the empty one.
     columns: Sequence[tuple[str, Origins]] = ()
     # Whether it may have other columns, so that the places of these are not known.
@@ -37,8 +37,8 @@ class Relation:
     mixed: Origins = _NONE
 
     @staticmethod
-    def of_table(fqn: str, names: Iterable[str], *, is_open: bool) -> "Relation":
-        return Relation([(name, frozenset([(fqn, name)])) for name in names], is_open)
+    def of_table(fqn: str, names: Iterable[str], *, is_open: bool) -> "Traced":
+        return Traced([(name, frozenset([(fqn, name)])) for name in names], is_open)
 
     @property
     def everything(self) -> Origins:
@@ -48,37 +48,37 @@ class Relation:
         found = [origins for known, origins in self.columns if known.lower() == name.lower()]
         return _NONE.union(*found) if found else None
 
-    def beside(self, other: "Relation") -> "Relation":
-        return Relation([*self.columns, *other.columns], self.is_open or other.is_open, self.mixed | other.mixed)
+    def beside(self, other: "Traced") -> "Traced":
+        return Traced([*self.columns, *other.columns], self.is_open or other.is_open, self.mixed | other.mixed)
 
-    def without(self, names: Iterable[str]) -> "Relation":
+    def without(self, names: Iterable[str]) -> "Traced":
         left_out = {name.lower() for name in names}
         return replace(self, columns=[column for column in self.columns if column[0].lower() not in left_out])
 
-    def blurred(self) -> "Relation":
-        return Relation(self.columns, True, self.everything)
+    def blurred(self) -> "Traced":
+        return Traced(self.columns, True, self.everything)
 
-    def renamed(self, names: Sequence[str]) -> "Relation":
+    def renamed(self, names: Sequence[str]) -> "Traced":
         if not names:
             return self
         if self.is_open or len(names) != len(self.columns):
-            return Relation([(name, _NONE) for name in names], False, self.everything)
+            return Traced([(name, _NONE) for name in names], False, self.everything)
         return replace(self, columns=[(name, origins) for name, (_, origins) in zip(names, self.columns, strict=True)])
 
 
 @dataclass(frozen=True)
 class _Scope:
     # CTEs and temporary views, by lower-case name.
-    defined: Mapping[str, Relation] = field(default_factory=dict)
+    defined: Mapping[str, Traced] = field(default_factory=dict)
     # For each SELECT around a place, innermost first: its sources with their aliases.
-    levels: Sequence[Sequence[tuple[str, Relation]]] = ()
+    levels: Sequence[Sequence[tuple[str, Traced]]] = ()
 
 
 class Tracer:
     def __init__(
         self,
         resolve: Callable[[str], str | None],
-        tables: Mapping[str, Relation],
+        tables: Mapping[str, Traced],
         views: Mapping[str, str],
         *,
         tells_readings_apart: bool = False,
@@ -92,7 +92,7 @@ class Tracer:
         self.readings = defaultdict[str, list[str]](list)
         self._apart = {*tables} if tells_readings_apart else set()
 
-    def result_of(self, text: str) -> Relation:
+    def result_of(self, text: str) -> Traced:
         try:
             for fqn, query in self._views.items():
                 self._tables[fqn] = self._file(query)
@@ -100,22 +100,22 @@ class Tracer:
         except (ValueError, RecursionError):
             raise Untraceable from None
 
-    def _file(self, text: str) -> Relation:
-        views: dict[str, Relation] = {}
-        result = Relation()
+    def _file(self, text: str) -> Traced:
+        views: dict[str, Traced] = {}
+        result = Traced()
         for statement, _ in split(text):
             if statement.dropped_view:
                 views.pop(statement.dropped_view, None)
             elif (tree := statement.tree) is None:
                 raise Untraceable
             elif statement.created_view:
-                rows = self._relation(tree.expression, _Scope(views)) if tree.expression else Relation()
+                rows = self._relation(tree.expression, _Scope(views)) if tree.expression else Traced()
                 views[statement.created_view] = rows.renamed([name.name for name in tree.this.expressions])
             else:
                 result = self._relation(tree, _Scope(views))
         return result
 
-    def _relation(self, node: exp.Expr, scope: _Scope) -> Relation:
+    def _relation(self, node: exp.Expr, scope: _Scope) -> Traced:
         clause = node.args.get("with_")
         if (clause and clause.recursive) or node.args.get("pivots") or node.find(exp.QueryTransform):
             return self._opaque(node, scope)
@@ -136,19 +136,19 @@ class Tracer:
         # VALUES, a lateral view or a table function makes each of its columns of all its arguments.
         origins = _NONE.union(*(self._origins(part, scope) for part in node.iter_expressions()))
         names = node.alias_column_names
-        return Relation([(name, origins) for name in names or [""]], not names)
+        return Traced([(name, origins) for name in names or [""]], not names)
 
-    def _table(self, node: exp.Table, scope: _Scope) -> Relation:
+    def _table(self, node: exp.Table, scope: _Scope) -> Traced:
         if not node.db and node.name.lower() in scope.defined:
             return scope.defined[node.name.lower()]
         fqn = self._resolve(".".join(quote(part.name) for part in node.parts)) or ""
         if fqn not in self._apart:
-            return self._tables.get(fqn, Relation())
+            return self._tables.get(fqn, Traced())
         self.readings[fqn].append(reading := f"{fqn} {len(self.readings[fqn])}")
-        return Relation.of_table(reading, [name for name, _ in self._tables[fqn].columns], is_open=True)
+        return Traced.of_table(reading, [name for name, _ in self._tables[fqn].columns], is_open=True)
 
-    def _opaque(self, node: exp.Expr, scope: _Scope) -> Relation:
-        rows = Relation()
+    def _opaque(self, node: exp.Expr, scope: _Scope) -> Traced:
+        rows = Traced()
         for table in node.find_all(exp.Table):
             rows = rows.beside(self._table(table, scope))
         for name in node.find_all(exp.Identifier):
@@ -156,38 +156,38 @@ class Tracer:
         return rows.blurred()
 
     @staticmethod
-    def _stacked(node: exp.SetOperation, left: Relation, right: Relation) -> Relation:
+    def _stacked(node: exp.SetOperation, left: Traced, right: Traced) -> Traced:
         # The right side of EXCEPT only filters.
         if isinstance(node, exp.Except):
             return left
         if left.is_open or right.is_open or len(left.columns) != len(right.columns) or node.args.get("by_name"):
             return left.beside(right).blurred()
         pairs = zip(left.columns, right.columns, strict=True)
-        return Relation([(name, ours | theirs) for (name, ours), (_, theirs) in pairs], False, left.mixed | right.mixed)
+        return Traced([(name, ours | theirs) for (name, ours), (_, theirs) in pairs], False, left.mixed | right.mixed)
 
-    def _select(self, node: exp.Select, outer: _Scope) -> Relation:
-        sources: list[tuple[str, Relation]] = []
-        scope, star = replace(outer, levels=[sources, *outer.levels]), Relation(is_open=False)
+    def _select(self, node: exp.Select, outer: _Scope) -> Traced:
+        sources: list[tuple[str, Traced]] = []
+        scope, star = replace(outer, levels=[sources, *outer.levels]), Traced(is_open=False)
         joins = node.args.get("joins") or []
         for clause in filter(None, [node.args.get("from_"), *joins, *(node.args.get("laterals") or [])]):
             source = clause if isinstance(clause, exp.Lateral) else clause.this
             rows = self._relation(source, scope if isinstance(source, exp.Lateral | exp.UDTF | exp.Table) else outer)
             sources.append((source.alias_or_name.lower(), rows))
             star = self._joined(star, rows, clause) if isinstance(clause, exp.Join) else star.beside(rows)
-        result = Relation(is_open=False)
+        result = Traced(is_open=False)
         # An item may use the alias of an earlier one, where no source has that name.
-        aliases: list[tuple[str, Relation]] = []
+        aliases: list[tuple[str, Traced]] = []
         scope = replace(outer, levels=[sources, aliases, *outer.levels])
         for item in node.expressions:
             result = result.beside(self._star(item, star, scope) if item.is_star else self._item(item, scope))
-            aliases[:] = [("", Relation(result.columns, False))]
+            aliases[:] = [("", Traced(result.columns, False))]
         for key, value in node.args.items():
             for part in () if key in ("expressions", "from_", "with_", "laterals") else _as_list(value):
                 for condition in _as_list(part.args.get("on") if key == "joins" else part):
                     self._origins(condition, scope)
         return result
 
-    def _joined(self, left: Relation, right: Relation, join: exp.Join) -> Relation:
+    def _joined(self, left: Traced, right: Traced, join: exp.Join) -> Traced:
         shared = [name.name for name in join.args.get("using") or []]
         if join.method:
             shared = [name for name, _ in left.columns if right.named(name) is not None]
@@ -195,26 +195,26 @@ class Tracer:
         keys = [(name, both.named(name) or _NONE) for name in shared]
         for _, origins in keys:
             self._note(origins, is_match=True)
-        return left if join.kind in ("SEMI", "ANTI") else Relation(keys, False).beside(both.without(shared))
+        return left if join.kind in ("SEMI", "ANTI") else Traced(keys, False).beside(both.without(shared))
 
-    def _star(self, item: exp.Expr, of_sources: Relation, scope: _Scope) -> Relation:
+    def _star(self, item: exp.Expr, of_sources: Traced, scope: _Scope) -> Traced:
         star, rows = item.find(exp.Star) or item, of_sources
         if not isinstance(item, exp.Star):
             own = [rows for alias, rows in scope.levels[0] if alias == item.text("table").lower()]
             # Otherwise these are the fields of a struct.
-            rows = own[0] if own else Relation([("", self._origins(item, scope))])
+            rows = own[0] if own else Traced([("", self._origins(item, scope))])
         if any(value for key, value in star.args.items() if key != "except_"):
             return rows.blurred()
         return rows.without(name.name for name in star.args.get("except_") or [] if not name.args.get("table"))
 
-    def _item(self, item: exp.Expr, scope: _Scope) -> Relation:
+    def _item(self, item: exp.Expr, scope: _Scope) -> Traced:
         origins = self._origins(item, scope)
         if isinstance(item, exp.Aliases):
-            return Relation([(name.name, origins) for name in item.aliases], False)
+            return Traced([(name.name, origins) for name in item.aliases], False)
         is_named = isinstance(item, exp.Alias | exp.Column | exp.Dot)
         # A generator without names may give any number of columns.
         is_open = isinstance(item, exp.UDTF | exp.Explode | exp.Inline | exp.Anonymous)
-        return Relation([(item.output_name if is_named else "", origins)], is_open)
+        return Traced([(item.output_name if is_named else "", origins)], is_open)
 
     def _origins(self, expression: exp.Expr, scope: _Scope) -> Origins:
         found = set[tuple[str, str]]()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from pipetree_assets.graph.python_logic import parse_python, words_in
+from pipetree_assets.graph.python_code.scan import parse_python, words_in
 
 
 class LocalModules:

@@ -6,9 +6,9 @@ from pipetree_assets.config.spark_sql import DIALECT, SqlSyntaxError
 from pipetree_assets.errors import LogicError
 from pipetree_assets.graph.jinja import find_jinja
 from pipetree_assets.graph.logic_scan import LogicScan
-from pipetree_assets.graph.purity import is_pure
 from pipetree_assets.graph.sql import sql_words
-from pipetree_assets.graph.statement import Statement, split, statement_of
+from pipetree_assets.graph.sql_code.purity import is_pure
+from pipetree_assets.graph.sql_code.statement import Statement, split, statement_of
 
 
 def scan_sql(text: str) -> LogicScan:

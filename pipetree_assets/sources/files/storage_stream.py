@@ -8,7 +8,7 @@ from functools import cached_property
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, Reader, ReadRequest, Survey
 from pipetree_assets.sources.files.ledger import Ledger
-from pipetree_assets.sources.files.listing import Match, find_files, unchanged
+from pipetree_assets.sources.files.listing import ListedFile, find_files, unchanged
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.files.reader import no_match
 from pipetree_assets.storage import FileInfo
@@ -21,7 +21,7 @@ class StorageStreamReader(Reader):
         self._ledger = Ledger(request)
 
     @cached_property
-    def _new_files(self) -> list[Match]:
+    def _new_files(self) -> list[ListedFile]:
         refuse_snapshot(self.request, "only the files that are new")
         found = find_files(self.request, self._options.path, latest=self._options.pick == "latest")
         if not found and not self._ledger.entries:
@@ -33,14 +33,14 @@ class StorageStreamReader(Reader):
         return Survey(nothing_new=not self._new_files)
 
     def read(self, days: Sequence[date] | None = None) -> Extract:
-        from pipetree_assets.sources.files.chunks import NewRows
+        from pipetree_assets.sources.files.chunks import UnreadRows
         from pipetree_assets.sources.files.contents import read_files
 
         if self._options.format is None:
             raise SourceError(f"System `{self.request.system.name}` needs `format`: csv, json or parquet.")
         files = [match.file for match in self._new_files]
         with unchanged(files):
-            new_rows = NewRows(self._rows_to_pass_over(files))
+            new_rows = UnreadRows(self._rows_to_pass_over(files))
             extract = read_files(self.request, self._options, self._options.format, self._new_files, new_rows)
             memory = self._ledger.with_read(files, new_rows.counts)
         return replace(extract, memory={**extract.memory, **memory}, is_once_only=True)

@@ -6,7 +6,7 @@ Arrow's `strptime` is of no use here: it reads 31 February as 3 March, and knows
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipetree_assets.sources.files.time_formats import MONTH_NAMES, time_pattern
+from pipetree_assets.sources.values.time_formats import MONTH_NAMES, time_pattern
 
 # By the hour as written, the hour of the day. `13:00 AM` is no time.
 _AM_HOURS = pa.array([str(hour % 12) if hour <= 12 else "99" for hour in range(24)])

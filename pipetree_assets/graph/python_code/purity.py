@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterable
 
-from pipetree_assets.graph.python_logic import parse_python
+from pipetree_assets.graph.python_code.scan import parse_python
 
 # The words by which PySpark, or SQL inside it, reaches the clock, chance, the session or anything but a table.
 _VOLATILE = re.compile(

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipetree_assets.sources.files.header_doubts import is_gap, is_typed, is_word
-from pipetree_assets.sources.files.parse_values import Spelling, matches, parse
-from pipetree_assets.sources.files.spellings import CURRENCY, DAY, SAVED_POINT, tidied
+from pipetree_assets.sources.files.csv.header_doubts import is_gap, is_typed, is_word
+from pipetree_assets.sources.values.parse import Spelling, matches, parse
+from pipetree_assets.sources.values.spellings import CURRENCY, DAY, SAVED_POINT, tidied
 
 TOTAL = (
     r"(?:(?:grand |sub-?)?tota(?:l[est]?|al|ux)|sum(?:m[ae])?|(?:gesamt|end|zwischen)summe|gesamt|gesamtergebnis"

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipetree_assets.sources.base import TIMESTAMP
-from pipetree_assets.sources.files.parse_values import Spelling, every, first_misfit, matches, parse
+from pipetree_assets.sources.values.parse import Spelling, every, first_misfit, matches, parse
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DAY = (

@@ -15,17 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipetree_assets.errors import SourceError, did_you_mean, missing_extra
-from pipetree_assets.sources.files.cell_facts import UNCALCULATED, CellFacts, cell_facts, clock
 from pipetree_assets.sources.files.column_types import TIMES, Misfit, Rules, TextColumn
-from pipetree_assets.sources.files.csv import KEEP_TOTALS, CsvFiles
-from pipetree_assets.sources.files.header_doubts import is_word
-from pipetree_assets.sources.files.line_filters import LineStream
-from pipetree_assets.sources.files.listing import Match
-from pipetree_assets.sources.files.parse_values import every, matches
-from pipetree_assets.sources.files.spellings import NO_TEXT, SAVED_POINT, SPREADSHEET_ERROR, from_serials
+from pipetree_assets.sources.files.csv.header_doubts import is_word
+from pipetree_assets.sources.files.csv.line_filters import LineStream
+from pipetree_assets.sources.files.csv.parsed_blocks import ParsedBlock, located
+from pipetree_assets.sources.files.csv.reader import KEEP_TOTALS, CsvFiles
+from pipetree_assets.sources.files.csv.totals import mentions_total
+from pipetree_assets.sources.files.excel.cell_facts import UNCALCULATED, CellFacts, cell_facts, clock
+from pipetree_assets.sources.files.listing import ListedFile
 from pipetree_assets.sources.files.text import problem_at
-from pipetree_assets.sources.files.text_blocks import Piece, located
-from pipetree_assets.sources.files.totals import mentions_total
+from pipetree_assets.sources.values.parse import every, matches
+from pipetree_assets.sources.values.spellings import NO_TEXT, SAVED_POINT, SPREADSHEET_ERROR, from_serials
 from pipetree_assets.storage import Location
 
 # Follows a number in the further rows of its merged cell. The header's rules take it for a space.
@@ -36,14 +36,14 @@ _CUT_SHORT = rf"(\d{{11}}\d*[1-9]0+|\d{SAVED_POINT}\d{{11,}}e\+\d+){_LONG}"
 
 
 class ExcelFiles(CsvFiles):
-    def __init__(self, files: Sequence[Match], rules: Rules) -> None:
+    def __init__(self, files: Sequence[ListedFile], rules: Rules) -> None:
         rules.options = rules.options.model_copy(update={"delimiter": ",", "escape": None, "allow_quoted_nulls": True})
         super().__init__(files, rules)
         self._counts_from_1904 = False
         # By column: each cell so far that looks like a number.
         self._numerals: defaultdict[str, set[str]] = defaultdict(set)
 
-    def _pieces(self, place: int) -> Iterator[Piece]:
+    def _pieces(self, place: int) -> Iterator[ParsedBlock]:
         for piece in super()._pieces(place):
             try:
                 columns = {

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from pipetree_assets.sources.base import TIMESTAMP
-from pipetree_assets.sources.files.times import to_iso
+from pipetree_assets.sources.values.times import to_iso
 
 _NUMBER = r"-?((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][+-]?\d{1,3})?"
 NOT_FINITE = r"NaN|nan|-?(Infinity|inf)"

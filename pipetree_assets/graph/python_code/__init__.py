@@ -1,0 +1,1 @@
+"""What Python logic reads and does, found without running it."""

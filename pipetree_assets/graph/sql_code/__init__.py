@@ -1,0 +1,1 @@
+"""What SQL reads and does, found by parsing it. Every module here imports sqlglot."""

@@ -1,0 +1,1 @@
+"""Workbooks, whose sheets are read by the rules of CSV files."""

@@ -1,0 +1,1 @@
+"""JSON files, and the rows of web APIs and custom readers, which are typed in the same way."""
