@@ -123,8 +123,8 @@ def _compact(platform: Platform, owner: Table | None, log: DeltaLog, outcome: Ma
 
 def _tidy(platform: Platform, table: Table) -> int:
     """A table with an order is cut by it. The files of any other are only joined, which takes no engine."""
-    from pipetree_assets.merge.workspace import Workspace
     from pipetree_assets.merge.writing.clustering import order_of, tidy
+    from pipetree_assets.table.workspace import Workspace
 
     stored = platform.warehouse.open(table.fqn)
     if pending_renames(table, stored):

@@ -90,8 +90,8 @@ def key_query(platform: Platform, table: Table, given: Sequence[str]) -> str:
 
 
 def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id: int) -> str:
-    from pipetree_assets.merge.workspace import Workspace
     from pipetree_assets.pipeline.difference import difference
+    from pipetree_assets.table.workspace import Workspace
 
     latest = _built(platform, table)
     if (version := _version_by(latest, execution_id)) is None:

@@ -5,8 +5,8 @@ from datetime import datetime
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import null
-from pipetree_assets.merge.schema.types import TIMES
 from pipetree_assets.table import clock
+from pipetree_assets.table.conversion import TIMES
 
 TIMESTAMP = T.TimestampType()
 

@@ -29,6 +29,12 @@ def plain_rows(batches: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[list[An
         yield from map(list, zip(*columns, strict=True))
 
 
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """The union is balanced, since a chain of hundreds would be too deep a plan."""
+    half = len(frames) // 2
+    return union(frames[:half]).union(union(frames[half:])) if half else frames[0]
+
+
 class Engine(ABC):
     name: ClassVar[str]
     # Over how many files it spreads a write of any size. None if it keeps the files to a size, unasked.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
     from pipetree_assets.engine.base import Engine
-    from pipetree_assets.merge.workspace import Workspace
+    from pipetree_assets.table.workspace import Workspace
 
 
 @dataclass(frozen=True)

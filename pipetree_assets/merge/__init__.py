@@ -12,8 +12,8 @@ from pipetree_assets.merge.schema.policy import apply_schema_policy
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies import strategy_for
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.merge.writing.next_state import decide_write
+from pipetree_assets.table.workspace import Workspace
 
 __all__ = [
     "StoredRows",

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.pyspark_private import to_arrow
-from pipetree_assets.merge.schema.types import FLOATS, NESTED
+from pipetree_assets.table.conversion import FLOATS, NESTED
 from pipetree_assets.table.files.bounds import Bounds, arrow_columns, file_bounds, plain
 from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.log.data_files import DataFile

@@ -12,15 +12,15 @@ from pipetree_assets.engine.sql_text import null, quote
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.file_choice import FileChoice, choose_files
 from pipetree_assets.merge.schema.layout import Field, Layout, new
-from pipetree_assets.merge.schema.types import convert
 from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.storage import Location
+from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.files.bounds import bounds_by_footer
 from pipetree_assets.table.files.damage import is_intact, require_intact
 from pipetree_assets.table.files.picking import FILE, POSITION
 from pipetree_assets.table.log.data_files import DataFile, count_rows
+from pipetree_assets.table.workspace import Workspace
 
 _PLACE = (T.StructField(FILE, T.IntegerType()), T.StructField(POSITION, T.LongType()))
 

@@ -11,17 +11,18 @@ from pyspark.sql.types import StructField, StructType
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.sql_text import is_on, quote
 from pipetree_assets.errors import SchemaError
-from pipetree_assets.merge.schema.types import convert, is_narrower
+from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.merge.sql.frames import project
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.storage import Location
 from pipetree_assets.table import clock
+from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.declared_columns import pending_renames, with_renames
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import pending_switch, wants_marks
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
+from pipetree_assets.table.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,17 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.engine.base import union
 from pipetree_assets.engine.pyspark_private import from_arrow_schema
 from pipetree_assets.merge.batch.intake import Batch, ExtractDay, take_batch
 from pipetree_assets.merge.batch.naming import table_names
 from pipetree_assets.merge.schema.types import storable
-from pipetree_assets.merge.sql.frames import project, union
+from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import DAY_COLUMN, day_number
 from pipetree_assets.sources.base import DayFiles, ParquetFiles
+from pipetree_assets.table.workspace import Workspace
 
 _MOST_ROWS = 2_000_000
 _MOST_DAYS_IN_PLACE = 32

@@ -18,7 +18,6 @@ from pipetree_assets.logic.handover.inputs import Input, finder
 from pipetree_assets.logic.handover.messages import Rows, Task
 from pipetree_assets.merge.batch.intake import Batch, take_batch
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.partitions.days import with_lookback
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.live_rows import require_nothing_removed
@@ -26,6 +25,7 @@ from pipetree_assets.pipeline.refresh.increments import without_outlived_removal
 from pipetree_assets.pipeline.survey import Scope
 from pipetree_assets.results import Report
 from pipetree_assets.storage import LocalLocation
+from pipetree_assets.table.workspace import Workspace
 
 
 def compute_batch(attempt: Attempt, work: Workspace, target: Target, scope: Scope) -> tuple[Batch, ComputedBy]:

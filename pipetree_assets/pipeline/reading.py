@@ -18,7 +18,6 @@ from pipetree_assets.merge.judging.checks import Referenced
 from pipetree_assets.merge.preparing.other_slices import cut_to_slices
 from pipetree_assets.merge.schema.types import storable
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import with_lookback
 from pipetree_assets.pipeline.attempt import Attempt
@@ -29,6 +28,7 @@ from pipetree_assets.pipeline.survey import Scope, days_to_build
 from pipetree_assets.results import Findings, Report
 from pipetree_assets.sources.base import ParquetFiles
 from pipetree_assets.table.log.data_files import count_rows
+from pipetree_assets.table.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.judging.refusals import Fault, Judge
 from pipetree_assets.merge.rows.first_version import beginning_of_time
 from pipetree_assets.merge.schema.layout import old
-from pipetree_assets.merge.schema.types import TIMES, convert, loses
+from pipetree_assets.merge.schema.types import loses
 from pipetree_assets.merge.sql.compare import lower
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME
+from pipetree_assets.table.conversion import TIMES, convert
 
 # Any day of that year, since a time zone may have moved 31 December.
 _OPEN_END = date(9999, 1, 1)

@@ -11,7 +11,7 @@ from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.judging.refusals import Fault
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member
 from pipetree_assets.merge.schema.layout import old
-from pipetree_assets.merge.schema.types import NESTED
+from pipetree_assets.table.conversion import NESTED
 
 
 def leave_versions(draft: Draft) -> Draft:

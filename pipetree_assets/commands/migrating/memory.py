@@ -9,10 +9,10 @@ from pipetree_assets.commands.migrating.draft import LOSES, Draft, with_values
 from pipetree_assets.engine.sql_text import type_name
 from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.restating import restated_events
-from pipetree_assets.merge.schema.types import convert
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME
 from pipetree_assets.merge.strategies.base import History, holding
 from pipetree_assets.merge.strategies.events import Events, all_events
+from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.identity import identity_of
 
 _FORGOTTEN: dict[str, object] = {"event_files": [], "event_shapes": [], "extracts": {}, "adopted_until": None}

@@ -17,12 +17,13 @@ from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.judging.refusals import Fault
 from pipetree_assets.merge.rows.first_version import beginning_of_time
 from pipetree_assets.merge.schema.layout import new, old
-from pipetree_assets.merge.schema.types import TIMES, convert, storable
+from pipetree_assets.merge.schema.types import storable
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, totals
 from pipetree_assets.merge.sql.work_columns import EXTRACT_DATE, IS_DATA
 from pipetree_assets.merge.strategies.day_event_files import remembered
 from pipetree_assets.table import clock
+from pipetree_assets.table.conversion import TIMES, convert
 
 _STAMP, _DATE = T.LongType(), T.DateType()
 

@@ -23,11 +23,11 @@ from pipetree_assets.logic.handover.inputs import Input, finder
 from pipetree_assets.logic.handover.messages import Task, ViewQuery
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.logic.table_view import Preview, TableView
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.report.failures import describe
 from pipetree_assets.report.tables import table_lines, text_of
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.state import State
+from pipetree_assets.table.workspace import Workspace
 
 # A result that has so many rows more than expected is not read to its end.
 _SPARE_ROWS = 1000

@@ -7,8 +7,9 @@ from pyspark.sql import types as T
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import BatchError
-from pipetree_assets.merge.schema.types import convert, is_narrower
+from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.merge.sql.frames import first_rows
+from pipetree_assets.table.conversion import convert
 
 _TYPES = {
     kind.simpleString(): kind

@@ -9,12 +9,13 @@ from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import any_of, text
 from pipetree_assets.merge.batch.declared_columns import declared_type
-from pipetree_assets.merge.schema.types import FLOATS, NESTED, convert, loses, without_trailing_zeros
+from pipetree_assets.merge.schema.types import loses, without_trailing_zeros
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
+from pipetree_assets.table.conversion import FLOATS, NESTED, convert
 from pipetree_assets.table.files.key_text import NULL, SEPARATOR, WHOLE_FLOAT_LIMIT, WHOLE_NUMBER
+from pipetree_assets.table.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from pipetree_assets.merge.batch.declared_columns import declared_type, join_for
 from pipetree_assets.merge.batch.erased_keys import without_erased_keys
 from pipetree_assets.merge.batch.naming import table_names
 from pipetree_assets.merge.batch.slices import Slices
-from pipetree_assets.merge.schema.types import NESTED, convert, storable
+from pipetree_assets.merge.schema.types import storable
 from pipetree_assets.merge.sql.frames import lost_value, project
 from pipetree_assets.merge.sql.work_columns import (
     COMPUTED_DAY,
@@ -29,10 +29,11 @@ from pipetree_assets.merge.sql.work_columns import (
     meets_check,
 )
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import DAY_COLUMN
 from pipetree_assets.results import Findings, Report
+from pipetree_assets.table.conversion import NESTED, convert
+from pipetree_assets.table.workspace import Workspace
 
 _BAD_VALUE = re.compile("cast|divi[ds]|overflow|pars(e|ing)", re.IGNORECASE)
 

@@ -14,12 +14,12 @@ from pipetree_assets.merge.batch.days import days_in
 from pipetree_assets.merge.batch.intake import Batch, Column
 from pipetree_assets.merge.judging.rejected import Rejected, all_rejected
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.schema.types import NESTED, TIMES
 from pipetree_assets.merge.sql.compare import comparable, same
 from pipetree_assets.merge.sql.frames import first_rows, join, show_rows, totals
 from pipetree_assets.merge.sql.work_columns import EXTRACT_DATE, EXTRACT_DAY, IS_DATA, KIND, QUARANTINED, meets_check
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.results import Findings, Verdict
+from pipetree_assets.table.conversion import NESTED, TIMES
+from pipetree_assets.table.workspace import Workspace
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 3, 8
 

@@ -10,10 +10,10 @@ from pipetree_assets.merge.change_set import ChangeSet, JudgedDay, MissingKeys
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member
 from pipetree_assets.merge.schema.layout import Layout, old
-from pipetree_assets.merge.schema.types import convert
 from pipetree_assets.merge.sql.frames import show
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.results import SNAPSHOT_GUARD, Findings, Verdict
+from pipetree_assets.table.conversion import convert
 
 _SHOWN_KEYS = 5
 

@@ -9,8 +9,8 @@ from pyspark.sql import types as T
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.schema.layout import Layout
-from pipetree_assets.merge.schema.types import convert
 from pipetree_assets.merge.sql.frames import show_rows
+from pipetree_assets.table.conversion import convert
 
 _SHOWN_ROWS = 5
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.engine.base import union
 from pipetree_assets.merge.batch.intake import Batch
-from pipetree_assets.merge.sql.frames import union
 
 CHECK_COLUMN = "_check"
 

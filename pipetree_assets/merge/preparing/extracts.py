@@ -6,16 +6,16 @@ from dataclasses import replace
 from datetime import date
 
 from pipetree_assets.config.model import SchemaPolicy
+from pipetree_assets.engine.base import union
 from pipetree_assets.errors import BatchError, SchemaError
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.judging.checks import Checked, Referenced, run_checks
 from pipetree_assets.merge.judging.rejected import all_rejected
 from pipetree_assets.merge.preparing.prepare import Prepared, prepare
 from pipetree_assets.merge.schema.layout import Layout
-from pipetree_assets.merge.sql.frames import union
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.results import SCHEMA_POLICY, Findings, Report, Verdict
+from pipetree_assets.table.workspace import Workspace
 
 
 def prepare_extracts(

@@ -5,10 +5,10 @@ from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import type_name
 from pipetree_assets.merge.schema.layout import Layout, old
-from pipetree_assets.merge.schema.types import TIMES
 from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table import clock
+from pipetree_assets.table.conversion import TIMES
 
 
 def beginning_of_time(layout: Layout) -> str:

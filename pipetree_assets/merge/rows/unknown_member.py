@@ -12,11 +12,11 @@ from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.change_set import ChangeSet, NewRows
 from pipetree_assets.merge.rows.new_rows import as_table_rows, audit_of_new_row
 from pipetree_assets.merge.schema.layout import Field, Layout, old
-from pipetree_assets.merge.schema.types import TIMES
 from pipetree_assets.merge.sql.frames import first_rows
 from pipetree_assets.merge.sql.work_columns import SURROGATE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.target import Target
+from pipetree_assets.table.conversion import TIMES
 
 
 def is_unknown_member(target: Target, layout: Layout, slots: list[str]) -> str:

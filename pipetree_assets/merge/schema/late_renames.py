@@ -7,11 +7,11 @@ Making one column of the two would leave Rome in no version.
 from pipetree_assets.config.model import Strategy
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import SchemaError
-from pipetree_assets.merge.schema.types import NESTED, convert
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.target import stored_schema
+from pipetree_assets.table.conversion import NESTED, convert
 
 
 def require_no_value_lost(stored: StoredRows) -> None:

@@ -10,12 +10,13 @@ from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import SchemaError, migrating
 from pipetree_assets.merge.batch.intake import Batch, Column
 from pipetree_assets.merge.schema.layout import Field, Layout
-from pipetree_assets.merge.schema.types import NESTED, common, is_narrower, storable
+from pipetree_assets.merge.schema.types import common, is_narrower, storable
 from pipetree_assets.merge.sql.frames import first_rows, lost_value
 from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, HISTORY
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.results import SCHEMA_POLICY, Findings, Verdict
+from pipetree_assets.table.conversion import NESTED
+from pipetree_assets.table.workspace import Workspace
 
 # The arguments for a `Field` after its number: name, type, stored type, and the batch's column.
 Settled = tuple[str, T.DataType, T.DataType | None, Column | None]

@@ -1,15 +1,14 @@
-"""Column types: which a table can store, which hold which, and the SQL that converts between them."""
+"""Column types: which a table can store, which hold which, and which values a conversion would lose."""
 
 from pyspark.sql import types as T
 
-from pipetree_assets.engine.sql_text import any_of, null, quote, text, type_name
+from pipetree_assets.engine.sql_text import any_of, quote, type_name
 from pipetree_assets.errors import BatchError
+from pipetree_assets.table.conversion import FLOATS, TIMES, can_cast, convert, fields_by_name
+from pipetree_assets.table.conversion import NESTED as NESTED
 
 _INTEGER_DIGITS: dict[type, int] = {T.ByteType: 3, T.ShortType: 5, T.IntegerType: 10, T.LongType: 19}
 _MOST_DIGITS = 38
-FLOATS = (T.FloatType, T.DoubleType)
-TIMES = (T.DateType, T.TimestampType)
-NESTED = (T.StructType, T.ArrayType, T.MapType)
 _PLAIN = (*_INTEGER_DIGITS, *FLOATS, *TIMES, T.DecimalType, T.BooleanType, T.BinaryType)
 
 
@@ -41,7 +40,7 @@ def common(stored: T.DataType, batch: T.DataType) -> T.DataType:
     """The type to widen `stored` to for values of type `batch`; `stored` itself where there is none."""
     match stored, batch:
         case T.StructType() as old, T.StructType() as new:
-            incoming = _by_name(new)
+            incoming = fields_by_name(new)
             kept = [(f.name, common(f.dataType, incoming.get(f.name.lower(), f).dataType)) for f in old.fields]
             added = [(f.name, storable(f.name, f.dataType, T.StringType())) for f in _only_in(new, old)]
             return T.StructType([T.StructField(*field) for field in kept + added])
@@ -71,8 +70,8 @@ def is_narrower(batch: T.DataType, stored: T.DataType) -> bool:
         case T.NullType(), _:
             return True
         case T.StructType() as new, T.StructType() as old:
-            fields = _by_name(old)
-            same_fields = fields.keys() == _by_name(new).keys()
+            fields = fields_by_name(old)
+            same_fields = fields.keys() == fields_by_name(new).keys()
             return same_fields and all(is_narrower(f.dataType, fields[f.name.lower()].dataType) for f in new.fields)
         case T.ArrayType() as new, T.ArrayType() as old:
             return is_narrower(new.elementType, old.elementType)
@@ -83,35 +82,6 @@ def is_narrower(batch: T.DataType, stored: T.DataType) -> bool:
     return _holds(stored, batch)
 
 
-def convert(value: str, source: T.DataType, target: T.DataType, depth: int = 0) -> str:
-    """SQL for `value` as the target type. Struct fields go by name, since the engines' own casts disagree."""
-    if source == target:
-        return value
-    item = f"x{depth}"
-    match source, target:
-        case T.NullType(), _:
-            return null(target)
-        case T.StructType() as old, T.StructType() as new:
-            fields, parts = _by_name(old), []
-            for field in new.fields:
-                found = fields.get(field.name.lower(), T.StructField("", T.NullType()))
-                part = convert(f"{value}.{quote(found.name)}", found.dataType, field.dataType, depth)
-                parts.append(f"{text(field.name)}, {part}")
-            return f"if({value} is null, {null(new)}, cast(named_struct({', '.join(parts)}) as {type_name(new)}))"
-        case T.ArrayType() as old, T.ArrayType() as new:
-            return f"transform({value}, {item} -> {convert(item, old.elementType, new.elementType, depth + 1)})"
-        case T.MapType() as old, T.MapType() as new:
-            keys = convert(f"map_keys({value})", T.ArrayType(old.keyType), T.ArrayType(new.keyType), depth)
-            values = convert(f"map_values({value})", T.ArrayType(old.valueType), T.ArrayType(new.valueType), depth)
-            return f"map_from_arrays({keys}, {values})"
-        # For messages, quarantine and declared types only: `loses` counts bytes and nested values as lost in text.
-        case T.BinaryType(), T.StringType():
-            return f"hex({value})"
-        case _, T.StringType() if isinstance(source, NESTED):
-            return f"to_json({value})"
-    return f"try_cast({value} as {type_name(target)})" if _can_cast(source, target) else null(target)
-
-
 def loses(value: str, source: T.DataType, target: T.DataType, depth: int = 0) -> str | None:
     """SQL that is true where `convert` would not keep the value; None if it keeps every value."""
     item = f"x{depth}"
@@ -120,7 +90,7 @@ def loses(value: str, source: T.DataType, target: T.DataType, depth: int = 0) ->
         case T.NullType(), _:
             return None
         case T.StructType() as old, T.StructType() as new:
-            fields = {name: field.dataType for name, field in _by_name(new).items()}
+            fields = {name: field.dataType for name, field in fields_by_name(new).items()}
             parts = [
                 loses(f"{value}.{quote(f.name)}", f.dataType, fields.get(f.name.lower(), T.NullType()), depth)
                 for f in old.fields
@@ -135,7 +105,7 @@ def loses(value: str, source: T.DataType, target: T.DataType, depth: int = 0) ->
             ]
         case _ if _holds(target, source):
             return None
-        case _ if not _can_cast(source, target):
+        case _ if not can_cast(source, target):
             return f"{value} is not null"
         case _:
             back = convert(convert(value, source, target), target, source)
@@ -184,14 +154,6 @@ def _holds(wide: T.DataType, narrow: T.DataType) -> bool:
     return False
 
 
-def _can_cast(source: T.DataType, target: T.DataType) -> bool:
-    pair = (source, target)
-    if any(isinstance(side, (*NESTED, T.BinaryType, T.NullType)) for side in pair):
-        return False
-    is_text = any(isinstance(side, T.StringType) for side in pair)
-    return is_text or any(all(isinstance(side, kind) for side in pair) for kind in (T.NumericType, TIMES))
-
-
 def _digits(number: T.DataType) -> tuple[int, int]:
     """Before and after the point."""
     if isinstance(number, T.DecimalType):
@@ -199,10 +161,6 @@ def _digits(number: T.DataType) -> tuple[int, int]:
     return _INTEGER_DIGITS[type(number)], 0
 
 
-def _by_name(struct: T.StructType) -> dict[str, T.StructField]:
-    return {field.name.lower(): field for field in struct.fields}
-
-
 def _only_in(struct: T.StructType, other: T.StructType) -> list[T.StructField]:
-    known = _by_name(other)
+    known = fields_by_name(other)
     return [field for field in struct.fields if field.name.lower() not in known]

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import all_of, any_of, quote, xxhash64
-from pipetree_assets.merge.schema.types import NESTED, canonical
+from pipetree_assets.merge.schema.types import canonical
+from pipetree_assets.table.conversion import NESTED
 
 Value = tuple[str, T.DataType]
 

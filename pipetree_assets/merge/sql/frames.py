@@ -9,8 +9,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, LongType, StringType
 
 from pipetree_assets.config.model import Table
-from pipetree_assets.merge.schema.types import convert, loses, loses_as_declared
+from pipetree_assets.merge.schema.types import loses, loses_as_declared
 from pipetree_assets.redaction import MASK
+from pipetree_assets.table.conversion import convert
 
 _NAME = r"[a-z_]\w*|`[^`]+`"
 _SIMPLE = re.compile(rf"(?P<value>\d+L|{_NAME})(?: as (?P<alias>{_NAME}))?", re.ASCII)
@@ -23,12 +24,6 @@ def project(frame: DataFrame, *expressions: str) -> DataFrame:
 
 def join(left: DataFrame, right: DataFrame, condition: str, how: str) -> DataFrame:
     return left.join(right, F.expr(condition), how)
-
-
-def union(frames: Sequence[DataFrame]) -> DataFrame:
-    """Balanced, since a chain of hundreds would be too deep a plan."""
-    half = len(frames) // 2
-    return union(frames[:half]).union(union(frames[half:])) if half else frames[0]
 
 
 def totals(frame: DataFrame, by: Sequence[str], *aggregates: str) -> DataFrame:

@@ -10,13 +10,14 @@ from datetime import date
 
 from pyspark.sql import DataFrame
 
+from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import any_of, null
 from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.first_version import start_of_version
 from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values, old
 from pipetree_assets.merge.sql.compare import row_hash, same
-from pipetree_assets.merge.sql.frames import join, project, union
+from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
     EXTRACT_DATE,

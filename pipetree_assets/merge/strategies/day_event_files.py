@@ -8,12 +8,12 @@ from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.merge.schema.layout import Layout, new
-from pipetree_assets.merge.schema.types import convert
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.sql.work_columns import EXTRACT_DAY, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.partitions.days import day_number
+from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.log.data_files import describe
 

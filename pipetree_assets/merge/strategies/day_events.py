@@ -20,13 +20,14 @@ from itertools import pairwise
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.engine.base import union
 from pipetree_assets.engine.pyspark_private import nullable
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.change_set import JudgedDay, MissingKeys
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.schema.layout import Layout, new, new_values
 from pipetree_assets.merge.sql.compare import row_hash, same
-from pipetree_assets.merge.sql.frames import join, project, totals, union
+from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
     DELETE,

@@ -10,7 +10,7 @@ from pipetree_assets.merge.change_set import Patch, is_one_of
 from pipetree_assets.merge.sql.frames import totals
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_STORED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.workspace import Workspace
+from pipetree_assets.table.workspace import Workspace
 
 # A row that changes nothing, of which the user is told.
 LATE_DELETE = "late delete"

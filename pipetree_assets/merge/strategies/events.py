@@ -10,12 +10,12 @@ from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.preparing.duplicates import winner_first
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.schema.layout import Field, Layout, new
-from pipetree_assets.merge.schema.types import convert
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, IS_DATA, IS_DELETE, IS_QUARANTINED, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies import ties
+from pipetree_assets.table.conversion import convert
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ The same rows again change nothing, so the audit columns stay and the table's ch
 from dataclasses import replace
 from datetime import date
 
+from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import is_on
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.change_set import ChangeSet, Counts, Patch
@@ -14,7 +15,7 @@ from pipetree_assets.merge.rows.new_rows import new_rows
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
 from pipetree_assets.merge.sql.compare import row_hash, rows_digest, same
-from pipetree_assets.merge.sql.frames import project, totals, union
+from pipetree_assets.merge.sql.frames import project, totals
 from pipetree_assets.merge.sql.work_columns import ACTION, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import MergeStrategy

@@ -13,15 +13,16 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import null, type_name
 from pipetree_assets.merge.judging.refusals import Fault, Judge
 from pipetree_assets.merge.schema.layout import Field, Layout, new, old
-from pipetree_assets.merge.schema.types import convert
 from pipetree_assets.merge.sql.compare import lower
-from pipetree_assets.merge.sql.frames import project, union
+from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.sql.work_columns import DATA, DELETE, EVENT_TIME, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.events import Events
+from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.identity import identity_of
 
 _REMEDY = "Choose a merge.sequence_by that puts each key's rows in order, or keep `history: arrival`"

@@ -21,7 +21,6 @@ from pyspark.sql.types import StructType
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import CommitConflictError, WarehouseError
 from pipetree_assets.merge.target import stored_schema
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.merge.writing.cutting import Cutter
 from pipetree_assets.merge.writing.file_order import Order, Point
 from pipetree_assets.table.files.bounds import plain
@@ -31,6 +30,7 @@ from pipetree_assets.table.log.data_files import DataFile, Files, count_rows
 from pipetree_assets.table.log.deleted_rows import to_add_again
 from pipetree_assets.table.log.delta_log import Commit
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.workspace import Workspace
 
 # The files that go, and those that take their place.
 _Exchange = tuple[list[DataFile], list[DataFile]]

@@ -15,12 +15,12 @@ from pyspark.sql import functions as F
 
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.merge.sql.compare import row_hash
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.merge.writing.file_order import LOOSE, Order, Point, file_size
 from pipetree_assets.storage import Location
 from pipetree_assets.table.files.picking import FILE
 from pipetree_assets.table.log.data_files import DataFile, written_files
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.workspace import Workspace
 
 # Files then differ in size by about a tenth.
 _SAMPLED_PER_FILE = 100

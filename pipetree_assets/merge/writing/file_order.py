@@ -19,7 +19,7 @@ from pipetree_assets.config.sizes import chosen_file_size
 from pipetree_assets.engine.pyspark_private import to_arrow
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import SchemaError, did_you_mean
-from pipetree_assets.merge.schema.types import FLOATS, NESTED
+from pipetree_assets.table.conversion import FLOATS, NESTED
 from pipetree_assets.table.files.bounds import arrow_columns, plain
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.state import State, fingerprint

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pipetree_assets.engine.base import MOST_FOLDERS_AT_ONCE
+from pipetree_assets.engine.base import MOST_FOLDERS_AT_ONCE, union
 from pipetree_assets.engine.sql_text import is_on, quote, text
-from pipetree_assets.merge.sql.frames import project, totals, union
+from pipetree_assets.merge.sql.frames import project, totals
 from pipetree_assets.merge.writing.cutting import Cutter
 from pipetree_assets.merge.writing.file_order import LOOSE
 from pipetree_assets.merge.writing.next_state import Write

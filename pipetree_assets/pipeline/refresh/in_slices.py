@@ -7,6 +7,7 @@ from functools import cached_property
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.engine.base import union
 from pipetree_assets.engine.pyspark_private import nullable
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import NeedsWhole
@@ -14,12 +15,12 @@ from pipetree_assets.graph.slicing.cuts import Cut, Slicing
 from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.merge.batch.slices import Slices, compared_as, slots_for
 from pipetree_assets.merge.judging.checks import Referenced
-from pipetree_assets.merge.sql.frames import first_rows, project, union
+from pipetree_assets.merge.sql.frames import first_rows, project
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.pipeline.refresh.parent_rows import NET, Match, ParentRows
 from pipetree_assets.table.changes import ChangesLost, Piece, Shape
 from pipetree_assets.table.log.data_files import DataFile, count_rows
+from pipetree_assets.table.workspace import Workspace
 
 # Past these shares of all the parents' rows, computing everything is quicker. Below the numbers, either way is quick.
 _COMPARED_SHARE, _FEW_COMPARED = 0.5, 1_500_000

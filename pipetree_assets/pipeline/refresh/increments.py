@@ -8,12 +8,13 @@ from pyspark.sql import types as T
 
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.config.model import AUDIT_COLUMNS, Strategy, Table
+from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import slots_for
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import first_rows, join, project, totals, union
+from pipetree_assets.merge.sql.frames import first_rows, join, project, totals
 from pipetree_assets.merge.sql.work_columns import MARKS_DELETE
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.live_rows import has_rows_with

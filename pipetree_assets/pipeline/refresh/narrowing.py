@@ -5,7 +5,6 @@ from dataclasses import replace
 from pipetree_assets.config.model import Strategy
 from pipetree_assets.errors import WarehouseError, start_over
 from pipetree_assets.merge.target import Target
-from pipetree_assets.merge.workspace import Workspace
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.refresh.in_slices import InSlices
 from pipetree_assets.pipeline.refresh.increments import increment
@@ -14,6 +13,7 @@ from pipetree_assets.pipeline.refresh.verdict import as_incremental, as_whole
 from pipetree_assets.pipeline.survey import Scope
 from pipetree_assets.results import Findings, Report
 from pipetree_assets.table.changes import ChangesLost
+from pipetree_assets.table.workspace import Workspace
 
 
 def narrow(attempt: Attempt, work: Workspace, target: Target, scope: Scope) -> Scope:
