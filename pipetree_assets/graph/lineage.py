@@ -3,29 +3,36 @@
 from collections.abc import Callable
 
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.graph.sql_code.tracing import Traced, Tracer, Untraceable
+from pipetree_assets.graph.sql_code.tracing import COMPUTED, CopyTracer, Origins, Traced, Untraceable
+
+ColumnsOf = Callable[[str], list[str] | None]
 
 
-def column_lineage(
-    graph: Graph, fqn: str, columns_of: Callable[[str], list[str] | None]
-) -> dict[str, list[tuple[str, str]]]:
+def column_lineage(graph: Graph, fqn: str, columns_of: ColumnsOf) -> dict[str, list[tuple[str, str]]]:
     """For each output column, the (table, column) pairs that give its value; columns without any are left out.
 
     `columns_of` gives a table's columns, or None if they are not known. In any doubt the result is empty.
     """
+    traced = {
+        name: sorted(found - {COMPUTED}) for name, found in (column_origins(graph, fqn, columns_of) or {}).items()
+    }
+    return {name: pairs for name, pairs in traced.items() if pairs}
+
+
+def column_origins(graph: Graph, fqn: str, columns_of: ColumnsOf) -> dict[str, Origins] | None:
+    """The same with `COMPUTED`, which tells `count(id) as n` from `id as n`. In any doubt the result is None."""
     logic = graph.logic.get(fqn)
     if logic is None or logic.language != "sql":
-        return {}
+        return None
     tables = {
         table: Traced.of_table(table, (name for name in names if name not in logic.hidden), is_open=False)
         for table in logic.tables
         if (names := columns_of(table))
     }
     try:
-        result = Tracer(graph.resolve, tables, logic.views).result_of(logic.text)
+        result = CopyTracer(graph.resolve, tables, logic.views).result_of(logic.text)
     except Untraceable:
-        return {}
-    if result.is_open or result.mixed:
-        return {}
-    traced = {name: sorted(origin for origin in origins if origin[0] != fqn) for name, origins in result.columns}
-    return {name: pairs for name, pairs in traced.items() if name and pairs}
+        return None
+    if result.is_open or result.mixed - {COMPUTED}:
+        return None
+    return {name: frozenset(pair for pair in origins if pair[0] != fqn) for name, origins in result.columns if name}

@@ -20,6 +20,9 @@ from pipetree_assets.graph.sql_code.statement import split
 # Pairs of a table's full name and one of its columns.
 Origins = frozenset[tuple[str, str]]
 _NONE: Origins = frozenset()
+# For `CopyTracer`: an origin of every column that is more than a copy of its other origins.
+COMPUTED = ("", "")
+_KEEP_VALUES = (exp.Alias, exp.Paren, exp.Cast, exp.Lower, exp.Upper, exp.Trim)
 _MATCHES = (exp.EQ, exp.NullSafeEQ, exp.In)
 
 
@@ -254,6 +257,20 @@ class Tracer:
     def _note(self, origins: Origins, *, is_match: bool) -> None:
         self.used |= origins
         self.matched |= origins if is_match else _NONE
+
+
+class CopyTracer(Tracer):
+    """Also tells the columns that pass their origins' values on from those that are computed from them."""
+
+    def _origins(self, expression: exp.Expr, scope: _Scope) -> Origins:
+        found = super()._origins(expression, scope)
+        return found if _is_copy(expression) else found | {COMPUTED}
+
+
+def _is_copy(value: exp.Expr) -> bool:
+    if isinstance(value, exp.Coalesce):
+        return all(_is_copy(part) or part.is_number or part.is_string for part in [value.this, *value.expressions])
+    return _is_copy(value.this) if isinstance(value, _KEEP_VALUES) else isinstance(value, exp.Column | exp.Null)
 
 
 def _is_matched(column: exp.Column) -> bool:
