@@ -8,7 +8,7 @@ from pipetree_assets.errors import SelectionError, WarehouseError, did_you_mean
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
-from pipetree_assets.table.log.delta_log import Commit
+from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep.moving import remove_table
 from pipetree_assets.table.warehouse import QUARANTINE
 
@@ -33,7 +33,7 @@ def plan_drop(run: Run, name: str) -> Alteration:
     def apply() -> None:
         if stored and stored.log.delta:
             # Fails if a run has written the table since the plan, and stops one that is about to.
-            stored.log.commit(Commit("DROP", stored.log.schema, stored.log.partition_by))
+            Transaction(stored, "DROP").commit()
         run.platform.unregister(fqn)
         remove_table(warehouse, fqn)
 

@@ -16,6 +16,7 @@ from pipetree_assets.table.declared_columns import pending_renames
 from pipetree_assets.table.log.delta_log import RECENT_COMMITS, DeltaLog
 from pipetree_assets.table.upkeep.compaction import compact_events, compact_rows
 from pipetree_assets.table.upkeep.log_expiry import expire_log, log_retention
+from pipetree_assets.table.upkeep.old_days import convert_old_days
 from pipetree_assets.table.upkeep.vacuum import DAY, Vacuum, is_disk_full, is_stale
 from pipetree_assets.table.warehouse import QUARANTINE, RUN_LOG
 
@@ -107,7 +108,7 @@ def _compact(platform: Platform, owner: Table | None, log: DeltaLog, outcome: Ma
     """False if the disk is full, which must not keep the vacuum from freeing it."""
     try:
         is_pii = platform.warehouse.erasures(owner.fqn).with_former_pii(owner).is_pii if owner else lambda column: False
-        if outcome.fqn != RUN_LOG and platform.warehouse.open(outcome.fqn).convert_old_days(is_pii):
+        if outcome.fqn != RUN_LOG and convert_old_days(platform.warehouse.open(outcome.fqn), owner):
             log = DeltaLog(log.location)
         if owner and owner.fqn == outcome.fqn and log.files:
             outcome.compacted += _tidy(platform, owner)

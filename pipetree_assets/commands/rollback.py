@@ -5,7 +5,6 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings
-from pipetree_assets.table.log.data_files import count_rows
 from pipetree_assets.table.upkeep.restore import Restore, find_write, plan_restore
 from pipetree_assets.table.warehouse import QUARANTINE
 
@@ -26,7 +25,7 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
                     later = ", ".join(write.later_writers)
                     refusals.append(f"{fqn} has since been written by {later}. Undo that first, or too with --force")
                 else:
-                    restore = plan_restore(warehouse, table, write.version - 1)
+                    restore = plan_restore(warehouse, table, graph.pipeline.tables[owner], write.version - 1)
                     steps.append(_step(run, graph.pipeline.tables[owner], restore, undone, write.later_writers))
             except WarehouseError as error:
                 refusals.append(str(error))
@@ -42,21 +41,18 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
 
 def _step(run: Run, owner: Table, restore: Restore, undone: int, later_writers: list[str]) -> Alteration:
     table = restore.table
-
-    def apply() -> int:
-        table.require_files(restore.commit.added, restore.state.event_files)
-        return restore.apply(run.execution_id, run.platform.warehouse.erasures(owner.fqn).with_former_pii(owner).is_pii)
-
     target = f"version {restore.version}" if restore.version >= 0 else "empty, as never built"
-    plan = f"version {table.log.version} -> {target}; {count_rows(table.log.files)} -> {restore.rows_after} row(s)"
+    plan = f"version {table.log.version} -> {target}; {restore.rows_before} -> {restore.transaction.row_count} row(s)"
     plan += f"; also undoes {', '.join(later_writers)}" if later_writers else ""
     lines = [plan, *_losses(owner, restore)]
-    return Alteration(owner, table, lines, apply, Findings((f"rollback of run {undone}",)))
+    return Alteration(
+        owner, table, lines, lambda: restore.apply(run.execution_id), Findings((f"rollback of run {undone}",))
+    )
 
 
 def _losses(owner: Table, restore: Restore) -> list[str]:
     """Logic can be computed again, but a source may have moved on since."""
-    if not (owner.source and owner.keeps_history and owner.fqn == restore.table.fqn and restore.commit.removed):
+    if not (owner.source and owner.keeps_history and owner.fqn == restore.table.fqn and restore.loses_rows):
         return []
     what = "versions" if owner.strategy.keeps_versions else "rows"
     return [

@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 from pipetree_assets.engine.base import Engine
 from pipetree_assets.engine.dialect.datatypes import FLOATING
 from pipetree_assets.storage import Location
+from pipetree_assets.storage.parquet import write_parquet
 
 _USUAL_TIME = "isAdjustedToUTC=true, timeUnit=microseconds"
 
@@ -55,7 +56,7 @@ class Footers:
     def _inspect(self, file: Location) -> tuple[Location, _Form]:
         """Parquet's bounds leave NaN out, and a column whose bounds are equal is read as that value in every row.
 
-        So a file with such a column is swapped for a copy without bounds.
+        So a file with such a column is swapped for a copy without the bounds of floats.
         """
         if not ((info := file.info()) and info.size):
             return file, _Form()
@@ -64,9 +65,7 @@ class Footers:
             if not any(_hides_nan(parquet, index) for index in range(parquet.metadata.num_columns)):
                 return file, _form(parquet.schema)
             copy = self._staging / f"{uuid4().hex}.parquet"
-            with copy.writer() as out, pq.ParquetWriter(out, parquet.schema_arrow, write_statistics=False) as writer:
-                for rows in parquet.iter_batches():
-                    writer.write_batch(rows)
+            write_parquet(copy, parquet.iter_batches(), parquet.schema_arrow)
         self.copies.append(copy)
         return self._inspect(copy)
 

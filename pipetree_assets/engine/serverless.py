@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
@@ -16,10 +15,10 @@ from pipetree_assets.engine.pyspark_private import arrow_batches
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import LogicError
 from pipetree_assets.storage import Location
+from pipetree_assets.storage.parquet import write_parquet
 
 FILE_PREFIX = "part-"
-# Both in memory, before compression.
-_ROW_GROUP_BYTES = 32 << 20
+# In memory, before compression.
 _FILE_BYTES = 512 << 20
 
 
@@ -51,14 +50,9 @@ def _by_value(batches: Iterator[pa.Table], column: str) -> Iterator[tuple[Any, p
 
 
 def _write_files(batches: Iterator[pa.Table], folder: Location) -> None:
-    groups = (pa.concat_tables(_up_to(_ROW_GROUP_BYTES, first, batches)) for first in batches if first.num_rows)
-    for first in groups:
-        with (
-            (folder / f"{FILE_PREFIX}{uuid.uuid4()}.parquet").writer() as stream,
-            pq.ParquetWriter(stream, first.schema, store_schema=False) as writer,
-        ):
-            for group in _up_to(_FILE_BYTES, first, groups):
-                writer.write_table(group)
+    for first in (rows for rows in batches if rows.num_rows):
+        file = folder / f"{FILE_PREFIX}{uuid.uuid4()}.parquet"
+        write_parquet(file, _up_to(_FILE_BYTES, first, batches), first.schema)
 
 
 def _up_to(size: int, first: pa.Table, rest: Iterator[pa.Table]) -> Iterator[pa.Table]:

@@ -55,9 +55,9 @@ class PipetreeIOManager(dg.ConfigurableIOManager):
             raise UsageError(
                 "PipetreeIOManager writes only the tables of a pipeline file. Give this asset another one."
             )
-        files = obj.run(write, obj.plan)
-        version = obj.run(preview if obj.plan.attempt.run.dry_run else commit, obj.plan, files)
-        obj.succeed(context, files, version)
+        written = obj.run(write, obj.plan)
+        version = obj.run(preview if obj.plan.attempt.run.dry_run else commit, obj.plan, written)
+        obj.succeed(context, written, version)
 
     def load_input(self, context: dg.InputContext) -> Any:
         try:

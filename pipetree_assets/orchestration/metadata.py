@@ -1,7 +1,6 @@
 """What a materialization says about its table."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import dagster as dg
@@ -11,13 +10,13 @@ from pipetree_assets.config.type_names import sql_name
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.pipeline.plan import Plan
 from pipetree_assets.results import TableResult
-from pipetree_assets.table.log.data_files import DataFile, Files, count_rows
+from pipetree_assets.table.transaction import Transaction
 
 URI = "dagster/uri"
 
 
 def materialization_metadata(
-    plan: Plan, files: Files, result: TableResult, key_of: Callable[[str], dg.AssetKey]
+    plan: Plan, written: Transaction, result: TableResult, key_of: Callable[[str], dg.AssetKey]
 ) -> dict[str, Any]:
     metadata: dict[str, Any] = {
         URI: plan.attempt.stored.log.location.url,
@@ -34,18 +33,18 @@ def materialization_metadata(
         metadata["notes"] = "; ".join(result.notes)
     if result.version_after is None:
         return metadata
-    if files.row_count is not None:
-        metadata["dagster/row_count"] = files.row_count
+    if written.row_count is not None:
+        metadata["dagster/row_count"] = written.row_count
     attempt = plan.attempt
     parents = {fqn: parent.schema for fqn, parent in attempt.parents.pinned.items()}
     columns = column_metadata(attempt.run.graph, attempt.table, plan.view.schema, parents, key_of)
     return metadata | {"delta_version": result.version_after} | columns
 
 
-def day_metadata(plan: Plan, files: Files) -> dict[str, dict[str, Any]]:
+def day_metadata(plan: Plan, written: Transaction) -> dict[str, dict[str, Any]]:
     """The counts of each day of a partitioned table. A day that changes is replaced whole."""
     stored = plan.attempt.stored
-    rows_before, rows_after = _rows_by_day(stored.log.files), _rows_by_day([*files.kept, *files.added])
+    rows_before, rows_after = written.rows_by_day()
     metadata = {}
     for day, built in plan.view.state.days.items():
         is_same = day in stored.state.days and stored.state.days[day].data_version == built.data_version
@@ -58,14 +57,6 @@ def day_metadata(plan: Plan, files: Files) -> dict[str, dict[str, Any]]:
             "up_to_date": is_same,
         }
     return metadata
-
-
-def _rows_by_day(files: Iterable[DataFile]) -> dict[str, int | None]:
-    """None for a day with a file that another writer added without statistics."""
-    by_day = defaultdict(list)
-    for file in files:
-        by_day[str(file.day)].append(file)
-    return {day: count_rows(its_files) for day, its_files in by_day.items()}
 
 
 def column_metadata(

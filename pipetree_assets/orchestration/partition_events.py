@@ -8,7 +8,7 @@ import dagster as dg
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.metadata import URI, day_metadata
 from pipetree_assets.pipeline.plan import Plan
-from pipetree_assets.table.log.data_files import Files
+from pipetree_assets.table.transaction import Transaction
 
 
 class PartitionEvents:
@@ -24,9 +24,9 @@ class PartitionEvents:
         """Then Dagster must mark none."""
         return not self._asked <= self._present
 
-    def log(self, built: list[str], files: Files, table_metadata: Mapping[str, Any]) -> None:
+    def log(self, built: list[str], written: Transaction, table_metadata: Mapping[str, Any]) -> None:
         """After the commit."""
-        context, of_day = self._context, day_metadata(self._plan, files)
+        context, of_day = self._context, day_metadata(self._plan, written)
         # Days may be unmarked that were built under a former name, or by a run that Dagster did not record.
         unmarked = self._present - self._wipe_removed_days()
         ours = {*built, *unmarked, *self._asked} & self._present

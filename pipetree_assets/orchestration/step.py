@@ -44,7 +44,7 @@ from pipetree_assets.results import (
     row_figures,
 )
 from pipetree_assets.table import clock
-from pipetree_assets.table.log.data_files import Files
+from pipetree_assets.table.transaction import Transaction
 
 ATTEMPTS = 3
 _FIRST_WAIT_SECONDS = 1.0
@@ -94,12 +94,12 @@ class TableStep:
             self._fail(outcome)
         return outcome
 
-    def succeed(self, context: dg.OutputContext, files: Files, version: int | None) -> None:
+    def succeed(self, context: dg.OutputContext, written: Transaction, version: int | None) -> None:
         if self._delivery:
             self._leave_receipts(self._delivery)
         self._held.close()
         result = self._result
-        result.notes += [*self.plan.findings.effects, *files.notes]
+        result.notes += [*self.plan.findings.effects, *written.notes]
         if version is not None:
             result.version_after = version
         if result.status == RUNNING:
@@ -113,10 +113,10 @@ class TableStep:
             passed = [v for v in self._verdicts if v.passed and v.name != SCHEMA_POLICY]
             result.notes += [f"{verdict.name} passed: {verdict.message}" for verdict in passed]
         if self._is_recorded:
-            metadata = materialization_metadata(self.plan, files, result, self._asset.key_of)
+            metadata = materialization_metadata(self.plan, written, result, self._asset.key_of)
             context.add_output_metadata(metadata)
             if self._partitions:
-                self._partitions.log(result.partitions, files, metadata)
+                self._partitions.log(result.partitions, written, metadata)
 
     def _plan(self) -> Plan:
         run, table = self._state.run, self._asset.table

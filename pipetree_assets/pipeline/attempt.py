@@ -14,6 +14,7 @@ from pipetree_assets.results import Findings
 from pipetree_assets.storage import Location
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
+from pipetree_assets.table.upkeep.old_days import convert_old_days
 
 
 class Parents:
@@ -82,7 +83,7 @@ def open_attempt(run: Run, table: Table, number: int) -> Iterator[Attempt]:
         # `--diff` shows what would change in production. Only a dry run has it, so that table is not written.
         theirs = run.in_production(table.fqn) if run.dry_run and run.differences is not None else None
         stored = theirs or run.open(table.fqn, starting_over=run.init)
-        if not (run.dry_run or run.init) and stored.convert_old_days(table.is_pii):
+        if not (run.dry_run or run.init) and convert_old_days(stored, table):
             stored = run.open(table.fqn)
         if run.dry_run:
             staging = run.scratch()

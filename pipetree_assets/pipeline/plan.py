@@ -10,8 +10,8 @@ from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.survey import Nothing
 from pipetree_assets.results import SKIPPED, Findings
 from pipetree_assets.table.declared_columns import pending_renames
-from pipetree_assets.table.log.data_files import Files
 from pipetree_assets.table.log.deleted_rows import pending_switch
+from pipetree_assets.table.transaction import Transaction
 
 if TYPE_CHECKING:
     from pipetree_assets.merge.judging.rejected import Rejected
@@ -45,12 +45,12 @@ class Plan:
         write, layout = self.merge.write, self.merge.write.stored.layout
         return TableView(self.attempt.stored.log, write.state, layout.schema.jsonValue(), layout.partition_by)
 
-    def preview(self, staged: Files) -> TableView:
+    def preview(self, staged: Transaction) -> TableView:
         """The same with its rows, given the files of a write that was only staged."""
         work = self.merge.write.stored.work if self.merge else None
-        return replace(
-            self.view, preview=Preview([*staged.kept, *staged.marked], staged.added, work, self.attempt.stored.state)
-        )
+        stored = {file.path for file in self.attempt.stored.log.files}
+        kept, added = ([file for file in staged.files if (file.path in stored) == is_kept] for is_kept in (True, False))
+        return replace(self.view, preview=Preview(kept, added, work, self.attempt.stored.state))
 
 
 def plan_without_batch(attempt: Attempt, nothing: Nothing) -> Plan:

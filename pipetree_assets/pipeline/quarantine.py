@@ -49,7 +49,6 @@ def quarantine(run: Run, main: merge.StoredRows, rejected: Rejected) -> None:
     stored = merge.StoredRows(work, target, layout)
     change = strategy.changes(stored, merge.prepare(work, target, batch, layout))
     write = merge.decide_write(stored, replace(change, remembers={"content": content}), inputs, {})
-    files = write_files(write)
-    with files.discarded_on(BaseException):
+    with write_files(write) as transaction:
         run.stop_if_cancelled()
-    commit_files(write, files, run.token)
+        commit_files(write, transaction, run.token)

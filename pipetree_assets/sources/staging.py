@@ -14,11 +14,10 @@ from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import TIMESTAMP, ParquetFiles
 from pipetree_assets.storage import Location
+from pipetree_assets.storage.parquet import row_groups, write_parquet
 
 _TOO_FINE = "Column `{}` has timestamps finer than a microsecond, which Delta can't store"
 DIGITS_CUT = _TOO_FINE + "; the further digits were cut."
-_ROW_GROUP_BYTES = 32 << 20
-_ROW_GROUP_PIECES = 1000
 _FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _REPLACEMENTS = {
     pa.uint8(): pa.int16(),
@@ -49,18 +48,14 @@ def stage(
     """
     portable = portable_schema(schema)
     written = pa.schema([field for field in portable if not types.is_null(field.type)])
-    groups = _row_groups(portable_batches(batches, portable, note))
+    groups = row_groups(portable_batches(batches, portable, note))
     first = next(groups, None)
     if first is None:
         return ParquetFiles([], portable)
     if not written.names:
         raise SourceError("The source has rows, but no column holds a value in any of them.")
     target = folder / f"part-{uuid.uuid4().hex}.parquet"
-    # A column of many values gives its dictionary up early, which makes writing a third quicker.
-    settings = {"store_schema": False, "dictionary_pagesize_limit": 64 << 10}
-    with target.writer() as stream, pq.ParquetWriter(stream, written, **settings) as writer:
-        for group in chain([first], groups):
-            writer.write_table(group.select(written.names))
+    write_parquet(target, (group.select(written.names) for group in chain([first], groups)), written)
     return ParquetFiles([target], portable)
 
 
@@ -202,17 +197,3 @@ def _list_offsets(lists: pa.Array) -> pa.Array:
     """Where each list starts in `lists.flatten()`, and where the last one ends."""
     lengths = pc.list_value_length(lists).fill_null(0).cast(pa.int32())
     return pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum_checked(lengths)])
-
-
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held: list[pa.RecordBatch] = []
-    size = 0
-    for batch in batches:
-        if batch.num_rows:
-            held.append(batch)
-            size += batch.nbytes
-        if size >= _ROW_GROUP_BYTES or len(held) >= _ROW_GROUP_PIECES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)

@@ -7,7 +7,6 @@ from typing import Any
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
-from pipetree_assets.table.log.delta_log import Commit
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
 
@@ -53,17 +52,6 @@ def with_renames(state: State, renames: Mapping[str, str]) -> State:
         source_names={name: given for name, given in state.source_names.items() if name not in renames},
         event_shapes=[renamed(shape) for shape in state.event_shapes],
     )
-
-
-def with_descriptions(commit: Commit, table: Table) -> Commit:
-    """A comment that the file does not set stays, as another program may have written it."""
-
-    def described(field: dict[str, Any]) -> dict[str, Any]:
-        comment = table.declared(field["name"]).description
-        return field if comment is None else field | {"metadata": field["metadata"] | {"comment": comment}}
-
-    schema = {**commit.schema, "fields": list(map(described, commit.schema["fields"]))}
-    return replace(commit, schema=schema, description=table.description)
 
 
 def _stored_types(stored: Snapshot) -> dict[str, str]:

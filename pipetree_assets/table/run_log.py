@@ -2,20 +2,17 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.json as pj
-import pyarrow.parquet as pq
 from deltalake import QueryBuilder, Schema
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from pipetree_assets.errors import CommitConflictError
 from pipetree_assets.results import FAILED, RETRIED, SKIPPED, SUCCEEDED, TableResult
-from pipetree_assets.table.log.data_files import written_files
-from pipetree_assets.table.log.delta_log import Commit, DeltaLog
-from pipetree_assets.table.state import new_token
+from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.warehouse import RUN_LOG, Warehouse
 
 _TEXT, _NUMBER, _LIST = pa.string(), pa.int64(), pa.list_(pa.field("element", pa.string()))
@@ -73,17 +70,10 @@ def _append(warehouse: Warehouse, rows: pa.Table, run: str, again: bool) -> None
     if again and log.version_by(run) is not None:
         return
     log.require_writable()
-    folder = f"v{log.version + 1}-{new_token()}"
-    with (log.location / f"{folder}/run.parquet").writer() as stream:
-        pq.write_table(rows, stream)
-    (log.location / folder).sync()
-    # Statistics would make each entry and checkpoint of the log larger than the rows that it names.
-    added = [replace(file, stats={"numRecords": file.rows}) for file in written_files(log.location, folder)]
-    try:
-        log.commit(Commit("WRITE", json.loads(Schema.from_arrow(_COLUMNS).to_json()), added=added, token=run))
-    except CommitConflictError:
-        (log.location / folder).delete()
-        raise
+    with Transaction(log, "WRITE") as transaction:
+        transaction.set_schema(json.loads(Schema.from_arrow(_COLUMNS).to_json()), None)
+        transaction.write_file([rows], _COLUMNS)
+        transaction.commit(run)
 
 
 def last_failed(warehouse: Warehouse, before: int) -> set[str]:

@@ -1,19 +1,17 @@
 """One of our tables at one version: its Delta log together with the state that the version names."""
 
 import json
-import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 
 from pipetree_assets.config.model import Table
-from pipetree_assets.errors import CommitConflictError, MissingFileError, WarehouseError, start_over
+from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
 from pipetree_assets.storage import Location
 from pipetree_assets.table.erasures import ColumnNames, Erasures
-from pipetree_assets.table.files.foreign_files import convert_old_days, require_our_calendar
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.source_files import SourceFiles
 from pipetree_assets.table.state import Basis, State, fingerprint, new_token
@@ -33,7 +31,7 @@ class Snapshot:
         self.log = log
         self.state_folder = state_folder
         self.erasures = erasures
-        self._is_starting_over = starting_over
+        self.is_starting_over = starting_over
         self.state_number = log.transaction(STATE)
         if self.state_number is None and log.delta:
             self.state_number = lost_state_number(log, state_folder)
@@ -42,7 +40,7 @@ class Snapshot:
         self.restored_states: list[int | None] = []
         self.stateless_restore: int | None = None
         self.has_state = False
-        self._source_files = SourceFiles(state_folder, {})
+        self.source_files = SourceFiles(state_folder, {})
         try:
             self.state = self._read_state()
             self.has_state = True
@@ -65,27 +63,6 @@ class Snapshot:
 
     def state_file(self, number: int) -> Location:
         return self.state_folder / f"{number}.json"
-
-    def commit(self, commit: Commit, state: State, execution_id: int, high_water_mark: int = 0) -> int:
-        if not self._is_starting_over:
-            require_our_calendar(self.log, self.state.version)
-        number = secrets.randbits(63)
-        mark = max(high_water_mark, self.high_water_mark)
-        state = replace(state, version=self.log.version + 1, execution_id=execution_id, high_water_mark=mark)
-        self.state_file(number).create(self._source_files.pack(state, self.new_folder_name()).to_json())
-        transactions = ({HIGH_WATER_MARK: mark} if mark else {}) | {STATE: number}
-        info = {**commit.info, EXECUTION_ID: execution_id, STATE: number}
-        info[DATA_VERSIONS] = [self.state.data_version, state.data_version]
-        try:
-            return self.log.commit(replace(commit, transactions=transactions, info=info))
-        except CommitConflictError:
-            # So that `lost_state_number` can't take it for the winner's.
-            self.state_file(number).delete()
-            raise
-
-    def convert_old_days(self, is_pii: Callable[[str], bool]) -> bool:
-        """After another program's compaction. True if the table has a new version, and must be opened again."""
-        return convert_old_days(self.log, self.state.version, self.new_folder_name(), is_pii)
 
     def require_files(self, files: Iterable[DataFile], event_files: Iterable[str]) -> None:
         needed = [place for file in files for place in (file.location, file.marks and file.marks.file) if place]
@@ -138,8 +115,8 @@ class Snapshot:
                 f"The state of {self.fqn}, {file}, is {'missing' if is_missing else 'damaged'}. "
                 f"Restore it from a backup. {start_over(self.fqn)}"
             ) from None
-        self._source_files = SourceFiles(self.state_folder, layers)
-        state = self._source_files.unpack(state)
+        self.source_files = SourceFiles(self.state_folder, layers)
+        state = self.source_files.unpack(state)
         later = range(self.log.version, state.version, -1)
         for version in later:
             info = self.log.commit_info(version) or {}

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
@@ -16,6 +15,7 @@ from pipetree_assets.engine.footers import Footers
 from pipetree_assets.engine.pyspark_private import nullable
 from pipetree_assets.errors import TransientError
 from pipetree_assets.storage import Location
+from pipetree_assets.storage.parquet import write_parquet
 from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.files.parquet_files import opened
 from pipetree_assets.table.files.picking import Picking
@@ -80,8 +80,7 @@ class Workspace:
 
     def _write_arrow(self, rows: pa.Table) -> Location:
         file = self._staging / f"{new_token()}.parquet"
-        with file.writer() as stream:
-            pq.write_table(rows, stream)
+        write_parquet(file, [rows], rows.schema)
         self._batch_files.append(file)
         return file
 

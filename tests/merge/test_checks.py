@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from pipetree_assets.errors import TransientError, WarehouseError
-from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.log.delta_log import DeltaLog
 from tests.support.merge_cases import Case, Load, columns, keyed
 
 POSITIVE = {"name": "positive", "expect": "v > 0"}
@@ -182,14 +182,14 @@ def test_case(faults, name):
 def test_retries_and_a_later_run_add_no_second_copy_to_quarantine(project, monkeypatch):
     project.tables(sales=checked("drop", POSITIVE))
     project.write("data/sales.parquet", pa.table(AMOUNTS))
-    errors, commit = [TransientError("timed out"), WarehouseError("disk full")], Snapshot.commit
+    errors, commit = [TransientError("timed out"), WarehouseError("disk full")], DeltaLog.commit
 
-    def failing_commit(table, *arguments):
-        if table.fqn == "lake.sales" and errors:
+    def failing_commit(log, *arguments):
+        if log.location.name == "sales" and errors:
             raise errors.pop(0)
-        return commit(table, *arguments)
+        return commit(log, *arguments)
 
-    monkeypatch.setattr(Snapshot, "commit", failing_commit)
+    monkeypatch.setattr(DeltaLog, "commit", failing_commit)
 
     first = project.run()
     assert (first.results["lake.sales"].attempts, project.exists("lake.sales")) == (2, False)

@@ -14,7 +14,7 @@ STEPS = [
     ("os.fsync", 3),
     ("pipetree_assets.storage.local.LocalLocation.create", 1),
     ("os.link", 2),
-    ("pipetree_assets.table.snapshot.Snapshot.commit", 1),
+    ("pipetree_assets.table.transaction.Transaction.commit", 1),
     ("pipetree_assets.pipeline.attempt._clear_staging", 1),
 ]
 

@@ -71,7 +71,7 @@ def test_a_rebuild_that_fails_claims_no_loss(history, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("pipetree_assets.table.snapshot.Snapshot.commit", full_disk)
+    monkeypatch.setattr("pipetree_assets.table.transaction.Transaction.commit", full_disk)
     result = history.run(init=True).results["lake.client"]
     assert (result.status, result.rows_deleted, result.notes, cities(history)) == ("failed", 0, [], CITIES)
 

@@ -8,20 +8,18 @@ is gained by searching for values: each message of a table that may have had the
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipetree_assets.table.erasures import Keys, folded
 from pipetree_assets.table.files.key_text import SEPARATOR
 from pipetree_assets.table.files.parquet_files import read_whole, without_views
-from pipetree_assets.table.log.data_files import written_files
 from pipetree_assets.table.log.deleted_rows import marked_positions, unmarked
-from pipetree_assets.table.log.delta_log import Commit, DeltaLog
-from pipetree_assets.table.state import new_token
+from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep import purge
 from pipetree_assets.table.warehouse import QUARANTINE, RUN_LOG, Warehouse
 
@@ -97,9 +95,8 @@ def erase_from_run_log(warehouse: Warehouse, samples: Samples) -> int:
         if log.delta is None:
             return 0
         log.require_writable()
-        earlier_files, folder = purge.data_files(log), f"v{log.version + 1}-{new_token()}"
-        removed, count = [], 0
-        for place, file in enumerate(log.files):
+        earlier_files, transaction, count = purge.data_files(log), Transaction(log, purge.ERASE), 0
+        for file in log.files:
             table = read_whole(file.location)
             # Another program's DELETE may have marked rows, and those are still on disk.
             if file.marks:
@@ -114,11 +111,7 @@ def erase_from_run_log(warehouse: Warehouse, samples: Samples) -> int:
                 column = table.schema.field(name)
                 values = pa.array([row[name] for row in after], column.type)
                 table = table.set_column(table.column_names.index(name), column, values)
-            with (log.location / f"{folder}/run-{place}.parquet").writer() as stream:
-                pq.write_table(table, stream)
-            removed.append(file)
-        (log.location / folder).sync()
-        added = [replace(file, stats={"numRecords": file.rows}) for file in written_files(log.location, folder)]
-        version = log.commit(Commit(purge.ERASE, log.schema, added=added, removed=removed))
-        purge.purge(DeltaLog(log.location, version), earlier_files)
+            transaction.write_file([table], table.schema)
+            transaction.remove([file])
+        purge.purge(DeltaLog(log.location, transaction.commit()), earlier_files)
     return count

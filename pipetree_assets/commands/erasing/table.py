@@ -18,9 +18,9 @@ from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
 from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.files.key_search import Found, KeySearch
-from pipetree_assets.table.log.data_files import DataFile, Files, describe
-from pipetree_assets.table.log.delta_log import Commit
+from pipetree_assets.table.log.data_files import DataFile, describe
 from pipetree_assets.table.state import Day, State, after_erasure, new_token
+from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep import purge
 from pipetree_assets.table.upkeep.vacuum import delete_files, is_stale
 
@@ -112,31 +112,29 @@ def _erase(run: Run, searched: Searched, holding: Holding) -> int | None:
 
 
 def _commit(run: Run, searched: Searched, holding: Holding) -> int:
-    stored, log, folder = holding.stored, holding.stored.log, holding.stored.new_folder_name()
-    removed = holding.to_copy
-    with Files([], folders=[log.location / folder, stored.state_folder / folder]).discarded_on(CommitConflictError):
-        added = []
+    stored, log, removed = holding.stored, holding.stored.log, holding.to_copy
+    with Transaction(stored, purge.ERASE, searched.table) as transaction:
+        folder, events_folder = transaction.new_folder(), transaction.new_folder(stored.state_folder)
         for place, file in enumerate(removed):
             partition = [part for part in file.path.split("/")[:-1] if "=" in part]
             path = "/".join([folder, *partition, f"part-{place}.parquet"])
             copy = _copy(searched.search, file.location, holding.files.get(file.path, Found()), log.location, path)
-            added += [replace(copy, partition_value=file.partition_value)] if copy else []
+            transaction.add([replace(copy, partition_value=file.partition_value)] if copy else [])
+        transaction.remove(removed)
         events = {}
         for place, (path, found) in enumerate(holding.events.items()):
             source, root = stored.state_folder / path, stored.state_folder
-            copy = _copy(searched.search, source, found, root, f"{folder}/events-{place}.parquet")
+            copy = _copy(searched.search, source, found, root, f"{events_folder}/events-{place}.parquet")
             events[path] = copy.path if copy else None
-        for root in (log.location, stored.state_folder):
-            (root / folder).sync()
         state = _next_state(stored.state, [file for file in removed if file.path in holding.files], events)
         if has_erased_watermark(stored, searched.search.keys, stored.column_names(searched.table)):
             state = replace(state, source={key: kept for key, kept in state.source.items() if key != "watermark"})
-        info = purge.purge_info(log) if holding.holds_any else {}
-        commit = Commit(
-            purge.ERASE, log.schema, log.partition_by, added, removed, info=info, changes_data=bool(holding.files)
-        )
-        is_pii = searched.main.stored.erasures.with_former_pii(searched.table).is_pii
-        return stored.commit(replace(commit, is_pii=is_pii), state, run.execution_id)
+        if holding.holds_any:
+            transaction.record(purge.purge_info(log))
+        if not holding.files:
+            transaction.keep_rows()
+        transaction.set_state(state, run.execution_id)
+        return transaction.commit()
 
 
 def _copy(search: KeySearch, file: Location, found: Found, root: Location, path: str) -> DataFile | None:

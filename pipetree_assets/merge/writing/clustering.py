@@ -19,17 +19,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from pipetree_assets.config.model import Table
-from pipetree_assets.errors import CommitConflictError, WarehouseError
+from pipetree_assets.errors import WarehouseError
 from pipetree_assets.merge.target import stored_schema
 from pipetree_assets.merge.writing.cutting import Cutter
 from pipetree_assets.merge.writing.file_order import Order, Point
 from pipetree_assets.table.files.bounds import plain
 from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.files.parquet_files import opened, read_group
-from pipetree_assets.table.log.data_files import DataFile, Files, count_rows
+from pipetree_assets.table.log.data_files import DataFile, count_rows
 from pipetree_assets.table.log.deleted_rows import to_add_again
-from pipetree_assets.table.log.delta_log import Commit
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.workspace import Workspace
 
 # The files that go, and those that take their place.
@@ -43,10 +43,11 @@ def order_of(table: Table, stored: Snapshot) -> Order:
 
 def tidy(work: Workspace, table: Table, stored: Snapshot) -> int:
     """Gives the number of files that were written again."""
-    log, cutter = stored.log, Cutter(work, stored, order_of(table, stored))
+    log, transaction = stored.log, Transaction(stored, "OPTIMIZE", table)
+    cutter = Cutter(work, stored, transaction, order_of(table, stored))
     tidier = _Tidier(cutter, StructType([field for field in stored_schema(stored) if field.name != log.partition_by]))
     removed, added = [], []
-    with Files([], folders=cutter.folders).discarded_on(BaseException):
+    with transaction:
         for (day, is_open), group in groupby(sorted(log.files, key=_pool), _pool):
             exchange = tidier.in_order if is_open and cutter.order.fields else tidier.packed
             gone, new = exchange(list(group))
@@ -59,10 +60,10 @@ def tidy(work: Workspace, table: Table, stored: Snapshot) -> int:
         if before != count_rows(added):
             require_intact(stored, removed, [])
             raise WarehouseError(f"{before} row(s) became {count_rows(added)}, so nothing was changed.")
-    with Files([], folders=cutter.folders).discarded_on(CommitConflictError):
-        log.commit(
-            Commit("OPTIMIZE", log.schema, log.partition_by, added, removed, changes_data=False, is_pii=table.is_pii)
-        )
+        transaction.add(added)
+        transaction.remove(removed)
+        transaction.keep_rows()
+        transaction.commit()
     return len(removed)
 
 

@@ -6,7 +6,7 @@ range, and the engine writes one file for each number.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -20,6 +20,7 @@ from pipetree_assets.storage import Location
 from pipetree_assets.table.files.picking import FILE
 from pipetree_assets.table.log.data_files import DataFile, written_files
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.workspace import Workspace
 
 # Files then differ in size by about a tenth.
@@ -32,11 +33,10 @@ _UNORDERED_FACTOR = 8
 class Cutter:
     work: Workspace
     table: Snapshot
+    transaction: Transaction
     order: Order
     # By default, the table's folder.
     root: Location | None = None
-    # Where it has written so far.
-    folders: list[Location] = field(default_factory=list)
 
     @cached_property
     def size(self) -> int:
@@ -78,13 +78,10 @@ class Cutter:
 
     def write(self, rows: DataFrame, by: str | None = None) -> list[DataFile]:
         """In the engine's own way, into a new folder. The values of the column `by` name folders within it."""
-        root, name = self.root or self.table.log.location, self.table.new_folder_name()
-        self.folders.append(root / name)
+        root, name = self.root or self.table.log.location, self.transaction.new_folder(self.root)
         with (root / name).syncing():
             self.work.engine.write_parquet(rows, root / name, by)
-        files = written_files(root, name)
-        (root / name).sync()
-        return files
+        return written_files(root, name)
 
     def write_numbered(self, rows: DataFrame, number: Column, label: str) -> list[DataFile]:
         """One file for each number."""

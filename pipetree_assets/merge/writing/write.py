@@ -4,26 +4,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pipetree_assets.errors import WarehouseError, start_over
-from pipetree_assets.merge.writing.constraints import enforce_constraints
+from pipetree_assets.merge.schema.types import NESTED
+from pipetree_assets.merge.writing.constraints import enforce_constraints, schema_to_commit
 from pipetree_assets.merge.writing.cutting import Cutter
 from pipetree_assets.merge.writing.file_order import Order
 from pipetree_assets.merge.writing.next_state import Write
 from pipetree_assets.merge.writing.patching import Touched, touched_by
 from pipetree_assets.merge.writing.placing import Placing
 from pipetree_assets.table.files.damage import require_intact
-from pipetree_assets.table.log.data_files import DataFile, Files, count_rows
+from pipetree_assets.table.log.data_files import DataFile, count_rows
 from pipetree_assets.table.log.deleted_rows import with_marks, with_marks_in_memory
+from pipetree_assets.table.state import State
+from pipetree_assets.table.transaction import Transaction
 
 # Deletion vectors are suggested where a run rewrites so many rows for each that it changed, and half a file or more.
 _WASTEFUL_ROWS = 50
 _NOT_FOR_ALL = "some readers refuse such a table, as deltalake's to_pandas does"
 
 
-def write_files(write: Write, *, dry_run: bool = False) -> Files:
+def write_files(write: Write, *, dry_run: bool = False) -> Transaction:
     """A dry run writes to the staging folder, and leaves out the events."""
     stored = write.stored
     target, work, table = stored.target, stored.work, stored.target.stored
-    cutter = Cutter(work, table, Order.of(target.table, stored.layout.schema, write.state))
+    transaction = Transaction(table, "MERGE" if target.needs.unique else "WRITE", target.table)
+    cutter = Cutter(work, table, transaction, Order.of(target.table, stored.layout.schema, write.state))
     if target.needs.stored_rows:
         require_intact(table, stored.files, target.state.event_files)
     kept, touched = _kept_and_touched(write)
@@ -31,21 +35,54 @@ def write_files(write: Write, *, dry_run: bool = False) -> Files:
     rows = placing.all_rows()
     enforce_constraints(stored, [rows] if rows else [])
     events: list[DataFile] = []
-    with Files(kept, folders=cutter.folders).discarded_on(BaseException):
+    with transaction:
         if dry_run:
             added = work.stage_files(rows) if rows else []
             marked = with_marks_in_memory(table.log, touched.marked)
         else:
             added = placing.write()
-            cutter.folders.append(table.log.location / (folder := table.new_folder_name()))
-            marked = with_marks(table.log, folder, touched.marked)
+            marked = with_marks(table.log, transaction.new_folder(), touched.marked)
             events = _write_events(write, cutter)
         work.require_batch_files()
         if stored.layout.retypes_files:
             # The state records no number of events, so only reading them shows that none is missing.
             require_intact(table, [], target.state.event_files)
         _require_all_rows(write, touched, added)
-    return Files(kept, added, events, cutter.folders, marked, _notes(write, touched, cutter))
+        staying = {file.path for file in kept}
+        transaction.remove(file for file in table.log.files if file.path not in staying)
+        transaction.add([*added, *marked])
+        transaction.set_schema(schema_to_commit(stored), stored.layout.partition_by)
+        transaction.set_descriptions(target.table)
+        transaction.switch_deletion_vectors(target.marks_switch)
+        if write.needs_commit:
+            high_water_mark = max((rows.high_water_mark for rows in write.change.inserts), default=0)
+            transaction.set_state(_state_after(write, added, events), target.execution_id, high_water_mark)
+        transaction.notes += _notes(write, touched, cutter)
+    return transaction
+
+
+def _state_after(write: Write, added: Sequence[DataFile], events: Sequence[DataFile]) -> State:
+    """Adds to the planned state what only the written files tell."""
+    event_files = write.state.event_files + [file.path for file in events]
+    pii = [name.lower() for name in write.stored.layout.schema.names if write.stored.target.table.is_pii(name)]
+    return replace(write.state, unfilled=_unfilled(write, added, events), event_files=event_files, pii=pii)
+
+
+def _unfilled(write: Write, added: Sequence[DataFile], events: Sequence[DataFile]) -> list[str]:
+    """The columns that have still never held a value, and so may yet take any type."""
+    target, layout = write.stored.target, write.stored.layout
+    # The unknown member's key is made up. Counting it as a value would fix the key's type before any real key has come.
+    holds_only_member = target.has_unknown_member and not write.change.counts.total and count_rows(added) == 1
+    evidence = [*events, *([] if holds_only_member else added)]
+    names = [field.name for field in layout.schema.fields if not isinstance(field.dataType, NESTED)]
+    own = {field.name for field in layout.fields} | ({"_valid_from"} if target.needs.event_times else set())
+    return [
+        name
+        for name in names
+        if name in own
+        and (name in target.state.unfilled or name not in target.schema.names)
+        and all(name != layout.partition_by and file.stats["nullCount"].get(name) == file.rows for file in evidence)
+    ]
 
 
 def _kept_and_touched(write: Write) -> tuple[list[DataFile], Touched]:

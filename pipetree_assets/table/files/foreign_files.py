@@ -1,19 +1,17 @@
-"""Reads the files that another program has written into a Delta table, and converts those in Spark's old calendar."""
+"""Reads the files that another program has written into a Delta table, and finds those in Spark's legacy calendar."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.table.files.old_calendar import in_our_calendar, old_columns
 from pipetree_assets.table.files.parquet_files import opened
-from pipetree_assets.table.log.data_files import DataFile, add_actions, describe
-from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+from pipetree_assets.table.log.data_files import DataFile, add_actions
+from pipetree_assets.table.log.delta_log import DeltaLog
 
 _OUR_FOLDER = re.compile(r"v\d+-\w+/")
 _READABLE_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
@@ -35,7 +33,7 @@ def file_by_file(table: DeltaTable, log: DeltaLog) -> pa.RecordBatchReader:
     if unknown := log.protocol.reader_features - _READABLE_FEATURES:
         raise DeltaError(f"Unsupported table features: {', '.join(sorted(unknown))}")
     declared = pa.struct(pa.schema(table.schema().to_arrow()))
-    schema, actions = pa.schema(map(_plain, declared)), add_actions(table)
+    schema, actions = pa.schema(map(plain_field, declared)), add_actions(table)
     places = {path: place for place, path in enumerate(actions["path"].to_pylist())}
     # Their values are in the log, not in the files.
     partitions = {
@@ -57,7 +55,7 @@ def file_by_file(table: DeltaTable, log: DeltaLog) -> pa.RecordBatchReader:
 
 def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
     """A file's values in the table's type. Column mapping gives fields an id, and another name in files."""
-    plain = _plain(pa.field("", kind)).type
+    plain = plain_field(pa.field("", kind)).type
     if pa.types.is_struct(plain):
         found: dict[str | bytes | None, pa.Array] = {}
         for own, its in zip(values.type, values.flatten(), strict=True):
@@ -65,7 +63,7 @@ def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
         fields = []
         for field in getattr(kind, "storage_type", kind):
             its = found.get(_names(field)[0].lower(), found.get((field.metadata or {}).get(b"delta.columnMapping.id")))
-            fields.append(pa.nulls(len(values), _plain(field).type) if its is None else _as(its, field.type))
+            fields.append(pa.nulls(len(values), plain_field(field).type) if its is None else _as(its, field.type))
         return pa.StructArray.from_arrays(fields, fields=list(plain), mask=values.is_null())
     if not pa.types.is_nested(kind):
         return values.cast(plain)
@@ -114,26 +112,6 @@ def require_our_calendar(log: DeltaLog, checked_version: int) -> None:
         )
 
 
-def convert_old_days(log: DeltaLog, checked_version: int, folder: str, is_pii: Callable[[str], bool]) -> bool:
-    """Writes such files again, in a commit that changes no rows. False if there are none."""
-    old, added = with_old_days(log, checked_version), []
-    for number, file in enumerate(old):
-        path = f"{folder}/{number}.parquet"
-        with opened(file.location) as parquet:
-            schema = pa.schema(map(_plain, parquet.schema_arrow))
-        with (log.location / path).writer() as out, pq.ParquetWriter(out, schema, store_schema=False) as writer:
-            for rows in live_batches(file):
-                writer.write_batch(rows.cast(schema))
-        if (written := (log.location / path).info()) is None:
-            raise FileNotFoundError(log.location / path)
-        added.append(replace(describe(path, written), partition_value=file.partition_value))
-    if old:
-        log.require_writable()
-        (log.location / folder).sync()
-        log.commit(Commit("OPTIMIZE", log.schema, log.partition_by, added, old, changes_data=False, is_pii=is_pii))
-    return bool(old)
-
-
 def _is_marked_old(file: DataFile) -> bool:
     with opened(file.location) as parquet:
         return any(old_columns(parquet.metadata))
@@ -149,13 +127,13 @@ def _changes(file: DataFile) -> bool:
         )
 
 
-def _plain(column: pa.Field) -> pa.Field:
+def plain_field(column: pa.Field) -> pa.Field:
     """Nullable, and with times in UTC. Arrow reads INT96 as a time without a zone."""
     kind = getattr(column.type, "storage_type", column.type)
     if pa.types.is_struct(kind):
-        kind = pa.struct(map(_plain, kind))
+        kind = pa.struct(map(plain_field, kind))
     elif pa.types.is_map(kind):
-        kind = pa.map_(_plain(kind.key_field).type, _plain(kind.item_field).type)
+        kind = pa.map_(plain_field(kind.key_field).type, plain_field(kind.item_field).type)
     elif pa.types.is_list(kind):
-        kind = pa.list_(_plain(kind.value_field).type)
+        kind = pa.list_(plain_field(kind.value_field).type)
     return pa.field(column.name, pa.timestamp("us", "UTC") if pa.types.is_timestamp(kind) else kind)

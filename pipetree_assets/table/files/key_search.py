@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipetree_assets.storage import Location
+from pipetree_assets.storage.parquet import write_parquet
 from pipetree_assets.table.erasures import ColumnNames, Keys
 from pipetree_assets.table.files.key_text import key_texts, loosely
 from pipetree_assets.table.files.parquet_files import opened, without_views
@@ -74,19 +75,13 @@ class KeySearch:
     def copy_without(self, file: Location, copy: Location) -> int:
         """Gives the number of rows that the file has and that are not marked."""
         marked = self._marked.get(file.url)
-        with opened(file) as parquet, copy.writer() as stream:
+        with opened(file) as parquet:
             spellings = self._spellings(parquet)
-            # Bounds leave NaN out, and the embedded engine trusts them.
-            flat = (column for column in parquet.schema if column.path == column.name)
-            bounded = [column.name for column in flat if column.physical_type not in ("FLOAT", "DOUBLE")]
             has_int96 = any(column.physical_type == "INT96" for column in parquet.schema)
             schema = pa.schema(map(without_views, parquet.schema_arrow))
-            with pq.ParquetWriter(
-                stream, schema, write_statistics=bounded, use_deprecated_int96_timestamps=has_int96, store_schema=False
-            ) as writer:
-                for rows in _batches(parquet, marked):
-                    rows = rows.cast(schema)
-                    writer.write_batch(rows.filter(pc.invert(self._mask(rows, spellings))) if spellings else rows)
+            batches = (rows.cast(schema) for rows in _batches(parquet, marked))
+            kept = (rows.filter(pc.invert(self._mask(rows, spellings))) if spellings else rows for rows in batches)
+            write_parquet(copy, kept, schema, int96=has_int96)
         return parquet.metadata.num_rows - len(marked or ())
 
     def _spellings(self, parquet: pq.ParquetFile) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:

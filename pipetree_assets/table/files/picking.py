@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.storage import Location
+from pipetree_assets.storage.parquet import parquet_writer
 from pipetree_assets.table.files.bounds import footer_bounds
 from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.files.parquet_files import opened, read_group
@@ -54,10 +55,8 @@ class Picking:
                     # A file from before a column was added has another schema.
                     if (shape := str(rows.schema)) not in writers:
                         copies.append(self.folder / f"{new_token()}.parquet")
-                        stream = stack.enter_context(copies[-1].writer())
-                        options = dict.fromkeys(["write_statistics", "use_dictionary", "store_schema"], False)
-                        writers[shape] = stack.enter_context(pq.ParquetWriter(stream, rows.schema, **options))
-                    writers[shape].write_table(rows)
+                        writers[shape] = stack.enter_context(parquet_writer(copies[-1], rows.schema, is_scratch=True))
+                    writers[shape].write(rows)
         return copies
 
     def _picked(self, number: int, file: DataFile) -> Iterator[pa.Table]:

@@ -1,7 +1,7 @@
 """A table's Parquet files, as its Delta log lists them or as their footers describe them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -48,12 +48,17 @@ class DataFile:
     def day(self) -> date | None:
         return parse_day(self.partition_value)
 
-    def stats_without(self, is_pii: Callable[[str], bool]) -> dict[str, Any]:
-        """Without the bounds of the columns that may hold personal data."""
-        bounds = {kind: self.stats[kind] for kind in ("minValues", "maxValues") if kind in self.stats}
-        return dict(self.stats) | {
-            kind: {name: value for name, value in values.items() if not is_pii(name)} for kind, values in bounds.items()
+    def without_bounds(self, is_pii: Callable[[str], bool]) -> "DataFile":
+        """Leaves out the lowest and highest values of the columns that may hold personal data."""
+        bounds = {
+            kind: {name: value for name, value in self.stats[kind].items() if not is_pii(name)}
+            for kind in ("minValues", "maxValues")
+            if kind in self.stats
         }
+        return replace(self, stats={**self.stats, **bounds})
+
+    def without_column_statistics(self) -> "DataFile":
+        return replace(self, stats={key: self.stats[key] for key in ("numRecords", "tightBounds") if key in self.stats})
 
     @property
     def closed_rows(self) -> int:
@@ -69,36 +74,16 @@ class DataFile:
         return self.open_rows != 0
 
 
-@dataclass(frozen=True)
-class Files:
-    """What a write has made. After its commit, the table is `kept`, `marked` and `added`."""
-
-    kept: Sequence[DataFile]
-    added: Sequence[DataFile] = ()
-    events: Sequence[DataFile] = ()
-    # Where the new files are.
-    folders: Sequence[Location] = ()
-    # Stored files with new marks.
-    marked: Sequence[DataFile] = ()
-    notes: Sequence[str] = ()
-
-    @property
-    def row_count(self) -> int | None:
-        return count_rows([*self.kept, *self.marked, *self.added])
-
-    @contextmanager
-    def discarded_on(self, kind: type[BaseException]) -> Iterator[None]:
-        try:
-            yield
-        except kind:
-            for folder in self.folders:
-                folder.delete()
-            raise
-
-
 def count_rows(files: Iterable[DataFile]) -> int | None:
     counts = [file.rows for file in files]
     return None if None in counts else sum(count or 0 for count in counts)
+
+
+def count_by_day(files: Iterable[DataFile]) -> dict[str, int | None]:
+    by_day = defaultdict(list)
+    for file in files:
+        by_day[str(file.day)].append(file)
+    return {day: count_rows(its_files) for day, its_files in by_day.items()}
 
 
 def add_actions(delta: DeltaTable) -> pa.Table:

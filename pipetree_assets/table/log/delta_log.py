@@ -8,7 +8,7 @@ import json
 import logging
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,6 +32,8 @@ RECENT_COMMITS = 100
 
 @dataclass(frozen=True)
 class Commit:
+    """The content of one log entry. `Transaction` builds it."""
+
     operation: str
     # Delta's JSON form of the schema.
     schema: Mapping[str, Any]
@@ -42,8 +44,6 @@ class Commit:
     transactions: Mapping[str, int] = field(default_factory=dict)
     info: Mapping[str, Any] = field(default_factory=dict)
     changes_data: bool = True
-    # The columns, in lower case, whose lowest and highest values stay out of the log.
-    is_pii: Callable[[str], bool] = lambda column: False
     # Lets the run that made the commit know it again.
     token: str | None = None
     # The table's comment. None leaves it as it is.
@@ -197,10 +197,7 @@ class DeltaLog:
             removal = {"deletionTimestamp": now, "extendedFileMetadata": True}
             actions.append({"remove": _file_action(file, self.partition_by, commit) | removal})
         for file in commit.added:
-            addition = {
-                "modificationTime": now,
-                "stats": json.dumps(file.stats_without(commit.is_pii), separators=(",", ":")),
-            }
+            addition = {"modificationTime": now, "stats": json.dumps(file.stats, separators=(",", ":"))}
             actions.append({"add": _file_action(file, commit.partition_by, commit) | addition})
         for name, number in commit.transactions.items():
             actions.append({"txn": {"appId": name, "version": number, "lastUpdated": now}})

@@ -10,8 +10,9 @@ from deltalake.exceptions import CommitFailedError
 
 from pipetree_assets.errors import CommitConflictError
 from pipetree_assets.table.files.parquet_files import read_whole
-from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.transaction import Transaction
 
 # Small enough that the files of a large table's closed and current versions stay apart.
 _TARGET_BYTES = 32 << 20
@@ -70,5 +71,7 @@ def compact_events(table: Snapshot) -> int:
         writer.write_table(waiting)
     (table.state_folder / folder).sync()
     state = replace(table.state, event_files=[path for path in found if path not in small] + [joined])
-    table.commit(Commit("OPTIMIZE", table.log.schema, table.log.partition_by), state, table.state.execution_id or 0)
+    transaction = Transaction(table, "OPTIMIZE")
+    transaction.set_state(state, table.state.execution_id or 0)
+    transaction.commit()
     return len(small)

@@ -10,8 +10,8 @@ import re
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import FileInfo, Location
-from pipetree_assets.table.log.delta_log import Commit
 from pipetree_assets.table.snapshot import RENAMED_TO
+from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
 
 _ENTRY = re.compile(r"(_delta_log/)?\d{20}\.json")
@@ -45,7 +45,9 @@ def move_table(warehouse: Warehouse, old: str, new: str) -> None:
                     f"{before} names deletion vectors by their full paths, which a move would break. Under its old "
                     "name, fold them in with Spark's REORG TABLE ... APPLY (PURGE), and then rename it."
                 )
-            log.commit(Commit("RENAME", log.schema, log.partition_by, info={RENAMED_TO: after}))
+            announcement = Transaction(log, "RENAME")
+            announcement.record({RENAMED_TO: after})
+            announcement.commit()
     for before, after in reversed(pairs):
         for source, target in zip(warehouse.side_folders(before), warehouse.side_folders(after), strict=True):
             _copy(source, target)

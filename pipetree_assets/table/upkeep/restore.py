@@ -1,15 +1,15 @@
 """Puts one table back as it was before a run, together with its state."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pipetree_assets.config.model import Table
 from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.table.log.data_files import count_rows
 from pipetree_assets.table.log.deleted_rows import to_add_again
-from pipetree_assets.table.log.delta_log import Commit
 from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
 from pipetree_assets.table.state import State, new_token
+from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep.purge import ERASE, PURGED_RUNS
 from pipetree_assets.table.upkeep.vacuum import OLDEST_WHOLE
 from pipetree_assets.table.warehouse import Warehouse
@@ -32,17 +32,21 @@ class Restore:
     table: Snapshot
     # -1: before the table existed.
     version: int
-    commit: Commit
     state: State
+    transaction: Transaction
 
     @property
-    def rows_after(self) -> int | None:
-        removed = {file.identity for file in self.commit.removed}
-        kept = (file for file in self.table.log.files if file.identity not in removed)
-        return count_rows([*kept, *self.commit.added])
+    def rows_before(self) -> int | None:
+        return count_rows(self.table.log.files)
 
-    def apply(self, execution_id: int, is_pii: Callable[[str], bool]) -> int:
-        return self.table.commit(replace(self.commit, is_pii=is_pii), self.state, execution_id)
+    @property
+    def loses_rows(self) -> bool:
+        return bool(self.transaction.removed)
+
+    def apply(self, execution_id: int) -> int:
+        self.table.require_files(self.transaction.added, self.state.event_files)
+        self.transaction.set_state(self.state, execution_id)
+        return self.transaction.commit()
 
 
 def find_write(table: Snapshot, execution_id: int) -> RunsWrite | None:
@@ -77,13 +81,14 @@ def _refusal_by_erasure(fqn: str, info: dict[str, Any], execution_id: int) -> st
     return None
 
 
-def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore:
+def plan_restore(warehouse: Warehouse, table: Snapshot, declared: Table, version: int) -> Restore:
     """Raises `WarehouseError` unless all that the old version needs is still there."""
     table.log.require_writable()
-    info = {_RESTORED: version}
+    transaction = Transaction(table, "RESTORE", declared)
+    transaction.record({_RESTORED: version})
     if version < 0:
-        commit = Commit("RESTORE", table.log.schema, table.log.partition_by, removed=table.log.files, info=info)
-        return Restore(table, version, commit, State())
+        transaction.remove(table.log.files)
+        return Restore(table, version, State(), transaction)
     gone = WarehouseError(f"{table.fqn}: the files of version {version} have been vacuumed, or are lost")
     # A vacuum that has committed may still be deleting, so it is not enough that the files are there.
     since = range(version + 1, table.log.version + 1)
@@ -99,19 +104,19 @@ def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore
     if any(file.location.info() is None for file in before.log.files):
         raise gone
     present, wanted = ({file.identity for file in side.log.files} for side in (table, before))
-    added = [to_add_again(file, file.marks) for file in before.log.files if file.identity not in present]
-    removed = [file for file in table.log.files if file.identity not in wanted]
-    commit = Commit("RESTORE", before.log.schema, before.log.partition_by, added, removed, info=info)
-    if vectors := [file.marks for file in added if file.marks]:
+    transaction.add(to_add_again(file, file.marks) for file in before.log.files if file.identity not in present)
+    transaction.remove(file for file in table.log.files if file.identity not in wanted)
+    transaction.set_schema(before.log.schema, before.log.partition_by)
+    if vectors := [file.marks for file in transaction.added if file.marks]:
         try:
             for marks in vectors:
                 marks.read()
         except MissingFileError:
             raise gone from None
-        commit = replace(commit, deletion_vectors=True)
+        transaction.switch_deletion_vectors(True)
     elif table.log.marks_are_ours and not before.log.protocol.may_have_marks:
-        commit = replace(commit, deletion_vectors=False)
+        transaction.switch_deletion_vectors(False)
     # A new epoch makes children rebuild the days that may hold undone rows. An undone `--init` had an epoch of its own.
     undone = warehouse.open(table.fqn, version + 1, starting_over=True)
     was_init = undone.has_state and undone.state.epoch != before.state.epoch
-    return Restore(table, version, commit, before.state if was_init else replace(before.state, epoch=new_token()))
+    return Restore(table, version, before.state if was_init else replace(before.state, epoch=new_token()), transaction)

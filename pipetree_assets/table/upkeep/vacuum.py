@@ -17,10 +17,11 @@ from urllib.parse import unquote
 
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.log.deletion_vectors import DeletionVector
-from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state_number import STATE
+from pipetree_assets.table.transaction import Transaction
 
 # In the `commitInfo` of a vacuum: the oldest version that it leaves whole. Rollback goes no further back.
 OLDEST_WHOLE = "pipetree.oldest_whole_version"
@@ -49,10 +50,10 @@ class Vacuum:
         return sum(delete_files(root, files) for root, files in garbage)
 
     def _announce_and_delete(self, garbage: list[tuple[Location, list[FileInfo]]]) -> int:
-        info = {OLDEST_WHOLE: self.oldest_whole_version}
-        start, is_announced = Commit("VACUUM START", self.log.schema, self.log.partition_by, info=info), True
+        start, is_announced = Transaction(self.log, "VACUUM START"), True
+        start.record({OLDEST_WHOLE: self.oldest_whole_version})
         try:
-            self.log.commit(start)
+            start.commit()
         except OSError as error:
             # A full disk has no room for the commit until something is deleted. The lock keeps writers out meanwhile.
             if not (self.is_alone and is_disk_full(error)):
@@ -60,7 +61,7 @@ class Vacuum:
             is_announced = False
         deleted = sum(delete_files(root, files) for root, files in garbage)
         if not is_announced:
-            self.log.commit(start)
+            start.commit()
         return deleted
 
     @property

@@ -1,0 +1,62 @@
+"""Writes Arrow rows as Parquet, in the form that both engines and other Delta readers take."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipetree_assets.storage.base import Location
+
+# In memory, before compression.
+_ROW_GROUP_BYTES = 32 << 20
+_ROW_GROUP_PIECES = 1000
+# A column of many values gives its dictionary up early, which makes writing a third quicker.
+_DICTIONARY_BYTES = 64 << 10
+
+Rows: TypeAlias = pa.RecordBatch | pa.Table
+
+
+def write_parquet(file: Location, batches: Iterable[Rows], schema: pa.Schema, *, int96: bool = False) -> None:
+    """Writes batches of any size as one file. With `int96`, timestamps are stored as older Sparks store them."""
+    with parquet_writer(file, schema, int96=int96) as writer:
+        for group in row_groups(batches):
+            writer.write(group)
+
+
+@contextmanager
+def parquet_writer(
+    file: Location, schema: pa.Schema, *, is_scratch: bool = False, int96: bool = False
+) -> Iterator[pq.ParquetWriter]:
+    """Each write is a row group. A scratch file is read once and whole, so it gets no statistics or dictionaries."""
+    # The bounds of a float column leave NaN out, and the embedded engine trusts them.
+    bounded = [field.name for field in schema if not (pa.types.is_floating(field.type) or is_scratch)]
+    with (
+        file.writer() as stream,
+        pq.ParquetWriter(
+            stream,
+            schema,
+            store_schema=False,
+            write_statistics=bounded,
+            use_dictionary=not is_scratch,
+            dictionary_pagesize_limit=_DICTIONARY_BYTES,
+            use_deprecated_int96_timestamps=int96,
+        ) as writer,
+    ):
+        yield writer
+
+
+def row_groups(batches: Iterable[Rows]) -> Iterator[pa.Table]:
+    """Joins small batches into tables that are worth a row group each. No table is empty."""
+    waiting: list[pa.RecordBatch] = []
+    size = 0
+    for rows in batches:
+        if rows.num_rows:
+            waiting += rows.to_batches() if isinstance(rows, pa.Table) else [rows]
+            size += rows.nbytes
+        if size >= _ROW_GROUP_BYTES or len(waiting) >= _ROW_GROUP_PIECES:
+            yield pa.Table.from_batches(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.Table.from_batches(waiting)
