@@ -14,7 +14,6 @@ from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table import clock
 from pipetree_assets.table.run_log import append_to_run_log
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.upkeep.moving import needs_move
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def open_run(graph: Graph, platform: Platform) -> Iterator[Run]:
 
 
 def require_renamed(run: Run, table: Table) -> None:
-    if table.renamed_from and needs_move(run.platform.warehouse, table.renamed_from, table.fqn):
+    if table.renamed_from and run.platform.warehouse.needs_move(table.renamed_from, table.fqn):
         raise WarehouseError(
             f"{table.fqn} is still stored as {table.renamed_from}. Run `pipetree run --select {table.fqn}` first."
         )

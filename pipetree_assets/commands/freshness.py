@@ -12,9 +12,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.errors import PipetreeError, WarehouseError, did_you_mean
 from pipetree_assets.results import FRESHNESS, Verdict
 from pipetree_assets.table import clock
-from pipetree_assets.table.declared_columns import pending_renames
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.upkeep.moving import stored_name
 from pipetree_assets.table.warehouse import Warehouse
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -36,13 +34,10 @@ def age_of(warehouse: Warehouse, table: Table, rule: Freshness, now: datetime) -
     """A table whose age can't be told is not fresh."""
     worst: Literal["warn", "fail"] = "fail" if rule.fail_after else "warn"
     try:
-        stored = warehouse.open(stored_name(warehouse, table))
+        stored = warehouse.open(table)
         if not stored.state.is_built:
             return Age(worst, "it has never been built")
-        names = {field["name"] for field in stored.log.schema["fields"]}
-        former = {new.lower(): old for old, new in pending_renames(table, stored).items() if new not in names}
-        column = rule.column and former.get(rule.column.lower(), rule.column)
-        newest = _newest_value(stored, column, now) if column else _last_change(stored)
+        newest = _newest_value(stored, rule.column, now) if rule.column else _last_change(stored)
     except (PipetreeError, OSError) as error:
         return Age("fail", str(error))
     if newest is None:
@@ -65,12 +60,12 @@ def _last_change(stored: Snapshot) -> datetime | None:
 
 
 def _newest_value(stored: Snapshot, name: str, now: datetime) -> datetime | None:
-    fields = {field["name"].lower(): field for field in stored.log.schema["fields"]}
-    if (field := fields.get(name.lower())) is None or stored.log.delta is None:
-        raise WarehouseError(f"freshness.column: the table has no column `{name}`.{did_you_mean(name, fields)}")
-    if field["type"] not in ("date", "timestamp", "timestamp_ntz", "string"):
+    if (column := stored.columns.find(name)) is None or stored.log.delta is None:
+        advice = did_you_mean(name, stored.columns.names)
+        raise WarehouseError(f"freshness.column: the table has no column `{name}`.{advice}")
+    if column.type not in ("date", "timestamp", "timestamp_ntz", "string"):
         raise WarehouseError(f"freshness.column: `{name}` must hold dates, timestamps or ISO texts of them.")
-    quoted = '"' + field["name"].replace('"', '""') + '"'
+    quoted = '"' + column.stored_names[0].replace('"', '""') + '"'
     micros = f"cast(arrow_try_cast({quoted}, 'Timestamp(Microsecond, None)') as bigint)"
     latest = (now + _AHEAD - _EPOCH) // timedelta(microseconds=1)
     sql = f"select max(at) from (select {micros} as at from t) where at <= {latest}"

@@ -12,7 +12,6 @@ from pipetree_assets.pipeline.refresh.lag import children_behind
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.report.failures import describe
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.table.declared_columns import pending_renames
 from pipetree_assets.table.log.delta_log import RECENT_COMMITS, DeltaLog
 from pipetree_assets.table.upkeep.compaction import compact_events, compact_rows
 from pipetree_assets.table.upkeep.log_expiry import expire_log, log_retention
@@ -127,8 +126,8 @@ def _tidy(platform: Platform, table: Table) -> int:
     from pipetree_assets.merge.writing.clustering import order_of, tidy
     from pipetree_assets.table.workspace import Workspace
 
-    stored = platform.warehouse.open(table.fqn)
-    if pending_renames(table, stored):
+    stored = platform.warehouse.open(table)
+    if stored.columns.renames:
         # The next run writes all files again.
         return 0
     staging = platform.warehouse.staging_folder(table.fqn) / stored.new_folder_name()

@@ -17,7 +17,6 @@ from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.storage import Location
 from pipetree_assets.table import clock
 from pipetree_assets.table.conversion import convert
-from pipetree_assets.table.declared_columns import pending_renames, with_renames
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import pending_switch, wants_marks
 from pipetree_assets.table.snapshot import Snapshot
@@ -62,8 +61,8 @@ class Target:
     def of(table: Table, needs: Needs, stored: Snapshot, execution_id: int, *, init: bool) -> "Target":
         if init or not stored.state.is_built:
             return Target(table, needs, stored, State(), [], StructType(), execution_id, clock.now())
-        renames, now = pending_renames(table, stored), clock.now(after=stored.state.now)
-        state, schema = with_renames(stored.state, renames), _renamed(stored_schema(stored), renames, stored.state)
+        renames, now = stored.columns.renames, clock.now(after=stored.state.now)
+        state, schema = stored.state, _renamed(stored_schema(stored), renames, stored.stored_state)
         return Target(table, needs, stored, state, stored.log.files, schema, execution_id, now, renames)
 
     def read(self, work: Workspace, files: Sequence[Location], others: Sequence[StructField] = ()) -> DataFrame:

@@ -23,7 +23,6 @@ from pipetree_assets.report.failures import describe
 from pipetree_assets.sources.base import ReadRequest, Survey
 from pipetree_assets.sources.registry import reader_for
 from pipetree_assets.table.state import State, fingerprint
-from pipetree_assets.table.upkeep.moving import stored_name
 
 _DOUBT = "the table was built by an earlier release, perhaps from these files; if they are new, materialize it by hand"
 
@@ -54,7 +53,7 @@ class Delivery:
         run, fqn = self._run, self._table.fqn
         name = f"{self._source.system}/{self._source.object} for {fqn}"
         try:
-            stored = run.platform.warehouse.open(self._stored_name)
+            stored = run.platform.warehouse.open(self._table)
             state = stored.state
             survey = self._survey(state.source)
             if not survey.nothing_new and (survey.fingerprint is None or not state.is_built):
@@ -69,8 +68,7 @@ class Delivery:
                 return name
             if appends and not (known or receipts):
                 return f"{name} ({_DOUBT})" if doubts.setdefault(fqn, delivery) == delivery else None
-            warehouse, tables = run.platform.warehouse, run.graph.pipeline.tables
-            parents = {p: run.view(stored_name(warehouse, tables[p])) for p in run.graph.reads[fqn]}
+            parents = {p: run.view(p) for p in run.graph.reads[fqn]}
             inputs = Inputs(run.graph, self._table, parents, survey, run.platform.settings.engine)
             return name if inputs.were_read_by(stored) else None
         except Exception as error:
@@ -90,7 +88,7 @@ class Delivery:
 
     @property
     def _stored_name(self) -> str:
-        return stored_name(self._run.platform.warehouse, self._table)
+        return self._run.platform.warehouse.stored_name(self._table)
 
     def _receipts(self) -> set[str]:
         _, files = self._run.platform.warehouse.receipts_folder(self._stored_name).children()

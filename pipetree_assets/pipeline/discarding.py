@@ -11,7 +11,6 @@ from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.results import Findings, row_figures
 from pipetree_assets.table.log.data_files import count_rows
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.upkeep.moving import stored_name
 from pipetree_assets.table.warehouse import Warehouse
 
 
@@ -37,8 +36,7 @@ def history_at_stake(graph: Graph, warehouse: Warehouse, selected: list[str]) ->
     for fqn in selected:
         # A table that can't be opened fails in the run, and the others go on.
         with suppress(WarehouseError):
-            name = stored_name(warehouse, graph.pipeline.tables[fqn])
-            found[fqn] = Discarded.of(warehouse.open(name, starting_over=True))
+            found[fqn] = Discarded.of(warehouse.open(graph.pipeline.tables[fqn], starting_over=True))
     return {fqn: lost for fqn, lost in found.items() if lost.rows and graph.pipeline.tables[fqn].keeps_history}
 
 

@@ -9,7 +9,6 @@ from pipetree_assets.logic.table_view import Preview, TableView
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.survey import Nothing
 from pipetree_assets.results import SKIPPED, Findings
-from pipetree_assets.table.declared_columns import pending_renames
 from pipetree_assets.table.log.deleted_rows import pending_switch
 from pipetree_assets.table.transaction import Transaction
 
@@ -74,5 +73,4 @@ def plan_without_batch(attempt: Attempt, nothing: Nothing) -> Plan:
 
 def _is_behind(attempt: Attempt) -> bool:
     table, stored = attempt.table, attempt.stored
-    is_switching = stored.state.is_built and pending_switch(table, stored.log) is not None
-    return is_switching or bool(pending_renames(table, stored))
+    return stored.state.is_built and (pending_switch(table, stored.log) is not None or bool(stored.columns.renames))

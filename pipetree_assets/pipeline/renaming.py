@@ -4,7 +4,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError, did_you_mean
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings
-from pipetree_assets.table.upkeep.moving import inherit_erasures, move_table, needs_move
+from pipetree_assets.table.upkeep.moving import inherit_erasures, move_table
 
 
 def carry_over(run: Run, table: Table) -> Findings:
@@ -12,7 +12,7 @@ def carry_over(run: Run, table: Table) -> Findings:
     warehouse, former = run.platform.warehouse, table.renamed_from
     if former is None:
         return Findings()
-    if not needs_move(warehouse, former, table.fqn):
+    if not warehouse.needs_move(former, table.fqn):
         if any(warehouse.location(table.fqn).children()):
             return Findings()
         if advice := did_you_mean(former, _likely_meant(run, former)):

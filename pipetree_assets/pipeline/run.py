@@ -15,7 +15,6 @@ from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import new_token
-from pipetree_assets.table.upkeep.moving import stored_name
 from pipetree_assets.table.warehouse import Warehouse
 
 
@@ -56,16 +55,12 @@ class Run:
         return TableView.of(stored if stored.state.is_built else self.in_production(fqn) or stored)
 
     def open(self, fqn: str, *, starting_over: bool = False) -> Snapshot:
-        """A dry run moves nothing, so it finds a renamed table under its former name."""
-        warehouse, table = self.platform.warehouse, self.graph.pipeline.tables.get(fqn)
-        return warehouse.open(
-            stored_name(warehouse, table) if self.dry_run and table else fqn, starting_over=starting_over
-        )
+        return self.platform.warehouse.open(self.graph.pipeline.tables.get(fqn, fqn), starting_over=starting_over)
 
     def in_production(self, fqn: str) -> Snapshot | None:
         if self.production is None:
             return None
-        stored = self.production.open(stored_name(self.production, self.graph.pipeline.tables[fqn]))
+        stored = self.production.open(self.graph.pipeline.tables[fqn])
         return stored if stored.state.is_built else None
 
     def locate(self, where: str, folder: Path | None = None) -> Location:

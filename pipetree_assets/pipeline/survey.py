@@ -22,7 +22,7 @@ from pipetree_assets.sources.base import Reader, ReadRequest, Survey
 from pipetree_assets.sources.registry import reader_for
 from pipetree_assets.storage import Location
 from pipetree_assets.table import clock
-from pipetree_assets.table.declared_columns import pending_drops, pending_renames, pending_types, with_renames
+from pipetree_assets.table.declared_columns import pending_drops, pending_types
 from pipetree_assets.table.identity import require_same_identity
 
 if TYPE_CHECKING:
@@ -133,8 +133,8 @@ def _require_writable(attempt: Attempt, report: Report) -> None:
             f"Another program has restored {table.fqn} to a version whose state is gone, so it is not known what the "
             f"table has taken in. Restore it to version {stored.stateless_restore - 1}. {start_over(table.fqn)}"
         )
-    renames = pending_renames(table, stored)
-    require_same_identity(table, with_renames(attempt.state, renames))
+    renames = stored.columns.renames
+    require_same_identity(table, attempt.state)
     report.add(Findings(effects=tuple(f"the column `{old}` is now `{new}`" for old, new in renames.items())))
     for name, (kind, wanted) in pending_types(table, stored).items() if table.keeps_history else ():
         raise WarehouseError(

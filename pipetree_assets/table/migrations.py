@@ -29,6 +29,20 @@ def read_state(file: Location, log: DeltaLog) -> State:
     return State.of(fields)
 
 
+def upgraded_renames(records: list[Fields]) -> list[Fields]:
+    """Format 2 stored a rename without the column's id, which is the name that the chain of renames began with."""
+    earlier = {new: former for former, new in sorted(each["renamed"] for each in records if "column" not in each)}
+
+    def first_name(name: str) -> str:
+        chain = [name]
+        while (name := earlier.get(name, "")) and name not in chain:
+            chain.append(name)
+        # A column that was renamed back has no first name.
+        return min(chain[chain.index(name) :]) if name else chain[-1]
+
+    return [{"column": first_name(each["renamed"][0])} | each for each in records]
+
+
 def _from_format_1(fields: Fields, log: DeltaLog) -> None:
     # Only the log had the high-water mark, and another program's checkpoint may have dropped it there.
     if column := fields["identity"].get("surrogate_key"):
@@ -40,6 +54,7 @@ def _from_format_2(fields: Fields, log: DeltaLog) -> None:
     if fields["identity"]:
         fields["identity"].setdefault("first_version", "first_seen")
     fields["high_water_mark"] = fields.pop("surrogate_mark", None) or 0
+    # The ids stay empty, as in a table's first state. `Snapshot` then works them out from the log and the renames.
 
 
 # By the format that a step starts from.

@@ -6,11 +6,14 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
 from pipetree_assets.storage import Location
+from pipetree_assets.table.columns import Columns
 from pipetree_assets.table.erasures import ColumnNames, Erasures
-from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.former_names import FormerNames
+from pipetree_assets.table.log.data_files import DataFile, count_rows
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.source_files import SourceFiles
@@ -24,10 +27,27 @@ RENAMED_TO = "pipetree.renamed_to"
 
 
 class Snapshot:
+    """Presents `columns`, `state` and `partition_by` under today's names. Only `log` has the stored ones.
+
+    Today's names are those of `declared`. An earlier version and a quarantine table take them from `owner`, the
+    newest snapshot of the table itself, by the columns' ids.
+    """
+
     def __init__(
-        self, fqn: str, log: DeltaLog, state_folder: Location, erasures: Erasures, *, starting_over: bool = False
+        self,
+        fqn: str,
+        log: DeltaLog,
+        state_folder: Location,
+        erasures: Erasures,
+        *,
+        starting_over: bool = False,
+        declared: Table | None = None,
+        owner: "Snapshot | None" = None,
     ) -> None:
+        # The name that it is stored under, which is the former one while a rename is pending.
         self.fqn = fqn
+        self.declared: Table | None = owner.declared if owner else declared
+        self._owner = owner
         self.log = log
         self.state_folder = state_folder
         self.erasures = erasures
@@ -42,12 +62,85 @@ class Snapshot:
         self.has_state = False
         self.source_files = SourceFiles(state_folder, {})
         try:
-            self.state = self._read_state()
+            self.stored_state = self._read_state()
             self.has_state = True
         except WarehouseError:
             if not starting_over:
                 raise
-            self.state = State()
+            self.stored_state = State()
+
+    @property
+    def id(self) -> str:
+        """The id survives a rename, and is new after a drop. A table that does not exist has an empty one."""
+        return self.stored_state.table_id or (str(self.log.delta.metadata().id) if self.log.delta else "")
+
+    @property
+    def version(self) -> int:
+        return self.log.version
+
+    @property
+    def exists(self) -> bool:
+        return self.log.delta is not None
+
+    @property
+    def row_count(self) -> int | None:
+        """It is unknown if another program has written files without statistics."""
+        return count_rows(self.log.files)
+
+    @property
+    def partition_by(self) -> str | None:
+        return self.log.partition_by and self.columns.renames.get(self.log.partition_by, self.log.partition_by)
+
+    @cached_property
+    def columns(self) -> Columns:
+        fields, recorded = self.log.schema["fields"], self.stored_state.column_ids
+        names = [field["name"] for field in fields]
+        if self._owner is None:
+            former_names, new_names = FormerNames.read(self.erasures.folder), {}
+            ids = former_names.assign_ids(names, recorded)
+            if self.declared:
+                new_names = self.declared.new_names
+            return Columns(fields, ids, new_names, former_names.with_declared(new_names, ids))
+        today = self._owner.columns
+        ids = today.former_names.assign_ids(names, recorded)
+        found = {name: today.by_id(ids[name]) for name in names} if recorded else today.identify(names)
+        new_names = {name: now.name for name, now in found.items() if now and now.name.lower() != name.lower()}
+        return Columns(fields, ids, new_names, today.former_names)
+
+    @cached_property
+    def state(self) -> State:
+        stored = self.stored_state
+        may_differ = self._owner or (self.declared and self.declared.new_names) or not stored.column_ids
+        if not (stored.is_built and may_differ):
+            return stored
+        return replace(stored.renamed(self.columns.renames), column_ids=self.columns.ids)
+
+    def at(self, version: int) -> "Snapshot":
+        """Opens an earlier version, even if its state is gone."""
+        log, owner = DeltaLog(self.log.location, version), self._owner or self
+        return Snapshot(self.fqn, log, self.state_folder, self.erasures, starting_over=True, owner=owner)
+
+    def is_pii(self, name: str | None) -> bool:
+        """A `pii` mark holds under every name that its column has had. Given None, says whether any column has one."""
+        if self.declared is None:
+            return False
+        if self.declared.is_pii(name):
+            return True
+        return name is not None and not self.declared.pii_columns.isdisjoint(self.columns.former_names.sharing(name))
+
+    def with_ids(self, state: State, names: list[str]) -> State:
+        """Gives the state as it is to be stored with a schema of these names."""
+        columns = self.columns
+        if names == list(columns.stored_ids):
+            ids = dict(columns.stored_ids)
+        else:
+            known = [state.column_ids, columns.ids, columns.stored_ids, self._owner.columns.ids if self._owner else {}]
+            ids = columns.former_names.assign_ids(names, *known)
+        # A commit that leaves a rename pending, or undoes one, stores the former name.
+        today = {name: columns.by_id(column_id) for name, column_id in ids.items()}
+        stored = spellings(names)
+        back = {now.name: name for name, now in today.items() if now and now.name not in stored}
+        return replace(state.renamed(back), table_id=self.id, column_ids=ids)
 
     @property
     def high_water_mark(self) -> int:
@@ -143,7 +236,7 @@ class Snapshot:
                 self.restored_states = [then.state_number, *then.restored_states]
                 # These never go back.
                 kept = ("version", "execution_id", "now", "high_water_mark", "data_version", "epoch")
-                return replace(then.state, **{name: getattr(state, name) for name in kept})
+                return replace(then.stored_state, **{name: getattr(state, name) for name in kept})
         self.stateless_restore = restore
         return state
 

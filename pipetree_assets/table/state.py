@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from typing import Any
 
+from pipetree_assets.config.by_name import ByName
+
 FORMAT = 3
 
 
@@ -57,6 +59,10 @@ class State:
     # The Delta version whose commit names this state, and the run that made it.
     version: int = -1
     execution_id: int | None = None
+    # The id that Delta gave the table, which another program may replace in the log. The first state has none yet.
+    table_id: str = ""
+    # Each column's id by its name. See `former_names.py`.
+    column_ids: dict[str, str] = field(default_factory=dict)
     # Strategy, keys and the like, which no run may change. Empty until the table is built.
     identity: dict[str, Any] = field(default_factory=dict)
     # The latest audit time in the table.
@@ -116,6 +122,26 @@ class State:
         renewed = {str(day): replace(self.days[str(day)], inputs=text) for day, text in inputs.items()}
         return replace(self, days=self.days | renewed)
 
+    def renamed(self, renames: Mapping[str, str]) -> "State":
+        """Gives the state as if these columns had always had their new names."""
+        if not (renames and self.is_built):
+            return self
+        new, identity = ByName(renames.items()), dict(self.identity)
+        for option in identity.keys() & {"business_key", "sequence_by"}:
+            identity[option] = [new.get(name, name).lower() for name in identity[option]]
+        for option in ("surrogate_key", "partition_by"):
+            identity[option] = identity[option] and new.get(identity[option], identity[option]).lower()
+        identity["business_key"].sort()
+        if expression := identity.get("valid_from"):
+            identity["valid_from"] = re.sub(r"'[^']*'|\w+", lambda word: new.get(word[0], word[0]), expression)
+        return replace(
+            self,
+            identity=identity,
+            unfilled=[name for name in self.unfilled if name not in {*renames, *renames.values()}],
+            source_names={name: given for name, given in self.source_names.items() if name not in renames},
+            event_shapes=[sorted({renames.get(name, name) for name in shape}) for shape in self.event_shapes],
+        )
+
     def after_outside_write(self, version: int) -> "State":
         """Another program changed the rows, so no fingerprint of ours describes them."""
         days = {day: Day(None, None, f"{known.data_version}+{version}") for day, known in self.days.items()}
@@ -131,4 +157,5 @@ class State:
     def of(fields: dict[str, Any]) -> "State":
         """Takes the content of a state file in today's format. `migrations.py` brings older ones to that."""
         days = {day: Day(**known) for day, known in fields["days"].items()}
-        return State(**fields | {"days": days, "basis": fields.get("basis") and Basis(**fields["basis"])})
+        typed: dict[str, Any] = {"days": days, "basis": fields.get("basis") and Basis(**fields["basis"])}
+        return State(**fields | typed)

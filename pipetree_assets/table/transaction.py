@@ -189,6 +189,8 @@ class Transaction:
         table, number = self._snapshot, secrets.randbits(63)
         if not table.is_starting_over:
             require_our_calendar(table.log, table.state.version)
+        table.columns.former_names.save()
+        state = table.with_ids(state, [field["name"] for field in commit.schema["fields"]])
         self._state_file = table.state_file(number)
         self._state_file.create(table.source_files.pack(state, table.new_folder_name()).to_json())
         transactions = ({HIGH_WATER_MARK: state.high_water_mark} if state.high_water_mark else {}) | {STATE: number}

@@ -1,18 +1,22 @@
 """Where things are in a warehouse."""
 
+import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from pipetree_assets.errors import MissingFileError
-from pipetree_assets.storage import LocalLocation, Location
+from pipetree_assets.config.model import Table
+from pipetree_assets.errors import MissingFileError, WarehouseError
+from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.erasures import Erasures
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.snapshot import RENAMED_TO, Snapshot
 
 RUN_LOG = "_meta.pipeline_run_log"
 QUARANTINE = "__quarantine"
+LOG_ENTRY = re.compile(r"(_delta_log/)?\d{20}\.json")
 
 
 class Warehouse:
@@ -49,16 +53,62 @@ class Warehouse:
         names = (f"{schema}.{name}" for schema in states.children()[0] for name in (states / schema).children()[0])
         return sorted({name.removesuffix(QUARANTINE) for name in names})
 
-    def open(self, fqn: str, version: int | None = None, *, starting_over: bool = False) -> Snapshot:
-        """With `starting_over`, a table whose state is lost opens as one that was never built."""
-        log, erasures = DeltaLog(self.location(fqn), version), self.erasures(fqn)
+    def stored_name(self, table: Table) -> str:
+        """A renamed table is under its former name until a run moves it."""
+        former = table.renamed_from
+        return former if former and self.needs_move(former, table.fqn) else table.fqn
+
+    def needs_move(self, old: str, new: str) -> bool:
+        """Raises `WarehouseError` if both names have a table of their own."""
+        if not self._log_entries(old):
+            return False
+        if self._log_entries(new) and self.renamed_to(old) != new:
+            raise WarehouseError(
+                f"{new} is renamed_from {old}, but the warehouse has both. To carry the history of {old} over, "
+                f"run `pipetree drop {new}` first. To keep {new} as it is, remove renamed_from."
+            )
+        return True
+
+    def renamed_to(self, fqn: str) -> str | None:
+        """Gives the name that a move of the table has begun to."""
+        first_action = self._log_entries(fqn)[-1].location.read_bytes().partition(b"\n")[0]
+        name: str | None = json.loads(first_action).get("commitInfo", {}).get(RENAMED_TO)
+        return name
+
+    def open(self, table: Table | str, version: int | None = None, *, starting_over: bool = False) -> Snapshot:
+        """This is the door to a table. A declared one is found and presented through its `renamed_from` keys.
+
+        A bare name opens what is stored under it, as it is. With `starting_over`, a table whose state is lost opens
+        as one that was never built.
+        """
+        if isinstance(table, str):
+            return self._open(table, version, starting_over)
+        return self._open(self.stored_name(table), version, starting_over, declared=table)
+
+    def open_quarantine(self, owner: Snapshot, *, starting_over: bool = False) -> Snapshot:
+        """Its columns have the names that they have in `owner` today, and its next write stores them so."""
+        return self._open(owner.fqn + QUARANTINE, None, starting_over, owner=owner)
+
+    def _open(
+        self,
+        fqn: str,
+        version: int | None,
+        starting_over: bool,
+        declared: Table | None = None,
+        owner: Snapshot | None = None,
+    ) -> Snapshot:
+        log, folder, erasures = DeltaLog(self.location(fqn), version), self.state_folder(fqn), self.erasures(fqn)
         try:
-            return Snapshot(fqn, log, self.state_folder(fqn), erasures, starting_over=starting_over)
+            return Snapshot(fqn, log, folder, erasures, starting_over=starting_over, declared=declared, owner=owner)
         except MissingFileError:
             # Since the log was read, `maintain` may have committed a newer state and cleared this one away.
             if version is None and log.has_moved():
-                return self.open(fqn, starting_over=starting_over)
+                return self._open(fqn, None, starting_over, declared, owner)
             raise
+
+    def _log_entries(self, fqn: str) -> list[FileInfo]:
+        """Delta itself can't open a table that is half moved."""
+        return [file for file in (self.location(fqn) / "_delta_log").children()[1] if LOG_ENTRY.fullmatch(file.path)]
 
     @contextmanager
     def turn(self, fqn: str, while_waiting: Callable[[], None] = lambda: None) -> Iterator[bool]:

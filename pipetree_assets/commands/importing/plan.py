@@ -36,7 +36,7 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
             "append, scd1 or scd2 table, and build this one from that."
         )
     require_renamed(run, table)
-    report, found = Report(), run.platform.warehouse.open(table.fqn)
+    report, found = Report(), run.platform.warehouse.open(table)
     found.log.require_writable()
     files = find_history(run, table, asked, report.note)
     imported = fingerprint(files.fingerprint, asdict(asked))

@@ -27,7 +27,7 @@ from pipetree_assets.merge.writing.write import write_files
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
-from pipetree_assets.table.declared_columns import pending_drops, pending_renames, pending_types, with_renames
+from pipetree_assets.table.declared_columns import pending_drops, pending_types
 from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.identity import changed_options, identity_of
 from pipetree_assets.table.snapshot import Snapshot
@@ -48,9 +48,9 @@ def plan_migrations(run: Run, selected: list[str]) -> list[Alteration]:
 def _plan(run: Run, table: Table) -> Alteration | None:
     """None for a table that is as declared, or has never been built."""
     require_renamed(run, table)
-    stored = run.platform.warehouse.open(table.fqn)
-    renames = pending_renames(table, stored)
-    options = changed_options(table, with_renames(stored.state, renames))
+    stored = run.platform.warehouse.open(table)
+    renames = stored.state.is_built and stored.columns.renames
+    options = changed_options(table, stored.state)
     if not (options or renames or pending_types(table, stored) or pending_drops(table, stored)):
         return None
     stored.log.require_writable()

@@ -19,7 +19,7 @@ def require_no_value_lost(stored: StoredRows) -> None:
     if not target.renames or target.table.strategy is not Strategy.SCD2:
         return
     schema, ignored = stored_schema(target.stored), {name.lower() for name in target.table.merge.ignore_columns}
-    key = [quote(name) for name in schema.names if name.lower() in target.stored.state.identity["business_key"]]
+    key = [quote(name) for name in schema.names if name.lower() in target.stored.stored_state.identity["business_key"]]
     for former, name in target.renames.items():
         if name not in schema.names or name.lower() in ignored or target.table.declared(name).drop:
             continue

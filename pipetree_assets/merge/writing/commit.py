@@ -11,6 +11,4 @@ def commit_files(write: Write, transaction: Transaction, token: str) -> int:
         if write.state.inputs:
             target.stored.note_result_of(write.state.inputs, write.state.basis)
         return target.stored.log.version
-    with transaction:
-        target.stored.erasures.remember_renames(target.table)
-        return transaction.commit(token)
+    return transaction.commit(token)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.table.changes import ChangesLost, only_erased, versions_since
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.upkeep.moving import stored_name
 from pipetree_assets.table.warehouse import Warehouse
 
 
@@ -16,7 +15,7 @@ def children_behind(
     tables, behind = graph.pipeline.tables.values(), {}
     fqn = next((table.fqn for table in tables if table.renamed_from == parent.fqn), parent.fqn)
     for child in graph.incremental_children(fqn):
-        taken = warehouse.open(stored_name(warehouse, child), starting_over=True).state.taken_from(fqn)
+        taken = warehouse.open(child, starting_over=True).state.taken_from(fqn)
         now = parent.state.data_version
         if taken and now not in taken and (erasures_count or not only_erased(taken, now)):
             with suppress(ChangesLost):

@@ -4,41 +4,17 @@ A move first commits the new name to the old table, which stops every other writ
 copies all files, as hard links or within the store, and deletes the old ones. The mark goes last.
 """
 
-import json
-import re
-
-from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import FileInfo, Location
 from pipetree_assets.table.snapshot import RENAMED_TO
 from pipetree_assets.table.transaction import Transaction
-from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
-
-_ENTRY = re.compile(r"(_delta_log/)?\d{20}\.json")
-
-
-def stored_name(warehouse: Warehouse, table: Table) -> str:
-    """A renamed table is under its former name until a run moves it."""
-    former = table.renamed_from
-    return former if former and needs_move(warehouse, former, table.fqn) else table.fqn
-
-
-def needs_move(warehouse: Warehouse, old: str, new: str) -> bool:
-    """Raises `WarehouseError` if both names have a table of their own."""
-    if not _entries(warehouse.location(old)):
-        return False
-    if _entries(warehouse.location(new)) and _renamed_to(warehouse.location(old)) != new:
-        raise WarehouseError(
-            f"{new} is renamed_from {old}, but the warehouse has both. To carry the history of {old} over, "
-            f"run `pipetree drop {new}` first. To keep {new} as it is, remove renamed_from."
-        )
-    return True
+from pipetree_assets.table.warehouse import LOG_ENTRY, QUARANTINE, Warehouse
 
 
 def move_table(warehouse: Warehouse, old: str, new: str) -> None:
-    pairs = [pair for pair in [(old, new), (old + QUARANTINE, new + QUARANTINE)] if needs_move(warehouse, *pair)]
+    pairs = [pair for pair in [(old, new), (old + QUARANTINE, new + QUARANTINE)] if warehouse.needs_move(*pair)]
     for before, after in pairs:
-        if _renamed_to(warehouse.location(before)) != after:
+        if warehouse.renamed_to(before) != after:
             log = warehouse.open(before).log
             if any(file.marks and file.marks.storage == "p" for file in log.files):
                 raise WarehouseError(
@@ -94,16 +70,5 @@ def _delete_table(table: Location) -> None:
 
 def _split(folder: Location) -> tuple[list[FileInfo], list[FileInfo]]:
     files = folder.files()
-    is_entry = {file.path for file in files if file.path.startswith("_") and _ENTRY.fullmatch(file.path)}
+    is_entry = {file.path for file in files if file.path.startswith("_") and LOG_ENTRY.fullmatch(file.path)}
     return [file for file in files if file.path in is_entry], [file for file in files if file.path not in is_entry]
-
-
-def _entries(table: Location) -> list[FileInfo]:
-    """Delta itself can't open a table that is half moved."""
-    return [file for file in (table / "_delta_log").children()[1] if _ENTRY.fullmatch(file.path)]
-
-
-def _renamed_to(table: Location) -> str | None:
-    first_action = _entries(table)[-1].location.read_bytes().partition(b"\n")[0]
-    name: str | None = json.loads(first_action).get("commitInfo", {}).get(RENAMED_TO)
-    return name

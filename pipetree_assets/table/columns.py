@@ -1,0 +1,100 @@
+"""A table's columns under today's names, whatever its files call them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipetree_assets.config.by_name import ByName, by_name, spellings
+from pipetree_assets.config.type_names import sql_name
+from pipetree_assets.table.former_names import FormerNames, folded
+
+# A field of a schema in Delta's JSON form.
+DeltaField = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class TableColumn:
+    # It stays the same through renames, rollbacks and rebuilds.
+    id: str
+    name: str
+    # The fields that hold its values. There are two if runs added the new name before the rename was declared, and
+    # then the first that is not NULL counts.
+    stored: tuple[DeltaField, ...]
+
+    @property
+    def type(self) -> Any:
+        """The type in Delta's JSON form."""
+        return self.stored[0]["type"]
+
+    @property
+    def type_name(self) -> str:
+        return sql_name(self.type)
+
+    @property
+    def stored_names(self) -> list[str]:
+        return [field["name"] for field in self.stored]
+
+
+class Columns:
+    def __init__(
+        self,
+        fields: Sequence[DeltaField],
+        ids: Mapping[str, str],
+        new_names: Mapping[str, str],
+        former_names: FormerNames,
+    ) -> None:
+        """`ids` has each field's id by its name. `new_names` has today's name for each former one."""
+        self.former_names = former_names
+        self.stored_ids = ids
+        self._new_names = ByName(new_names.items())
+        # A column that is stored under its new name already keeps that spelling.
+        staying = spellings(name for name in ids if name not in self._new_names)
+        # For each column that is still stored under a former name: today's.
+        self.renames = {name: staying.get(new, new) for name in ids if (new := self._new_names.get(name))}
+        grouped: dict[str, list[DeltaField]] = defaultdict(list)
+        for field in fields:
+            grouped[self.renames.get(field["name"]) or field["name"]].append(field)
+        columns = []
+        for name, found in grouped.items():
+            newest_first = sorted(found, key=lambda field: field["name"] in self.renames)
+            columns.append(TableColumn(ids[newest_first[-1]["name"]], name, tuple(newest_first)))
+        self._by_name = by_name(columns)
+        self._by_id = {column.id: column for column in columns}
+
+    def __iter__(self) -> Iterator[TableColumn]:
+        return iter(self._by_name.values())
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._by_name)
+
+    @property
+    def ids(self) -> dict[str, str]:
+        return {column.name: column.id for column in self}
+
+    def find(self, name: str) -> TableColumn | None:
+        """Takes today's name or the one in `renamed_from`, in any letter case."""
+        return self._by_name.get(name) or self._by_name.get(self._new_names.get(name, name))
+
+    def by_id(self, column_id: str) -> TableColumn | None:
+        """A column that a late rename has joined to another is found as that one."""
+        return self._by_id.get(column_id) or self._once_named(column_id)
+
+    def identify(self, names: Sequence[str]) -> dict[str, TableColumn]:
+        """Says which column each name stands for in a file that has these names, whenever it was written.
+
+        Say `id` was renamed to `old_id`, and the table has since got a new `id`. In a file that has `id` without
+        `old_id`, `id` is the column now called `old_id`.
+        """
+        ids = self.former_names.assign_ids(names)
+        found = {
+            name: self._by_id.get(ids[name]) or self.find(name) or self._once_named(folded(name)) for name in names
+        }
+        return {name: column for name, column in found.items() if column}
+
+    def _once_named(self, name: str) -> TableColumn | None:
+        return next((column for column in self if name in self.former_names.of(column.id)), None)
