@@ -56,7 +56,7 @@ lake:
     project.build()
     digest, imported = imported_by_run(project)
     assert digest.count("up to date") == 4
-    assert not imported & (UNUSED | FOR_ROWS | {"pipetree_assets.cli.altering", "pipetree_assets.report.page"})
+    assert not imported & (UNUSED | FOR_ROWS | {"pipetree_assets.commands.alteration", "pipetree_assets.report.page"})
 
 
 def test_logic_can_import_the_package_of_which_the_command_took_one_module(project):

@@ -23,21 +23,21 @@ _redact = Redactor()
 _HOMES = {
     "drop": "changing:drop",
     "erase": "erase:erase",
-    "explain": "explain:explain",
-    "freshness": "freshness:freshness",
+    "explain": "inspect:explain",
+    "freshness": "inspect:freshness",
     "graph": "inspect:draw",
     "import": "importing:import_",
-    "maintain": "upkeep:maintain",
+    "maintain": "changing:maintain",
     "migrate": "changing:migrate",
     "new": "new:new",
-    "rollback": "upkeep:rollback",
+    "rollback": "changing:rollback",
     "run": "run:run",
     "schema": "inspect:schema",
-    "show": "show:show",
+    "show": "query:show",
     "sql": "query:sql",
     "test": "testing:test",
     "validate": "inspect:validate",
-    "verify": "verify:verify",
+    "verify": "testing:verify",
 }
 
 

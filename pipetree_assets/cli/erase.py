@@ -1,14 +1,11 @@
 """`pipetree erase`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from pipetree_assets.cli import options
-from pipetree_assets.cli.altering import offer, opened_run
-from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.graph.selection import select_tables
+from pipetree_assets.cli.invocation import Invocation
 from pipetree_assets.report.digest import one_line
 
 
@@ -28,19 +25,19 @@ from pipetree_assets.report.digest import one_line
 @click.option("--undeclared", is_flag=True, help="Add the warehouse's tables that the file does not declare.")
 @options.consent
 @options.place
-def erase(graph: Graph, pairs: tuple[str, ...], files: tuple[Path, ...], undeclared: bool, **arguments: Any) -> None:
+def erase(call: Invocation, pairs: tuple[str, ...], files: tuple[Path, ...], undeclared: bool) -> None:
     """Remove the rows of some keys from all versions, for good."""
     from pipetree_assets.commands.erasing.keys import asked_keys
     from pipetree_assets.commands.erasing.plan import column_names, open_tables, plan_erase
 
-    selected = select_tables(graph, **options.selection_of(arguments))
-    with opened_run(graph, arguments) as run:
+    selected = call.selected()
+    with call.open_run() as run:
         stored = open_tables(run)
-        tables, columns = graph.pipeline.tables, column_names(stored)
+        tables, columns = call.graph.pipeline.tables, column_names(stored)
         keys = asked_keys(pairs, files, tables, columns, lambda note: click.echo(one_line(note), err=True))
         erasure = plan_erase(run, stored, selected, keys, undeclared=undeclared)
         kinds = " or ".join(f"{len(texts)} key(s) of {' with '.join(columns)}" for columns, texts in keys.all.items())
         title = f"Erasing the rows that have any of {kinds}. This can't be undone:"
-        if offer(run, title, erasure.alterations, arguments, erasure.remarks):
+        if call.offer(run, title, erasure.alterations, erasure.remarks):
             samples = erasure.finish(run)
             click.echo(f"Erased, as run {run.execution_id}. {samples} row(s) of the run log lost their samples.")

@@ -8,9 +8,8 @@ import click
 import yaml
 
 from pipetree_assets.cli import options
-from pipetree_assets.cli.altering import offer, opened_run
+from pipetree_assets.cli.invocation import Invocation
 from pipetree_assets.commands.importing.request import ImportRequest
-from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import select_tables
 
 _LISTS_AND_MAPPINGS = ("columns", "rename", "names", "null_values")
@@ -46,7 +45,7 @@ def _file_options(context: click.Context, parameter: click.Parameter, values: tu
 @options.consent
 @options.place
 def import_(
-    graph: Graph,
+    call: Invocation,
     table: str,
     path: str,
     valid_from: str | None,
@@ -54,22 +53,21 @@ def import_(
     open_end: datetime | None,
     surrogate_key: str | None,
     option: dict[str, Any],
-    **arguments: Any,
 ) -> None:
     """Start a table from history that was kept elsewhere."""
     if bool(valid_from) != bool(valid_to):
         raise click.UsageError("Give both --valid-from and --valid-to, or neither.")
     if not path.strip():
         raise click.UsageError("--from is blank. Name the history's files.")
-    fqn, *others = select_tables(graph, select=[table])
+    fqn, *others = select_tables(call.graph, select=[table])
     if others:
         raise click.UsageError("Import one table at a time.")
     path = path if "://" in path else os.path.abspath(os.path.expanduser(path))
     asked = ImportRequest(path, valid_from, valid_to, surrogate_key, open_end.date() if open_end else None, option)
     from pipetree_assets.commands.importing.plan import plan_import
 
-    with opened_run(graph, arguments) as run:
-        if (alteration := plan_import(run, graph.pipeline.tables[fqn], asked)) is None:
+    with call.open_run() as run:
+        if (alteration := plan_import(run, call.graph.pipeline.tables[fqn], asked)) is None:
             click.echo(f"{fqn} has been imported from there already. Nothing was changed.")
-        elif offer(run, f"Importing {run.redact(path)}:", [alteration], arguments):
+        elif call.offer(run, f"Importing {run.redact(path)}:", [alteration]):
             click.echo(f"Imported {fqn}, as run {run.execution_id}.")

@@ -1,36 +1,36 @@
-"""The commands that read only the pipeline file."""
+"""`validate`, `graph`, `schema`, `explain` and `freshness`, which describe the pipeline and its tables."""
 
 import json
 from collections import Counter
-from typing import Any
+from datetime import UTC, datetime
 
 import click
 
 from pipetree_assets.cli import options
-from pipetree_assets.errors import ConfigError
-from pipetree_assets.graph.dependencies import Graph
+from pipetree_assets.cli.invocation import Invocation
+from pipetree_assets.errors import ConfigError, SelectionError
 from pipetree_assets.graph.remarks import certain_failures, remarks
 from pipetree_assets.graph.selection import select_tables
-from pipetree_assets.report.digest import one_line
+from pipetree_assets.report.digest import one_line, printable
 
 
 @click.command()
 @options.pipeline
 @click.option("--list-tags", is_flag=True, help="Print each tag and its number of tables.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-def validate(graph: Graph, list_tags: bool, strict: bool) -> None:
+def validate(call: Invocation, list_tags: bool, strict: bool) -> None:
     """Check the file, its logic and its graph."""
-    warnings = [*graph.warnings, *certain_failures(graph)]
+    warnings = [*call.graph.warnings, *certain_failures(call.graph)]
     for warning in warnings:
         click.echo(f"WARNING {one_line(warning)}", err=True)
     if strict and warnings:
-        raise ConfigError(f"{graph.file} has {len(warnings)} warning(s), and --strict allows none.")
+        raise ConfigError(f"{call.graph.file} has {len(warnings)} warning(s), and --strict allows none.")
     if not list_tags:
-        for remark in remarks(graph):
+        for remark in remarks(call.graph):
             click.echo(f"NOTE {one_line(remark)}")
-        click.echo(f"{graph.file}: OK")
+        click.echo(f"{call.graph.file}: OK")
         return
-    counts = Counter(tag for table in graph.pipeline.tables.values() for tag in table.tags)
+    counts = Counter(tag for table in call.graph.pipeline.tables.values() for tag in table.tags)
     for tag in sorted(counts):
         click.echo(f"{tag:<{max(map(len, counts))}}  {counts[tag]}")
 
@@ -39,11 +39,11 @@ def validate(graph: Graph, list_tags: bool, strict: bool) -> None:
 @options.pipeline
 @click.option("--format", "form", type=click.Choice(["text", "mermaid", "html"]), default="text", show_default=True)
 @options.selection
-def draw(graph: Graph, form: str, **selection: Any) -> None:
+def draw(call: Invocation, form: str) -> None:
     """Print the tables and their dependencies."""
     from pipetree_assets.report.pictures import render_graph
 
-    picture = render_graph(graph, select_tables(graph, **selection, with_views=True), form)
+    picture = render_graph(call.graph, call.selected(with_views=True), form)
     click.echo(picture.encode() if form == "html" else picture)
 
 
@@ -53,3 +53,36 @@ def schema() -> None:
     from pipetree_assets.config.schema import json_schema
 
     click.echo(json.dumps(json_schema(), indent=2))
+
+
+@click.command()
+@options.pipeline
+@click.argument("names", metavar="[TABLE]...", nargs=-1)
+@options.warehouse
+def explain(call: Invocation, names: tuple[str, ...]) -> None:
+    """Say by which key a table refreshes in part, or what prevents that. Without a TABLE, all that have logic."""
+    graph, tables = call.graph, call.graph.pipeline.tables
+    selected = select_tables(graph, select=names) if names else [fqn for fqn in tables if fqn in graph.logic]
+    from pipetree_assets.pipeline.refresh.explanation import explanation
+
+    with call.open_platform() as platform:
+        for fqn in selected:
+            click.echo(printable("\n".join(explanation(graph, platform.warehouse, tables[fqn]))))
+
+
+@click.command()
+@options.pipeline
+@options.selection
+@options.warehouse
+def freshness(call: Invocation) -> None:
+    """Say how old each table with `freshness` is. The exit code is 1 if one is past its `fail_after`."""
+    tables = (call.graph.pipeline.tables[fqn] for fqn in call.selected())
+    if not (rules := [(table, table.freshness) for table in tables if table.freshness]):
+        raise SelectionError("No selected table has `freshness`. Add it, as in `freshness: {fail_after: 2d}`.")
+    from pipetree_assets.commands.freshness import age_of
+
+    with call.open_platform() as platform:
+        ages = {table.fqn: age_of(platform.warehouse, table, rule, datetime.now(UTC)) for table, rule in rules}
+        for fqn, age in ages.items():
+            click.echo(f"{age.status:<6} {fqn:<30} {one_line(platform.redact(age.message))}")
+    click.get_current_context().exit(int(any(age.status == "fail" for age in ages.values())))

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 
-from pipetree_assets.cli.platform import opened
+from pipetree_assets.cli.invocation import opened
 from pipetree_assets.orchestration.launch import launch
 from pipetree_assets.pipeline.request import RunRequest
 from pipetree_assets.report.digest import format_error

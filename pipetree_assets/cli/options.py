@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from pipetree_assets.cli.invocation import Invocation
 from pipetree_assets.config.document import Plain
 from pipetree_assets.errors import UsageError
 from pipetree_assets.graph.dependencies import load_graph
@@ -16,6 +17,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 _USUAL_FILE = "pipeline.yaml"
 _SELECTION = ("select", "tags", "exclude_tags", "with_dependents", "with_ancestors")
 _PLACE = ("warehouse", "engine", "spark_conf", "catalog", "memory_limit")
+_CONSENT = ("yes", "dry_run")
 
 
 def _all(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -34,7 +36,7 @@ def pairs(context: click.Context, parameter: click.Parameter, values: tuple[str,
 
 
 def pipeline(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds `--config` and `--var`, in whose place the command gets the loaded `graph`."""
+    """Adds `--config` and `--var`, and gives the command an `Invocation` in place of this module's options."""
 
     @click.option(
         "--config", metavar="FILE", envvar="PIPETREE_CONFIG", help="[default: $PIPETREE_CONFIG, or else pipeline.yaml]"
@@ -43,13 +45,17 @@ def pipeline(command: Callable[..., None]) -> Callable[..., None]:
         "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Sets a variable; repeatable."
     )
     @wraps(command)
-    def with_graph(config: str | None, variables: dict[str, str], **arguments: Any) -> None:
+    def invoked(config: str | None, variables: dict[str, str], **arguments: Any) -> None:
         if not config and not os.path.exists(_USUAL_FILE):
             raise UsageError("There is no pipeline.yaml here. Name the file with --config, or in PIPETREE_CONFIG.")
         given = {name: Plain(text) for name, text in variables.items()}
-        command(graph=load_graph(config or _USUAL_FILE, given), **arguments)
+        selection, place, consent = (
+            {name: arguments.pop(name) for name in names if name in arguments}
+            for names in (_SELECTION, _PLACE, _CONSENT)
+        )
+        command(Invocation(load_graph(config or _USUAL_FILE, given), selection, place, **consent), **arguments)
 
-    return with_graph
+    return invoked
 
 
 selection = _all(
@@ -79,11 +85,3 @@ place = _all(
     click.option("--catalog", metavar="NAME", help="With spark: also register each table in this catalog."),
     memory_limit,
 )
-
-
-def selection_of(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: arguments[name] for name in _SELECTION}
-
-
-def place_of(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: arguments[name] for name in _PLACE}

@@ -1,9 +1,8 @@
-"""`pipetree sql`."""
+"""`sql` and `show`, which print what is stored."""
 
 import logging
 import re
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -11,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pipetree_assets.cli import options
-from pipetree_assets.cli.platform import opened
+from pipetree_assets.cli.invocation import Invocation
 from pipetree_assets.errors import LogicError, UsageError
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.logic.settings import settle
+from pipetree_assets.graph.selection import full_name
+from pipetree_assets.report.digest import printable
 from pipetree_assets.report.tables import as_json, table_lines, text_of
 
 if TYPE_CHECKING:
@@ -33,17 +33,15 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 @click.option("--raw", is_flag=True, help="With csv: exact values, which a spreadsheet may run as formulas.")
 @click.option("--embedded-only", is_flag=True, help="Take the embedded engine's result where Spark's may differ.")
 @options.place
-def sql(graph: Graph, query_text: str, form: str, raw: bool, embedded_only: bool, **place: Any) -> None:
+def sql(call: Invocation, query_text: str, form: str, raw: bool, embedded_only: bool) -> None:
     """Run a read-only Spark SQL query over the tables."""
     if raw and form != "csv":
         raise UsageError("--raw goes with --format csv.")
-    settings = settle(graph.pipeline.base_dir, **place)
-    warnings.simplefilter("ignore")
     if form != "table":
         # Data for another program must not depend on the locale, nor have its line breaks translated.
         sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
-    with opened(settings) as platform:
-        print_query(graph, platform, query_text, form, raw, "embedded" if embedded_only else None)
+    with call.open_platform() as platform:
+        print_query(call.graph, platform, query_text, form, raw, "embedded" if embedded_only else None)
 
 
 def print_query(
@@ -92,3 +90,31 @@ def _json(columns: list[str], rows: Iterable[list[Any]]) -> None:
     for place, row in enumerate(rows):
         sys.stdout.write(("," if place else "") + "\n" + as_json(dict(zip(columns, row, strict=True))))
     sys.stdout.write("\n]\n")
+
+
+@click.command()
+@options.pipeline
+@click.argument("name", metavar="TABLE")
+@click.option("--key", "key", multiple=True, metavar="[COLUMN=]VALUE", help="This key's versions; one for each column.")
+@click.option("--run", "execution_id", type=int, metavar="ID", help="What this run changed.")
+@click.option("--logic", "shows_logic", is_flag=True, help="Its logic, with the template rendered.")
+@options.place
+def show(call: Invocation, name: str, key: tuple[str, ...], execution_id: int | None, shows_logic: bool) -> None:
+    """Print a table's columns, size and last runs."""
+    table = call.graph.pipeline.declared[full_name(call.graph, name)]
+    if bool(key) + (execution_id is not None) + shows_logic > 1:
+        raise UsageError("Give only one of --key, --run and --logic.")
+    if shows_logic:
+        if table.source:
+            raise UsageError(f"{table.fqn} has a source, and no logic.")
+        click.echo(printable(call.graph.logic[table.fqn].text))
+        return
+    from pipetree_assets.commands import showing
+
+    with call.open_platform() as platform:
+        if key:
+            print_query(call.graph, platform, showing.key_query(platform, table, key))
+        elif execution_id is not None:
+            click.echo(showing.changes_of_run(call.graph, platform, table, execution_id))
+        else:
+            click.echo(platform.redact("\n".join(showing.overview(call.graph, platform, table))))

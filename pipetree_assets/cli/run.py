@@ -12,9 +12,8 @@ from typing import Any
 import click
 
 from pipetree_assets.cli import options
-from pipetree_assets.cli.platform import opened
+from pipetree_assets.cli.invocation import Invocation, opened
 from pipetree_assets.errors import UsageError
-from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.remarks import remarks
 from pipetree_assets.partitions.options import RunMode
 from pipetree_assets.pipeline.request import RunRequest, make_request
@@ -57,9 +56,9 @@ _PAGE_START_BYTES = 1 << 16
 @click.option("--hide-skipped", is_flag=True, help="Leave skipped tables out of the digest.")
 @click.option("--live-html", metavar="FILE", help="Keep a page of the graph up to date during the run.")
 @click.option("--verbose", is_flag=True, help="Show Dagster's and the engine's logs.")
-def run(graph: Graph, diff: str | None, live_html: str | None, verbose: bool, **arguments: Any) -> None:
+def run(call: Invocation, diff: str | None, live_html: str | None, verbose: bool, **arguments: Any) -> None:
     """Build the selected tables."""
-    if diff and not arguments["dry_run"]:
+    if diff and not call.dry_run:
         raise UsageError("--diff goes with --dry-run. For a run that has written, use `pipetree show TABLE --run ID`.")
     if diff == "markdown" and arguments["as_json"]:
         raise UsageError("Give either --json or --diff markdown.")
@@ -67,12 +66,12 @@ def run(graph: Graph, diff: str | None, live_html: str | None, verbose: bool, **
         _require_own_page(Path(live_html))
     flags = {name: arguments[name] for name in _RUN_OPTIONS if arguments[name] is not None}
     request = make_request(
-        graph,
-        selection=options.selection_of(arguments),
-        place=options.place_of(arguments),
+        call.graph,
+        selection=call.selection,
+        place=call.place,
         init=arguments["init"],
         max_workers=arguments["max_workers"],
-        dry_run=arguments["dry_run"],
+        dry_run=call.dry_run,
         run_options=_json_object(arguments["run_options"]) | flags,
         defer=arguments["defer"],
         changed=arguments["changed"],
@@ -83,9 +82,9 @@ def run(graph: Graph, diff: str | None, live_html: str | None, verbose: bool, **
 
         with opened(request.settings) as platform:
             request = with_production(request, platform)
-    if request.init and not (arguments["yes"] or request.dry_run):
+    if request.init and not (call.yes or request.dry_run):
         _ask_before_discarding(request)
-    for remark in remarks(graph) if request.dry_run else ():
+    for remark in remarks(call.graph) if request.dry_run else ():
         click.echo(f"NOTE {one_line(remark)}", err=True)
     page = None
     if live_html:
