@@ -13,7 +13,8 @@ from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.types import StructType
 
 from pipetree_assets.engine.dialect import OnDoubt, guarding
-from pipetree_assets.engine.pyspark_private import active_in_thread, arrow_batches
+from pipetree_assets.engine.pyspark_private import arrow_batches
+from pipetree_assets.engine.pyspark_private.sessions import active_in_thread
 from pipetree_assets.engine.sql_text import null, quote
 from pipetree_assets.errors import LogicError
 from pipetree_assets.storage import Location

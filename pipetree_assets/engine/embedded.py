@@ -20,14 +20,14 @@ from pipetree_assets.engine.dialect.failures import unknown_column
 from pipetree_assets.engine.environment import variables
 from pipetree_assets.engine.errors import is_out_of_memory
 from pipetree_assets.engine.loopback import only_for
-from pipetree_assets.engine.pyspark_private import (
-    VERSION,
+from pipetree_assets.engine.pyspark_private import VERSION
+from pipetree_assets.engine.pyspark_private.in_process import (
     in_process_sessions,
     require_connect_client,
     send_queries_through,
     shared_connection,
-    without_error_log,
 )
+from pipetree_assets.engine.pyspark_private.sessions import without_error_log
 from pipetree_assets.engine.serverless import FILE_PREFIX, write_here
 from pipetree_assets.engine.spilling import BATCH_ROWS, Spilling
 from pipetree_assets.engine.token_endpoint import offering

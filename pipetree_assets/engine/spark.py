@@ -16,6 +16,7 @@ from pyspark.sql.types import StructType
 from pipetree_assets.engine import pyspark_private, serverless, spark_settings
 from pipetree_assets.engine.base import Engine
 from pipetree_assets.engine.dialect import OnDoubt
+from pipetree_assets.engine.pyspark_private import jvm, remote, sessions
 from pipetree_assets.engine.spark_launch import root_session
 from pipetree_assets.engine.spark_stores import hadoop_access, mounted_path, store_jars
 from pipetree_assets.engine.sql_text import quote, text
@@ -66,7 +67,7 @@ class SparkEngine(Engine):
             self._job_tag = f"pipetree-{uuid.uuid4()}" if is_old else None
             self._inherit(conf)
             if not verbose:
-                stack.enter_context(pyspark_private.without_error_log())
+                stack.enter_context(sessions.without_error_log())
             self._cleanup = stack.pop_all()
 
     @property
@@ -148,7 +149,7 @@ class SparkEngine(Engine):
             self._release(trial)
 
     def _new_session(self) -> Any:
-        return pyspark_private.sibling_session(self._root) if self._is_connect else self._root.newSession()
+        return remote.sibling_session(self._root) if self._is_connect else self._root.newSession()
 
     def _open_session(self) -> SparkSession:
         session = self._new_session()
@@ -156,7 +157,7 @@ class SparkEngine(Engine):
             session.conf.set(name, value)
         _sign_in(session, self._access)
         if self._is_connect and self._settings.substitutes_variables:
-            pyspark_private.refuse_in_sql(session, "${", serverless.variables_refused)
+            remote.refuse_in_sql(session, "${", serverless.variables_refused)
         if self._place:
             session.sql(f"use {self._place}")
         return session
@@ -164,7 +165,7 @@ class SparkEngine(Engine):
     def _release(self, session: SparkSession) -> None:
         # A classic session is only dropped: its `stop` would end the whole of Spark.
         if self._is_connect:
-            pyspark_private.release_session(session)
+            remote.release_session(session)
 
     def _path(self, location: Location) -> str:
         if isinstance(location, LocalLocation):
@@ -191,7 +192,7 @@ class SparkEngine(Engine):
 
     def _activate_in_jvm(self, session: Any) -> None:
         if not self._is_connect:
-            pyspark_private.activate_in_jvm(session)
+            jvm.activate_in_jvm(session)
         if self._job_tag:
             context = self._root.sparkContext
             (context.removeJobTag if session is self._root else context.addJobTag)(self._job_tag)

@@ -20,6 +20,7 @@ from pipetree_assets.engine import pyspark_private
 from pipetree_assets.engine.environment import variables
 from pipetree_assets.engine.java import missing_java
 from pipetree_assets.engine.memory import memory_limit
+from pipetree_assets.engine.pyspark_private import jvm, remote
 from pipetree_assets.errors import EngineError
 
 _EVERYWHERE = {
@@ -64,7 +65,7 @@ def root_session(
 ) -> Iterator[Any]:
     with ExitStack() as stack:
         with _starting:
-            active = pyspark_private.default_connect_session()
+            active = remote.default_connect_session()
             if url := conf.get("spark.remote"):
                 session: Any = stack.enter_context(_connected(url))
             elif active:
@@ -73,7 +74,7 @@ def root_session(
                 raise EngineError("PySpark serves one engine at a time in a process. Let the other run end first.")
             elif url := os.environ.get("SPARK_REMOTE"):
                 session = stack.enter_context(_connected(url))
-            elif pyspark_private.has_context():
+            elif jvm.has_context():
                 session = start_spark({})
             elif "PYSPARK_GATEWAY_PORT" in os.environ:
                 # Under spark-submit, which has chosen the master and the jars.
@@ -90,7 +91,7 @@ def _connected(url: str) -> Iterator[SparkSession]:
     # `pyspark.sql.functions` chooses its client by this variable.
     with variables({"SPARK_CONNECT_MODE_ENABLED": "1"}), ExitStack() as stack:
         try:
-            session = pyspark_private.connect(url)
+            session = remote.connect(url)
             stack.callback(session.client.close)
             session.conf.get("spark.sql.ansi.enabled")
         except Exception as error:
@@ -124,10 +125,10 @@ def _launch(
         stack.enter_context(variables({k: v for k, v in defaults.items() if v and k not in os.environ}))
         output = stack.enter_context(tempfile.TemporaryFile())
         try:
-            if not pyspark_private.has_jvm():
+            if not jvm.has_jvm():
                 # Two processes that download the same jar at once make each other fail.
                 with FileLock(Path(tempfile.gettempdir(), f"pipetree-jars-{os.getuid()}.lock")):
-                    pyspark_private.launch_jvm(conf, 2 if verbose else output)
+                    jvm.launch_jvm(conf, 2 if verbose else output)
             return start_spark(conf)
         except Exception as error:
             raise EngineError(_why_not_started(f"{error}\n{_text(output)}")) from None
@@ -143,7 +144,7 @@ def launch_plain(scratch: Path, memory: str | None, verbose: bool) -> SparkSessi
     }
     with tempfile.TemporaryFile() as output:
         try:
-            pyspark_private.launch_jvm(conf, 2 if verbose else output)
+            jvm.launch_jvm(conf, 2 if verbose else output)
             return SparkSession.builder.config(map=dict(conf)).getOrCreate()
         except Exception as error:
             log = f"{_text(output)}\n{error}".strip()

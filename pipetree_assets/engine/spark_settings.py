@@ -11,6 +11,7 @@ from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkE
 from pyspark.sql import SparkSession
 
 from pipetree_assets.engine import pyspark_private
+from pipetree_assets.engine.pyspark_private import sessions
 from pipetree_assets.errors import EngineError
 
 # In their place: a condition that is true only if Spark behaves this way already.
@@ -116,7 +117,7 @@ def takes(session: SparkSession, name: str, value: str) -> bool:
 
 def _visible(session: SparkSession) -> dict[str, str]:
     try:
-        return pyspark_private.all_settings(session)
+        return sessions.all_settings(session)
     except PySparkException as error:
         if _is_withheld(error):
             return {}

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from pipetree_assets.engine.errors import is_from_engine, is_out_of_memory
-from pipetree_assets.engine.pyspark_private import run_commands
+from pipetree_assets.engine.pyspark_private.in_process import run_commands
 from pipetree_assets.errors import EngineError
 
 _Result = TypeVar("_Result")

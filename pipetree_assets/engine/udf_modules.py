@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pyspark import SparkContext
 
-from pipetree_assets.engine.pyspark_private import replace_worker_paths
+from pipetree_assets.engine.pyspark_private.jvm import replace_worker_paths
 
 _lock = threading.Lock()
 _shipped: Counter[tuple[str, str]] = Counter()

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from pipetree_assets.engine.base import Engine
 from pipetree_assets.engine.dialect import OnDoubt
-from pipetree_assets.engine.pyspark_private import answer_table_reads
+from pipetree_assets.engine.pyspark_private.sessions import answer_table_reads
 from pipetree_assets.errors import LogicError
 from pipetree_assets.graph.jinja import find_jinja
 from pipetree_assets.graph.logic_files import Logic

@@ -14,10 +14,12 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import dagster as dg
+from dagster._config.pythonic_config import resource as pythonic_resource
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION
@@ -57,6 +59,18 @@ def import_storage_configs_alone() -> None:
     if spec and spec.loader:
         sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
+
+
+def infer_config_schema_once(resource: type[_Value]) -> type[_Value]:
+    """A class decorator. Dagster copies a resource three times in each run, and infers its schema for each copy."""
+    infer = vars(pythonic_resource)["infer_schema_from_config_class"]
+    inferred = cache(lambda omitted: infer(resource, fields_to_omit=set(omitted)))
+
+    def schema_of(kind: type, fields_to_omit: set[str]) -> Any:
+        return inferred(frozenset(fields_to_omit)) if kind is resource else infer(kind, fields_to_omit=fields_to_omit)
+
+    vars(pythonic_resource)["infer_schema_from_config_class"] = schema_of
+    return resource
 
 
 # Runs and their events.

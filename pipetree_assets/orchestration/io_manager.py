@@ -11,6 +11,7 @@ from pydantic import Field, PrivateAttr
 from pipetree_assets.errors import UsageError, WarehouseError
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.logic.settings import Settings
+from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.load_input import load_table
 from pipetree_assets.orchestration.spark_session import open_platform
 from pipetree_assets.orchestration.step import TableStep
@@ -20,6 +21,7 @@ from pipetree_assets.report.failures import describe
 StorageOptions = AzureConfig | S3Config | LocalConfig
 
 
+@private.infer_config_schema_once
 class PipetreeIOManager(dg.ConfigurableIOManager):
     """Merges each table's batch into Delta Lake, and gives the tables to your own assets."""
 

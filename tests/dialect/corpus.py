@@ -130,7 +130,7 @@ def create_views(sail, folder):
 def apache_spark():
     from pyspark.sql import SparkSession
 
-    from pipetree_assets.engine.pyspark_private import without_error_log
+    from pipetree_assets.engine.pyspark_private.sessions import without_error_log
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     settings = {

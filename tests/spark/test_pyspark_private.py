@@ -1,4 +1,4 @@
-"""PySpark's private names stay in one module, and its patches last no longer than the runs that need them."""
+"""PySpark's private names stay in one package, and its patches last no longer than the runs that need them."""
 
 import ast
 import logging
@@ -16,7 +16,7 @@ from pipetree_assets.logic.settings import Settings
 from pipetree_assets.orchestration.spark_session import open_platform
 
 PACKAGE = Path(pipetree_assets.__file__).parent
-ALLOWED = ("engine/pyspark_private.py",)
+ALLOWED = ("engine/pyspark_private/",)
 UNDOCUMENTED = ("pyspark.sql.connect", "pyspark.sql.classic", "pyspark.sql.pandas", "pyspark.java_gateway")
 # The messages of Spark Connect are a published protocol.
 PROTOCOL = "pyspark.sql.connect.proto"

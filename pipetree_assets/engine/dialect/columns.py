@@ -21,7 +21,7 @@ from pipetree_assets.engine.dialect.selects import column_name
 from pipetree_assets.engine.dialect.statements import UNREADABLE, unchecked
 from pipetree_assets.engine.dialect.syntax import has_doubled_quote, parse_projection
 from pipetree_assets.engine.dialect.terms import Call, Kind, Sail, Term, canonical, compose, quoted, sql_text
-from pipetree_assets.engine.pyspark_private import data_type_of
+from pipetree_assets.engine.pyspark_private.plans import data_type_of
 
 _NAMES = {"==": "=", "!": "not"}
 _LITERALS = {"string": types.STRING, "boolean": types.BOOLEAN, "integer": types.INT, "long": types.BIGINT}

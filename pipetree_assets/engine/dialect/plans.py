@@ -30,7 +30,7 @@ from pipetree_assets.engine.dialect.selects import star
 from pipetree_assets.engine.dialect.statements import UNREADABLE
 from pipetree_assets.engine.dialect.syntax import parse_projection
 from pipetree_assets.engine.dialect.terms import REFUSALS, Kind, Sail, Term, canonical, checked_key, native, sql_text
-from pipetree_assets.engine.pyspark_private import (
+from pipetree_assets.engine.pyspark_private.plans import (
     editing_plans,
     noting_failures,
     registered_functions,

@@ -14,7 +14,7 @@ from pipetree_assets.engine.dialect.datatypes import family, nests_floats
 from pipetree_assets.engine.dialect.rules.dates import TAKES_UNIT
 from pipetree_assets.engine.dialect.rules.registry import words
 from pipetree_assets.engine.dialect.terms import Call, Sail, Term
-from pipetree_assets.engine.pyspark_private import registered_functions
+from pipetree_assets.engine.pyspark_private.plans import registered_functions
 
 PROVEN = frozenset(
     "".join(choice)

@@ -1,0 +1,109 @@
+"""Sessions on the Spark Connect server inside this process."""
+
+import atexit
+import copy
+import importlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+
+def require_connect_client() -> None:
+    """Raises if gRPC, protobuf or another of the client's needs is missing or too old."""
+    importlib.import_module("pyspark.sql.connect.session")
+
+
+def shared_connection(url: str) -> Any:
+    """A channel builder that always gives the same channel, for a Connect server inside this process."""
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+
+    # The channel is left to the garbage collector: closing hangs while a result is half read.
+    connection = DefaultChannelBuilder(url)
+    channel = connection.toChannel()
+    channel.close = lambda: None
+    connection.toChannel = lambda: channel  # type: ignore[method-assign]
+    return connection
+
+
+def in_process_sessions(connection: Any, settings: Mapping[str, str]) -> Callable[[], Any]:
+    """A maker of sessions with these settings, over a `shared_connection`."""
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+    def open_session() -> ConnectSession:
+        session = ConnectSession(connection)
+        # The exit hook would keep every session in memory until the process ends.
+        atexit.unregister(session.client._on_exit)
+        # There is no network between us, so nothing to reattach to or to retry.
+        session.client.disable_reattachable_execute().set_retry_policies([])
+        # Nor is a plan worth compressing. Unless it is told, the client asks the server about that.
+        session.client._plan_compression_threshold, session.client._plan_compression_algorithm = -1, "NONE"
+        stub = session.client._stub
+        stub.ExecutePlan = partial(_whole_answer, stub.ExecutePlan)
+        stub.Config = partial(_remembering_client_settings, stub.Config, {})
+        session.conf._set_all(dict(settings), silent=False)
+        return session
+
+    return open_session
+
+
+def _remembering_client_settings(
+    send: Callable[..., Any], answers: dict[bytes, Any], request: Any, **options: Any
+) -> Any:
+    """Each `collect` asks the server how Python is to show bytes. The answer holds until any other request."""
+    keys = [pair.key for pair in request.operation.get_with_default.pairs]
+    if keys != ["spark.sql.execution.pyspark.binaryAsBytes"]:
+        answers.clear()
+        return send(request, **options)
+    if (question := request.operation.SerializeToString()) not in answers:
+        answers[question] = send(request, **options)
+    return answers[question]
+
+
+def _whole_answer(send: Callable[..., Any], request: Any, **options: Any) -> Iterator[Any]:
+    """When Sail panics, its answer just stops, and the client would take the rows so far for all of them."""
+    from pyspark.errors.exceptions.connect import SparkConnectException
+
+    # Only then does a whole answer end with a mark.
+    request.request_options.add().reattach_options.reattachable = True
+    response = None
+    for response in send(request, **options):
+        yield response
+    if response is None or not response.HasField("result_complete"):
+        raise SparkConnectException("The query panicked or was interrupted before its last row.")
+
+
+def run_commands(session: Any, statements: Iterable[str]) -> None:
+    """Sends SQL as it is, past all that edits this session's plans."""
+    client = session.client
+    for statement in statements:
+        request = client._execute_plan_request_with_metadata()
+        request.plan.command.sql_command.input.sql.query = statement
+        type(client)._execute_and_fetch(client, request, {})
+
+
+def send_queries_through(session: Any, run: Callable[[Callable[[], Any]], Any]) -> None:
+    """Has `run` call each query of this session, which it may do more than once. Writes are not queries.
+
+    For a result that is read piece by piece, the call ends with its first rows.
+    """
+    client = session.client
+    fetch, stream = client._execute_and_fetch, client.to_table_as_iterator
+
+    def fetch_all(request: Any, *args: Any, **options: Any) -> Any:
+        if request.plan.HasField("root") or request.plan.command.HasField("checkpoint_command"):
+            return run(lambda: fetch(copy.deepcopy(request), *args, **options))
+        return fetch(request, *args, **options)
+
+    def start(*args: Any) -> Iterator[Any]:
+        parts, first = stream(*args), []
+        for part in parts:
+            first.append(part)
+            if isinstance(part, pa.Table) and part.num_rows:
+                break
+        return chain(first, parts)
+
+    client._execute_and_fetch = fetch_all
+    client.to_table_as_iterator = lambda *args: run(partial(start, *args))
