@@ -44,9 +44,9 @@ def open_run(graph: Graph, platform: Platform) -> Iterator[Run]:
 
 
 def require_renamed(run: Run, table: Table) -> None:
-    if table.renamed_from and run.platform.warehouse.needs_move(table.renamed_from, table.fqn):
+    if (stored_as := run.platform.warehouse.stored_name(table)) != table.fqn:
         raise WarehouseError(
-            f"{table.fqn} is still stored as {table.renamed_from}. Run `pipetree run --select {table.fqn}` first."
+            f"{table.fqn} is still stored as {stored_as}. Run `pipetree run --select {table.fqn}` first."
         )
 
 

@@ -15,6 +15,7 @@ from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.log.delta_log import RECENT_COMMITS, DeltaLog
 from pipetree_assets.table.upkeep.compaction import compact_events, compact_rows
 from pipetree_assets.table.upkeep.log_expiry import expire_log, log_retention
+from pipetree_assets.table.upkeep.moving import heir_of
 from pipetree_assets.table.upkeep.old_days import convert_old_days
 from pipetree_assets.table.upkeep.vacuum import DAY, Vacuum, is_disk_full, is_stale
 from pipetree_assets.table.warehouse import QUARANTINE, RUN_LOG
@@ -56,9 +57,9 @@ def maintain(graph: Graph, platform: Platform, selected: list[str], retain_days:
             except Exception as error:
                 message = _STILL_FULL if is_disk_full(error) else describe(error, platform.redact).message
                 outcome.error = one_line(message)
-    heirs = {table.renamed_from: table.fqn for table in graph.pipeline.tables.values()}
     for fqn in sorted(set(warehouse.tables()) - graph.pipeline.tables.keys()):
-        fate = f"the next run renames it to {heirs[fqn]}" if fqn in heirs else f"`pipetree drop {fqn}` removes it"
+        heir = heir_of(fqn, graph.pipeline.tables.values())
+        fate = f"the next run renames it to {heir}" if heir else f"`pipetree drop {fqn}` removes it"
         state = "it is now a view" if fqn in graph.pipeline.views else "the file does not declare it"
         outcomes.append(Maintained(fqn, note=f": {state}; {fate}"))
     for folder in (warehouse.dry_runs / name for name in warehouse.dry_runs.children()[0]):

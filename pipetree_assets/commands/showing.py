@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-from pipetree_assets.commands.testing.values import declared_type, typed
+from pipetree_assets.commands.testing.values import typed
 from pipetree_assets.config.model import Table
-from pipetree_assets.config.type_names import sql_name
+from pipetree_assets.config.type_names import arrow_type, sql_name
 from pipetree_assets.errors import UsageError, WarehouseError, did_you_mean
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.sql import literal, quote
@@ -47,7 +47,7 @@ def overview(graph: Graph, platform: Platform, table: Table) -> Iterator[str]:
     yield from (
         _stored(table, stored) if stored.log.delta else [f"It has never been built in {platform.warehouse.root}."]
     )
-    if runs := last_runs(platform.warehouse, [table.fqn, table.renamed_from or table.fqn], _RUNS):
+    if runs := last_runs(platform.warehouse, table, _RUNS):
         head, rule, *lines = table_lines(list(_RUN_COLUMNS), ([run[c] for c in _RUN_COLUMNS.values()] for run in runs))
         yield from ["", head, rule]
         for line, run in zip(lines, runs, strict=True):
@@ -81,7 +81,7 @@ def key_query(platform: Platform, table: Table, given: Sequence[str]) -> str:
         kind = sql_name(field["type"])
         conditions.append(f"{quote(field['name'])} = cast({literal(value)} as {kind})")
         try:
-            typed(value, declared_type(kind))
+            typed(value, arrow_type(kind))
         except ValueError:
             raise UsageError(f"--key {part}: `{field['name']}` is a {kind}, and `{value}` is not.") from None
     order = "_valid_from nulls first, _valid_to nulls last" if "_valid_from" in fields else "_inserted_at"
@@ -95,7 +95,7 @@ def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id:
 
     latest = _built(platform, table)
     if (version := _version_by(latest, execution_id)) is None:
-        if not last_runs(platform.warehouse, [table.fqn, table.renamed_from or table.fqn], 1, execution_id):
+        if not last_runs(platform.warehouse, table, 1, execution_id):
             raise WarehouseError(f"The run log has no run {execution_id} of {table.fqn}. Leave out --run to see some.")
         return f"Run {execution_id} made no commit to {table.fqn}, as far back as its Delta log reaches."
     try:

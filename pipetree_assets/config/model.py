@@ -1,9 +1,9 @@
 """A table's declaration as typed objects. The JSON Schema and the reference page are generated from these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
@@ -18,6 +18,8 @@ AUDIT_COLUMNS = (
     *("_inserted_at", "_updated_at", "_is_deleted", "_execution_id", "_source_system"),
     *("_valid_from", "_valid_to", "_is_current"),
 )
+
+_Value = TypeVar("_Value")
 
 
 class Strategy(StrEnum):
@@ -253,7 +255,19 @@ class Table(Declaration):
     def name_for(self, given: str) -> str:
         """The table's name for a column of its source."""
         name = safe_name(given) if self.column_names == "safe" else given
-        return self.new_names.get(given.lower()) or self.new_names.get(name.lower(), name)
+        return self.new_names.get(given.lower()) or self.todays_name(name)
+
+    def todays_name(self, name: str) -> str:
+        """While `renamed_from` stays, the source may send a column under either name."""
+        return self.new_names.get(name.lower(), name)
+
+    def by_either_name(self, values: Mapping[str, _Value]) -> dict[str, _Value]:
+        """Lists each column's value under all names that the source may use for it, in lower case."""
+        found = {name.lower(): value for name, value in values.items()}
+        for former, name in self.new_names.items():
+            if known := [found[key] for key in (former, name.lower()) if key in found]:
+                found[former] = found[name.lower()] = known[0]
+        return found
 
     @property
     def new_names(self) -> dict[str, str]:

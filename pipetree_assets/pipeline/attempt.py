@@ -8,12 +8,12 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.engine.user_code import importable
 from pipetree_assets.errors import CommitConflictError, MissingFileError, TransientError, WarehouseError
 from pipetree_assets.logic.table_view import TableView
-from pipetree_assets.pipeline.renaming import carry_over
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings
 from pipetree_assets.storage import Location
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
+from pipetree_assets.table.upkeep.moving import move_table, start_without_former
 from pipetree_assets.table.upkeep.old_days import convert_old_days
 
 
@@ -44,7 +44,7 @@ class Parents:
 class Attempt:
     run: Run
     table: Table
-    # From 1.
+    # The first attempt has the number 1.
     number: int
     stored: Snapshot
     staging: Location
@@ -53,7 +53,7 @@ class Attempt:
 
     @property
     def state(self) -> State:
-        """What the batch is applied to."""
+        """The batch is applied to this state."""
         return State() if self.run.init else self.stored.state
 
     @contextmanager
@@ -74,12 +74,12 @@ class Attempt:
 
 @contextmanager
 def open_attempt(run: Run, table: Table, number: int) -> Iterator[Attempt]:
-    """To be held from the survey to the commit."""
+    """The attempt lasts from the survey to the commit."""
     graph, warehouse = run.graph, run.platform.warehouse
     with ExitStack() as stack:
         if not run.dry_run:
             stack.enter_context(warehouse.turn(table.fqn, run.stop_if_cancelled))
-        findings = carry_over(run, table)
+        findings = _carry_over(run, table)
         # `--diff` shows what would change in production. Only a dry run has it, so that table is not written.
         theirs = run.in_production(table.fqn) if run.dry_run and run.differences is not None else None
         stored = theirs or run.open(table.fqn, starting_over=run.init)
@@ -95,6 +95,19 @@ def open_attempt(run: Run, table: Table, number: int) -> Iterator[Attempt]:
             # Users' functions may be called for as long as their frames are evaluated.
             stack.enter_context(importable(graph.pipeline.base_dir, graph.modules[table.fqn] if logic else ()))
         yield Attempt(run, table, number, stored, staging, Parents(run, table.fqn, stored), findings)
+
+
+def _carry_over(run: Run, table: Table) -> Findings:
+    """Moves a renamed table to its new name, whose lock is held. A dry run reads it where it is."""
+    warehouse, declared = run.platform.warehouse, run.graph.pipeline.tables.values()
+    if (stored_as := warehouse.stored_name(table)) == table.fqn:
+        return Findings(tuple(start_without_former(warehouse, table, declared, dry_run=run.dry_run)))
+    if run.dry_run:
+        return Findings((f"{stored_as} would be renamed to this table",))
+    with warehouse.turn(stored_as, run.stop_if_cancelled), run.platform.classifying_errors():
+        run.platform.unregister(stored_as)
+        move_table(warehouse, stored_as, table.fqn)
+    return Findings((f"{stored_as} was renamed to this table",))
 
 
 def _clear_staging(folder: Location) -> None:

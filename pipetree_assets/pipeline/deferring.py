@@ -8,6 +8,7 @@ from pipetree_assets.logic.platform import Platform
 from pipetree_assets.pipeline.request import RunRequest
 from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.run_log import last_declarations
+from pipetree_assets.table.upkeep.moving import unclaimed
 from pipetree_assets.table.warehouse import Warehouse
 
 
@@ -23,10 +24,10 @@ def with_production(request: RunRequest, platform: Platform) -> RunRequest:
         built = last_declarations(production)
         changed = [fqn for fqn in graph.pipeline.tables if built.get(fqn) != graph.declaration(fqn)]
         selected = select_tables(graph, **request.selection, changed=changed)
-        kept = {name for table in graph.pipeline.tables.values() for name in (table.fqn, table.renamed_from)}
-        abandoned = [fqn for fqn in production.tables() if fqn not in kept]
+        abandoned = unclaimed(production, graph.pipeline.tables.values())
     inputs = {parent for fqn in selected for parent in graph.reads[fqn]} - {*selected} if request.defer else set()
-    deferred = [fqn for fqn in inputs if not platform.warehouse.open(fqn, starting_over=True).state.is_built]
+    own = {fqn: platform.warehouse.open(graph.pipeline.tables[fqn], starting_over=True) for fqn in inputs}
+    deferred = [fqn for fqn, stored in own.items() if not stored.state.is_built]
     return replace(request, selected=selected, deferred=frozenset(deferred), abandoned=abandoned)
 
 

@@ -179,11 +179,7 @@ def _open_source(attempt: Attempt, report: Report, *, is_second_read: bool = Fal
         return attempt.state.source_names.get(column, column)
 
     filled = (field for field in _filled_columns(attempt) if field.name not in AUDIT_COLUMNS)
-    types = {source_name(field.name).lower(): field.type for field in filled}
-    for former, name in table.new_names.items():
-        # The source may use either name.
-        if (kind := types.get(former, types.get(name.lower()))) is not None:
-            types |= {former: kind, name.lower(): kind}
+    types = table.by_either_name({source_name(field.name): field.type for field in filled})
 
     def read_delta(location: Location, version: int) -> "DataFrame | None":
         engine = run.platform.engine

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipetree_assets.config.by_name import ByName, by_name, spellings
+from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
 from pipetree_assets.table.former_names import FormerNames, folded
 
@@ -43,15 +44,17 @@ class Columns:
         ids: Mapping[str, str],
         new_names: Mapping[str, str],
         former_names: FormerNames,
+        declared: Table | None,
     ) -> None:
         """`ids` has each field's id by its name. `new_names` has today's name for each former one."""
         self.former_names = former_names
         self.stored_ids = ids
-        self._new_names = ByName(new_names.items())
+        self._declared = declared
+        todays = ByName(new_names.items())
         # A column that is stored under its new name already keeps that spelling.
-        staying = spellings(name for name in ids if name not in self._new_names)
+        staying = spellings(name for name in ids if name not in todays)
         # For each column that is still stored under a former name: today's.
-        self.renames = {name: staying.get(new, new) for name in ids if (new := self._new_names.get(name))}
+        self.renames = {name: staying.get(new, new) for name in ids if (new := todays.get(name))}
         grouped: dict[str, list[DeltaField]] = defaultdict(list)
         for field in fields:
             grouped[self.renames.get(field["name"]) or field["name"]].append(field)
@@ -78,7 +81,7 @@ class Columns:
 
     def find(self, name: str) -> TableColumn | None:
         """Takes today's name or the one in `renamed_from`, in any letter case."""
-        return self._by_name.get(name) or self._by_name.get(self._new_names.get(name, name))
+        return self._by_name.get(self._declared.todays_name(name) if self._declared else name)
 
     def by_id(self, column_id: str) -> TableColumn | None:
         """A column that a late rename has joined to another is found as that one."""

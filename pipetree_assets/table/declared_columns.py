@@ -1,4 +1,4 @@
-"""Where a stored table differs from what its `columns` and `description` declare. The log alone tells."""
+"""Where a stored table differs from what its `columns` declare. The log alone tells."""
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
@@ -6,15 +6,21 @@ from pipetree_assets.table.snapshot import Snapshot
 
 
 def pending_types(table: Table, stored: Snapshot) -> dict[str, tuple[str, str]]:
-    """For each column that is stored in another type than its declared one: those two types."""
-    declared = ((name, kind, table.declared(name).type) for name, kind in _stored_types(stored).items())
-    return {name: (kind, wanted) for name, kind, wanted in declared if wanted not in (None, kind) and wanted}
+    """Gives the stored and the declared type of each column where they differ."""
+    declared = ((column, table.declared(column.name).type) for column in stored.columns if stored.state.is_built)
+    return {
+        column.name: (kind, wanted)
+        for column, wanted in declared
+        for kind in (sql_name(field["type"]) for field in column.stored)
+        if wanted and wanted != kind
+    }
 
 
 def pending_drops(table: Table, stored: Snapshot) -> list[str]:
-    return [name for name in _stored_types(stored) if table.declared(name).drop]
+    return [name for name in stored.columns.names if stored.state.is_built and table.declared(name).drop]
 
 
-def _stored_types(stored: Snapshot) -> dict[str, str]:
-    fields = stored.log.schema["fields"] if stored.state.is_built else []
-    return {field["name"]: sql_name(field["type"]) for field in fields}
+def renames_of_nothing(table: Table, stored: Snapshot) -> dict[str, str]:
+    """Gives the declared renames, as former and new name, for which the table has neither column."""
+    absent = ((former, name) for former, name in table.new_names.items() if stored.columns.find(name) is None)
+    return {former: name for former, name in absent if not table.declared(name).drop}

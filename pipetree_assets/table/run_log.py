@@ -9,6 +9,7 @@ import pyarrow.json as pj
 from deltalake import QueryBuilder, Schema
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
+from pipetree_assets.config.model import Table
 from pipetree_assets.errors import CommitConflictError
 from pipetree_assets.results import FAILED, RETRIED, SKIPPED, SUCCEEDED, TableResult
 from pipetree_assets.table.log.delta_log import DeltaLog
@@ -92,8 +93,9 @@ def last_declarations(warehouse: Warehouse) -> dict[str, str | None]:
     return {row["table_fqn"]: row["declaration"] for row in _query(warehouse, sql, needs="declaration")}
 
 
-def last_runs(warehouse: Warehouse, names: Sequence[str], count: int, run: int | None = None) -> list[dict[str, Any]]:
-    """The newest rows of a table that has had these names, without those of runs that did not select it."""
+def last_runs(warehouse: Warehouse, table: Table, count: int, run: int | None = None) -> list[dict[str, Any]]:
+    """Gives the table's newest rows, also under its former name, without those of runs that did not select it."""
+    names = [table.fqn, table.renamed_from or table.fqn]
     listed = ", ".join("'" + name.replace("'", "''") + "'" for name in names)
     wanted = f"status <> '{SKIPPED}'" if run is None else f"_execution_id = {run}"
     sql = f"select * from log where table_fqn in ({listed}) and {wanted} order by _execution_id desc limit {count}"

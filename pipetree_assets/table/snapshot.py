@@ -100,12 +100,12 @@ class Snapshot:
             ids = former_names.assign_ids(names, recorded)
             if self.declared:
                 new_names = self.declared.new_names
-            return Columns(fields, ids, new_names, former_names.with_declared(new_names, ids))
+            return Columns(fields, ids, new_names, former_names.with_declared(new_names, ids), self.declared)
         today = self._owner.columns
         ids = today.former_names.assign_ids(names, recorded)
         found = {name: today.by_id(ids[name]) for name in names} if recorded else today.identify(names)
         new_names = {name: now.name for name, now in found.items() if now and now.name.lower() != name.lower()}
-        return Columns(fields, ids, new_names, today.former_names)
+        return Columns(fields, ids, new_names, today.former_names, self.declared)
 
     @cached_property
     def state(self) -> State:

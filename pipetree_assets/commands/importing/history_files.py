@@ -11,12 +11,13 @@ from pipetree_assets.commands.importing.request import ImportRequest
 from pipetree_assets.commands.importing.source_types import SourceTypes
 from pipetree_assets.config.model import Source, Table
 from pipetree_assets.config.pipeline import System
+from pipetree_assets.config.type_names import arrow_type_name
 from pipetree_assets.errors import SourceError, UsageError, WarehouseError, did_you_mean
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.sources.base import Extract, ParquetFiles, ReadRequest
 from pipetree_assets.sources.files.contents import read_files
 from pipetree_assets.sources.files.listing import ListedFile, find_files, fingerprint
-from pipetree_assets.sources.files.options import FileOptions, type_name
+from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.staging import stage
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.state_number import HIGH_WATER_MARK
@@ -49,7 +50,7 @@ class HistoryFiles:
             return Extract(stage(rows, rows.schema, self.request.staging, self.request.note))
         options = FileOptions.of(self.request)
         # Only a column that is declared as boolean may be written 0 and 1.
-        declared = {name: type_name(kind) for name, kind in source.types.items() if kind == pa.bool_()}
+        declared = {name: arrow_type_name(kind) for name, kind in source.types.items() if kind == pa.bool_()}
         fitted: dict[str, object] = {"columns": declared | {name.lower(): to for name, to in options.columns.items()}}
         if source.has_empty_text and "allow_quoted_nulls" not in options.model_fields_set:
             fitted["allow_quoted_nulls"] = False
@@ -61,8 +62,8 @@ class HistoryFiles:
         for column in pa.schema(cast(ParquetFiles, extract.data).schema):
             if (wanted := source.types.get(column.name.lower(), column.type)) != column.type:
                 request.note(
-                    f"`{column.name}` is {type_name(wanted)} in the source, but its history fits only "
-                    f"{type_name(column.type)}; the next run opens a version wherever that makes a value differ"
+                    f"`{column.name}` is {arrow_type_name(wanted)} in the source, but its history fits only "
+                    f"{arrow_type_name(column.type)}; the next run opens a version wherever that makes a value differ"
                 )
         return extract
 

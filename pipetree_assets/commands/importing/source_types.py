@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark.sql import types as T
 
 from pipetree_assets import merge
+from pipetree_assets.config.type_names import arrow_type, simple_type
 from pipetree_assets.engine.sql_text import any_of
 from pipetree_assets.errors import PipetreeError
 from pipetree_assets.merge.sql.frames import first_rows
@@ -19,7 +20,6 @@ from pipetree_assets.pipeline.attempt import open_attempt
 from pipetree_assets.pipeline.reading import read
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.pipeline.survey import Nothing, survey
-from pipetree_assets.sources.files.options import arrow_type
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,6 @@ def ask_source(run: Run, target: merge.Target) -> SourceTypes:
     for column in batch.columns:
         # A nested or untyped column has no spelling in CSV.
         with suppress(ValueError):
-            kind = arrow_type(column.type.simpleString())
+            kind = arrow_type(simple_type(column.type.simpleString()))
             types |= {name.lower(): kind for name in (column.name, batch.source_names.get(column.name, column.name))}
-    types |= {former: types[name.lower()] for former, name in target.table.new_names.items() if name.lower() in types}
-    return SourceTypes(types, has_empty_text, batch.source_names)
+    return SourceTypes(target.table.by_either_name(types), has_empty_text, batch.source_names)

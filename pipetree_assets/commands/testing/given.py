@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from pipetree_assets.commands.testing.cases import Rows
-from pipetree_assets.commands.testing.values import by_column, declared_type, type_of, typed
+from pipetree_assets.commands.testing.values import by_column, type_of, typed
 from pipetree_assets.config.document import Plain
 from pipetree_assets.config.model import Table
+from pipetree_assets.config.type_names import arrow_type
 from pipetree_assets.errors import LogicError
 from pipetree_assets.table import clock
 
@@ -30,7 +31,7 @@ class GivenParent:
         if "_valid_from" in columns:
             columns["_valid_to"] = columns["_valid_from"] = [*columns["_valid_from"], *columns.get("_valid_to", [])]
         types = {
-            name: declared_type(kind) if (kind := table.declared(name).type) else type_of(values)
+            name: arrow_type(kind) if (kind := table.declared(name).type) else type_of(values)
             for name, values in columns.items()
         }
         # A stored table has its own columns first.

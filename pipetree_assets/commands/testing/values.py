@@ -19,7 +19,6 @@ _SPELLINGS = {
     pa.date32(): _DAY,
     TIMESTAMP: rf"{_DAY}([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?",
 }
-_DECLARED = {"tinyint": "int8", "smallint": "int16", "int": "int32", "bigint": "int64", "date": "date32"}
 
 
 def by_column(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -43,12 +42,6 @@ def type_of(values: Iterable[Any]) -> pa.DataType:
         if all(isinstance(value, Plain) and re.fullmatch(spelling, value) for value in present):
             return kind
     return pa.string()
-
-
-def declared_type(name: str) -> pa.DataType:
-    if size := re.fullmatch(r"decimal\((\d+),(\d+)\)", name):
-        return pa.decimal128(int(size[1]), int(size[2]))
-    return TIMESTAMP if name == "timestamp" else pa.type_for_alias(_DECLARED.get(name, name))
 
 
 def typed(value: Any, kind: pa.DataType) -> Any:

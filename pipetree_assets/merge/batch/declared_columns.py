@@ -1,37 +1,27 @@
-"""What a table's `columns` do to a batch: former names become today's, and a declared type is a Spark type."""
-
-import re
+"""What a table's `columns` do to a batch: two names of one column become one, and a declared type is a Spark type."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import ByName
 from pipetree_assets.config.model import Table
+from pipetree_assets.config.type_names import spark_type
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.merge.sql.frames import first_rows
 from pipetree_assets.table.conversion import convert
 
-_TYPES = {
-    kind.simpleString(): kind
-    for kind in (
-        *(T.StringType(), T.BooleanType(), T.DateType(), T.TimestampType(), T.FloatType(), T.DoubleType()),
-        *(T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType()),
-    )
-}
-
 
 def declared_type(table: Table, column: str) -> T.DataType | None:
-    if (name := table.declared(column).type) is None:
-        return None
-    return _TYPES.get(name) or T.DecimalType(*map(int, re.findall(r"\d+", name)))
+    name = table.declared(column).type
+    return spark_type(name) if name else None
 
 
-def join_former_names(table: Table, frame: DataFrame, schema: T.StructType) -> tuple[DataFrame, T.StructType]:
+def join_renamed_columns(table: Table, frame: DataFrame, schema: T.StructType) -> tuple[DataFrame, T.StructType]:
     """Files from before and after a rename, read together, give a column under both names. They become one."""
-    places = {name.lower(): place for place, name in enumerate(schema.names)}
-    pairs = [
-        (places[old], places[new.lower()]) for old, new in table.new_names.items() if {old, new.lower()} <= {*places}
-    ]
+    places = ByName((name, place) for place, name in enumerate(schema.names))
+    todays = {name: table.todays_name(name) for name in schema.names}
+    pairs = [(places[name], places[today]) for name, today in todays.items() if today != name and today in places]
     if not pairs:
         return frame, schema
     slotted, fields = frame.toDF(*(f"c{place}" for place in range(len(schema)))), dict(enumerate(schema.fields))

@@ -1,4 +1,4 @@
-"""Takes a source's or logic's rows in: checks their columns and holds them still."""
+"""Takes a source's or logic's rows in: checks their columns and materializes them."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,12 +10,13 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import ByName, by_name
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.base import Engine, Note
 from pipetree_assets.engine.sql_text import null, quote, type_name
 from pipetree_assets.errors import BatchError, SchemaError, did_you_mean
 from pipetree_assets.merge.batch.absent_columns import judge_absent_columns
-from pipetree_assets.merge.batch.declared_columns import declared_type, join_former_names
+from pipetree_assets.merge.batch.declared_columns import declared_type, join_renamed_columns
 from pipetree_assets.merge.batch.erased_keys import without_erased_keys
 from pipetree_assets.merge.batch.naming import table_names
 from pipetree_assets.merge.batch.slices import Slices
@@ -67,7 +68,7 @@ class Batch:
     computed: dict[str, Column]
     # For a partitioned table: the days that the batch stands for, even where it has no row for one.
     days: DayChoice | None = None
-    # Likewise its slices. None: it stands for the whole table.
+    # The slices that the batch stands for. With None it stands for the whole table.
     slices: Slices | None = None
     # For each column that `column_names: safe` has renamed: the name that it came with.
     source_names: Mapping[str, str] = field(default_factory=dict)
@@ -83,7 +84,7 @@ class Batch:
         return (f"{self.erased_rows} row(s) of erased keys left out",) if self.erased_rows else ()
 
     def column(self, name: str) -> Column:
-        if found := next((column for column in self.columns if column.name.lower() == name.lower()), None):
+        if found := by_name(self.columns).get(name):
             return found
         raise BatchError(f"The batch has no column `{name}`.{did_you_mean(name, [c.name for c in self.columns])}")
 
@@ -103,13 +104,13 @@ def take_batch(
     key takes along those that share its `whole_keys`.
     """
     table, report = target.table, Report()
-    stored_types = {field.name.lower(): field.dataType for field in target.schema.fields}
+    stored_types = ByName((field.name, field.dataType) for field in target.schema)
     if is_pinned:
-        frame, schema = join_former_names(table, frame, schema)
+        frame, schema = join_renamed_columns(table, frame, schema)
     names = table_names(target, schema.fields, report.note)
     derived = table.partition_by.lower() if table.partition_by and table.partition_expr else None
     pairs = zip(names, schema.names, strict=True)
-    renamed = {name: given for name, given in pairs if name and name != given and given.lower() not in table.new_names}
+    renamed = {name: given for name, given in pairs if name and name != given and table.todays_name(given) == given}
     fields = [(f"c{place}", T.StructField(name, schema[place].dataType)) for place, name in enumerate(names) if name]
     if not fields:
         raise BatchError("The batch has no columns of its own. Check the source's path, or what the logic selects.")
@@ -118,10 +119,7 @@ def take_batch(
     named = project(
         frame.toDF(*(f"c{place}" for place in range(len(schema.fields)))),
         *(flags if table.incremental else []),
-        *(
-            f"{_typed(slot, given, stored_types.get(given.name.lower()))} as {quote(given.name)}"
-            for slot, given in fields
-        ),
+        *(f"{_typed(slot, given, stored_types.get(given.name))} as {quote(given.name)}" for slot, given in fields),
     )
     sifted = without_erased_keys(work, target, named, is_pinned=is_pinned, whole_keys=whole_keys)
     named, is_pinned = sifted.frame, sifted.is_pinned
@@ -136,7 +134,7 @@ def take_batch(
         computed[COMPUTED_DAY] = (expression, Column(table.partition_by, day.slot, day.type))
     selected = [(quote(column.name), column) for column in columns] + list(computed.values())
     slotted = project(named, *(f"{_physical(value, column)} as {column.slot}" for value, column in selected))
-    if not is_pinned or any(map(_must_be_held, table.expressions)):
+    if not is_pinned or any(map(_must_be_materialized, table.expressions)):
         physical = [T.StructField(c.slot, storable(c.name, c.type, T.StringType())) for _, c in selected]
         slotted = work.materialize(slotted, T.StructType(physical))
     if derived:
@@ -170,7 +168,7 @@ def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]
 
 
-def _must_be_held(expression: str) -> bool:
+def _must_be_materialized(expression: str) -> bool:
     """Whether the expression's values must be staged rather than computed anew by each query.
 
     One that reads the clock would give the checks and the write different values, and the embedded engine fails on a

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import ByName, spellings
 from pipetree_assets.config.column_names import is_safe, safe_name
 from pipetree_assets.engine.base import Note
 from pipetree_assets.errors import BatchError
@@ -12,40 +13,37 @@ from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY
 from pipetree_assets.merge.target import Target
 
 _SHOWN = 3
+_OURS = spellings(AUDIT | HISTORY)
 
 
 def table_names(target: Target, fields: Sequence[T.StructField], note: Note) -> list[str | None]:
-    """A name for each column; None for an audit column, which logic passes on with every `select *`."""
+    """Gives each column its name, or None if it is an audit column, which logic passes on with every `select *`."""
     table = target.table
-    stored = {name.lower(): target.schema[name] for name in target.schema.names}
+    stored = spellings(target.schema.names)
     # Renaming a stored column here would leave its earlier values behind under the old name.
     is_fixed = target.needs.stored_rows or table.partition_by
-    new_names = table.new_names
     is_safe_wanted = table.column_names == "safe"
-    renamed = {given.lower(): name for name, given in target.state.source_names.items() if is_fixed}
+    respelled = ByName((given, name) for name, given in target.state.source_names.items() if is_fixed)
 
     def name_of(given: str) -> str:
         given = apart_from_audit(given) if table.source else given
-        if given.lower() in new_names:
-            return new_names[given.lower()]
-        if is_fixed and given.lower() in stored:
-            return given
-        name = safe_name(given) if is_safe_wanted else renamed.get(given.lower(), given)
-        return new_names.get(name.lower(), name)
+        if (name := table.todays_name(given)) != given or (is_fixed and given in stored):
+            return name
+        return table.todays_name(safe_name(given) if is_safe_wanted else respelled.get(given, given))
 
     names = [name_of(field.name) for field in fields]
-    own = [name if name.lower() not in AUDIT | HISTORY else None for name in names]
+    own = [name if name not in _OURS else None for name in names]
     _refuse_clashes(target, fields, own)
     pairs = [(name, field) for name, field in zip(own, fields, strict=True) if name]
     unsafe = [name for name, _ in pairs if not is_safe(name)]
     if is_safe_wanted and unsafe:
         note(f"column_names: safe leaves {_listed(unsafe)} as it is, since the table has a column of that name")
-    elif added := [name for name in unsafe if name.lower() not in stored]:
+    elif added := [name for name in unsafe if name not in stored]:
         note(
             f"Delta forbids spaces and `,;{{}}()=` in a column name such as {_listed(added)}, so Spark can read this "
             "table but not alter or copy it; `column_names: safe` puts `_` in their place"
         )
-    inner = (f"{name}.{part}" for name, f in pairs if name.lower() not in stored for part in _field_names(f.dataType))
+    inner = (f"{name}.{part}" for name, f in pairs if name not in stored for part in _field_names(f.dataType))
     if nested := [path for path in inner if not is_safe(path.partition(".")[2])]:
         note(f"Delta forbids spaces and `,;{{}}()=` in a field name such as {_listed(nested)}; rename it in logic")
     return own
@@ -53,7 +51,7 @@ def table_names(target: Target, fields: Sequence[T.StructField], note: Note) -> 
 
 def apart_from_audit(name: str) -> str:
     """A source's own `_updated_at` is stored as `source_updated_at`."""
-    return f"source{name}" if name.lower() in AUDIT | HISTORY else name
+    return f"source{name}" if name in _OURS else name
 
 
 def _refuse_clashes(target: Target, fields: Sequence[T.StructField], names: Sequence[str | None]) -> None:
@@ -61,9 +59,9 @@ def _refuse_clashes(target: Target, fields: Sequence[T.StructField], names: Sequ
     if repeated := next((name for name in names if name and counts[name.lower()] > 1), None):
         given = [f.name for f, name in zip(fields, names, strict=True) if name and name.lower() == repeated.lower()]
         why = "letter case aside" if all(map(is_safe, given)) else f"{_listed(given)} under column_names: safe"
-        if any(name.lower() in AUDIT | HISTORY for name in given):
+        if any(name in _OURS for name in given):
             why = f"{_listed(given)}, as one has an audit column's name"
-        if target.table.declared(repeated).renamed_from:
+        if any(target.table.todays_name(form) != form for name in given for form in (name, safe_name(name))):
             why = f"{_listed(given)} under renamed_from"
         raise BatchError(f"The batch has more than one column named `{repeated}` ({why}). Rename or drop one.")
     if (surrogate := target.table.surrogate_key) and surrogate.lower() in counts:

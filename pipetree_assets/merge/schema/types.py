@@ -2,13 +2,13 @@
 
 from pyspark.sql import types as T
 
+from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.engine.sql_text import any_of, quote, type_name
 from pipetree_assets.errors import BatchError
 from pipetree_assets.table.conversion import FLOATS, TIMES, can_cast, convert, fields_by_name
 from pipetree_assets.table.conversion import NESTED as NESTED
 
 _INTEGER_DIGITS: dict[type, int] = {T.ByteType: 3, T.ShortType: 5, T.IntegerType: 10, T.LongType: 19}
-_MOST_DIGITS = 38
 _PLAIN = (*_INTEGER_DIGITS, *FLOATS, *TIMES, T.DecimalType, T.BooleanType, T.BinaryType)
 
 
@@ -61,7 +61,7 @@ def _common_number(stored: T.DataType, batch: T.DataType) -> T.DataType:
     if _holds(batch, stored):
         return batch
     whole, scale = map(max, _digits(stored), _digits(batch))
-    return T.DecimalType(min(whole + scale, _MOST_DIGITS), scale)
+    return T.DecimalType(min(whole + scale, MAX_PRECISION), scale)
 
 
 def is_narrower(batch: T.DataType, stored: T.DataType) -> bool:

@@ -13,9 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipetree_assets.config.model import Strategy
-from pipetree_assets.config.type_names import MAX_PRECISION
+from pipetree_assets.config.type_names import MAX_PRECISION, arrow_type_name
 from pipetree_assets.sources.databases.database import Database, SqlColumn
-from pipetree_assets.sources.files.options import type_name
 from pipetree_assets.sources.staging import DIGITS_CUT
 from pipetree_assets.sources.values.parse import Spelling, every, parse
 
@@ -29,7 +28,9 @@ class Unfit(Exception):
     """The message says what the value at this place "is"."""
 
     def __init__(self, column: SqlColumn, place: int) -> None:
-        super().__init__(f"is no {type_name(column.type)}" if column.type else "fits no type beside the other values")
+        super().__init__(
+            f"is no {arrow_type_name(column.type)}" if column.type else "fits no type beside the other values"
+        )
         self.column, self.place = column.name, place
 
 

@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipetree_assets.config.column_names import safe_name
+from pipetree_assets.config.type_names import arrow_type_name
 from pipetree_assets.redaction import MASK
 from pipetree_assets.sources.base import TIMESTAMP, ReadRequest
-from pipetree_assets.sources.files.options import FileOptions, type_name
+from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.staging import DIGITS_CUT
 from pipetree_assets.sources.values.parse import Spelling, every, first_misfit, matches, parse
 from pipetree_assets.sources.values.spellings import (
@@ -250,7 +251,8 @@ class TextColumn:
         options = [option for option, shape in shapes.items() if re.fullmatch(shape, value)]
         advice = f" If it is rightly written, set `{options[0]}`." if options else ""
         return Misfit(
-            row, f"column `{self.name}` is declared as {type_name(kind)}, but holds {self._shown(value)}.{advice}"
+            row,
+            f"column `{self.name}` is declared as {arrow_type_name(kind)}, but holds {self._shown(value)}.{advice}",
         )
 
     def _explain_text(self, values: pa.Array) -> None:

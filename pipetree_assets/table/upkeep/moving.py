@@ -1,10 +1,13 @@
 """Moves or removes a table with all that belongs to it. Either can be repeated after a crash at any point.
 
-A move first commits the new name to the old table, which stops every other writer and marks the move as begun. It then
-copies all files, as hard links or within the store, and deletes the old ones. The mark goes last.
+A move first commits the new name to the old table, which stops every other writer and says that the move has begun.
+It then copies all files, as hard links or within the store, and deletes the old ones. That entry goes last.
 """
 
-from pipetree_assets.errors import WarehouseError
+from collections.abc import Iterable
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.errors import WarehouseError, did_you_mean
 from pipetree_assets.storage import FileInfo, Location
 from pipetree_assets.table.snapshot import RENAMED_TO
 from pipetree_assets.table.transaction import Transaction
@@ -33,9 +36,33 @@ def move_table(warehouse: Warehouse, old: str, new: str) -> None:
         _delete_table(warehouse.location(before))
 
 
-def inherit_erasures(warehouse: Warehouse, old: str, new: str) -> None:
-    """The hashes of erased keys outlast a table that was dropped, or never built."""
-    _copy(warehouse.erased_folder(old), warehouse.erased_folder(new))
+def start_without_former(warehouse: Warehouse, table: Table, declared: Iterable[Table], *, dry_run: bool) -> list[str]:
+    """Handles a `renamed_from` that names no stored table, and gives the notes on that."""
+    former = table.renamed_from
+    if former is None or any(warehouse.location(table.fqn).children()):
+        return []
+    # The schemas are left out, as they would make all names look alike.
+    name = former.partition(".")[2]
+    similar = [fqn for fqn in unclaimed(warehouse, declared) if did_you_mean(name, [fqn.partition(".")[2]])]
+    if advice := did_you_mean(former, similar):
+        raise WarehouseError(
+            f"renamed_from: the warehouse has no {former}.{advice} To start this table empty, remove renamed_from."
+        )
+    if not dry_run:
+        # The hashes of erased keys outlast a table that was dropped, or never built.
+        _copy(warehouse.erased_folder(former), warehouse.erased_folder(table.fqn))
+    return [f"renamed_from: the warehouse has no {former}, so this table starts empty"]
+
+
+def unclaimed(warehouse: Warehouse, declared: Iterable[Table]) -> list[str]:
+    """Gives the stored tables that the pipeline file names nowhere."""
+    named = {name for table in declared for name in (table.fqn, table.renamed_from)}
+    return [fqn for fqn in warehouse.tables() if fqn not in named]
+
+
+def heir_of(fqn: str, declared: Iterable[Table]) -> str | None:
+    """Gives the declared table that is renamed from this one."""
+    return next((table.fqn for table in declared if table.renamed_from == fqn), None)
 
 
 def remove_table(warehouse: Warehouse, fqn: str) -> None:
