@@ -16,7 +16,7 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
     for owner in sorted(selected, key=lambda fqn: -graph.depth[fqn]):
         for fqn in (owner, owner + QUARANTINE):
             try:
-                table = warehouse.open(fqn, starting_over=True)
+                table = warehouse.open(graph.pipeline.tables.get(fqn, fqn), starting_over=True)
                 write = find_write(table, undone)
                 wrote |= write is not None
                 if write is None or write.is_undone:
@@ -25,7 +25,7 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
                     later = ", ".join(write.later_writers)
                     refusals.append(f"{fqn} has since been written by {later}. Undo that first, or too with --force")
                 else:
-                    restore = plan_restore(warehouse, table, graph.pipeline.tables[owner], write.version - 1)
+                    restore = plan_restore(warehouse, table, write.version - 1)
                     steps.append(_step(run, graph.pipeline.tables[owner], restore, undone, write.later_writers))
             except WarehouseError as error:
                 refusals.append(str(error))

@@ -25,11 +25,11 @@ from pipetree_assets.logic.handover.result_files import write_rows
 from pipetree_assets.logic.mistakes import explaining
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.logic.table_view import TableView
-from pipetree_assets.merge.sql.compare import row_hash
 from pipetree_assets.redaction import MASK, without_quoted_values
 from pipetree_assets.report.failures import describe
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.conversion import NESTED
+from pipetree_assets.table.row_hash import row_hash
 
 # The engines add doubles in different orders, which shows in the last few of their 16 digits.
 _DOUBLE_FORMAT = "%.11e"

@@ -83,7 +83,7 @@ def open_attempt(run: Run, table: Table, number: int) -> Iterator[Attempt]:
         # `--diff` shows what would change in production. Only a dry run has it, so that table is not written.
         theirs = run.in_production(table.fqn) if run.dry_run and run.differences is not None else None
         stored = theirs or run.open(table.fqn, starting_over=run.init)
-        if not (run.dry_run or run.init) and convert_old_days(stored, table):
+        if not (run.dry_run or run.init) and convert_old_days(stored):
             stored = run.open(table.fqn)
         if run.dry_run:
             staging = run.scratch()

@@ -15,12 +15,13 @@ from pipetree_assets.engine.sql_text import quote, text
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.merge.schema.types import without_trailing_zeros
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import first_rows, join, project, show, totals
 from pipetree_assets.pipeline.refresh.parent_rows import ParentRows
 from pipetree_assets.report.difference import ColumnChange, Difference, Sample
 from pipetree_assets.table.changes import CAME, WENT, Piece
 from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.row_hash import row_hash
 from pipetree_assets.table.workspace import Workspace
 
 _SAMPLES, _EXAMPLES = 5, 3

@@ -15,8 +15,8 @@ from pipetree_assets.table.state import fingerprint
 from pipetree_assets.table.warehouse import QUARANTINE
 
 
-def open_quarantine(run: Run, owner: Table) -> Snapshot:
-    stored = run.platform.warehouse.open(owner.fqn + QUARANTINE, starting_over=run.init)
+def open_quarantine(run: Run, owner: Snapshot) -> Snapshot:
+    stored = run.platform.warehouse.open_quarantine(owner, starting_over=run.init)
     stored.log.require_writable()
     return stored
 
@@ -24,14 +24,14 @@ def open_quarantine(run: Run, owner: Table) -> Snapshot:
 def quarantine(run: Run, main: merge.StoredRows, rejected: Rejected) -> None:
     """Comes before the table's own commit, so that a crash between the two loses no row."""
     owner, work = main.target.table, main.work
-    found = open_quarantine(run, owner)
+    found = open_quarantine(run, main.target.stored)
     digest = rows_digest((field.name, field.dataType) for field in rejected.frame.schema.fields)
     content = fingerprint(*rejected.frame.selectExpr("count(*)", digest).collect()[0])
     inputs, state = fingerprint(main.target.stored.state_number, content), found.state
     # An earlier attempt that failed before the table's commit has stored these very rows already.
     if not run.init and (state.inputs == inputs or (state.execution_id, state.content) == (run.execution_id, content)):
         return
-    marked = main.target.stored.erasures.with_former_pii(owner).pii_columns
+    names = [*rejected.frame.columns, *found.columns.names]
     table = Table(
         layer=owner.layer,
         table_schema=owner.table_schema,
@@ -39,8 +39,7 @@ def quarantine(run: Run, main: merge.StoredRows, rejected: Rejected) -> None:
         # It takes every row, also one that an incremental read has brought before.
         source=owner.source.model_copy(update={"incremental": None}) if owner.source else None,
         strategy=Strategy.APPEND,
-        columns={name: DeclaredColumn(pii=True) for name in marked},
-        has_untraced_pii=owner.has_untraced_pii,
+        columns={name.lower(): DeclaredColumn(pii=True) for name in names if found.is_pii(name)},
     )
     strategy = merge.strategy_for(table)
     target = merge.Target.of(table, strategy.needs, found, run.execution_id, init=run.init)

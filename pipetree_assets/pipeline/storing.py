@@ -51,7 +51,7 @@ def preview(plan: Plan, transaction: Transaction) -> None:
     run, table = plan.attempt.run, plan.attempt.table
     plan.merge.verify_source()
     if plan.merge.rejected:
-        open_quarantine(run, table)
+        open_quarantine(run, plan.attempt.stored)
     run.previews[table.fqn] = after = plan.preview(transaction)
     if run.differences is not None:
         from pipetree_assets.pipeline.difference import difference

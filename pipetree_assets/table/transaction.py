@@ -32,14 +32,10 @@ from pipetree_assets.table.state_number import HIGH_WATER_MARK, STATE
 class Transaction:
     """A write to one version of a table. An error in its `with` block discards all that it has written."""
 
-    def __init__(self, table: Snapshot | DeltaLog, operation: str, declared: Table | None = None) -> None:
-        """A table without state, such as the run log, is given as its log.
-
-        `declared` tells which columns hold personal data. Without it, the log gets the bounds of no column.
-        """
+    def __init__(self, table: Snapshot | DeltaLog, operation: str) -> None:
+        """A table without state, such as the run log, is given as its log."""
         self._table = table if isinstance(table, Snapshot) else None
         self._log = table.log if isinstance(table, Snapshot) else table
-        self._declared = declared
         self._commit = Commit(operation, self._log.schema, self._log.partition_by)
         self._folders: list[Location] = []
         self._state_file: Location | None = None
@@ -178,11 +174,10 @@ class Transaction:
 
     def _with_safe_statistics(self) -> list[DataFile]:
         """The added files, without the lowest and highest values of columns that may hold personal data."""
-        # A quarantine table has columns under names that its owner's declaration may no longer know.
-        if not (self._table and self._declared and self._declared.fqn == self._table.fqn):
+        if not (self._table and self._table.declared):
+            # Only the declaration could tell which those are.
             return [file.without_column_statistics() for file in self._commit.added]
-        is_pii = self._table.erasures.with_former_pii(self._declared).is_pii
-        return [file.without_bounds(is_pii) for file in self._commit.added]
+        return [file.without_bounds(self._table.is_pii) for file in self._commit.added]
 
     def _write_state(self, commit: Commit, state: State) -> Commit:
         """Gives the commit that names the new state file."""

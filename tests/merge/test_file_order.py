@@ -14,9 +14,9 @@ import pytest
 
 from pipetree_assets.engine.embedded import EmbeddedEngine
 from pipetree_assets.merge import file_choice
-from pipetree_assets.merge.writing import cutting
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.delta_log import Commit
+from pipetree_assets.table.writing import file_writer
 from tests.support.marks import log_of
 from tests.support.merge_cases import keyed
 
@@ -88,7 +88,7 @@ def without(project, name, keys):
 @pytest.mark.parametrize("at_once", [128, 2], ids=["at once", "in rounds"])
 def test_a_first_load_gives_bounded_files_in_order(project, monkeypatch, at_once):
     monkeypatch.setattr(EmbeddedEngine, "files_at_once", lambda self, size: at_once)
-    monkeypatch.setattr(cutting, "_UNORDERED_FACTOR", 1)
+    monkeypatch.setattr(file_writer, "_UNCLUSTERED_FACTOR", 1)
     keys = shuffled(ROWS)
     batch = rows_of(keys, shop=[f"shop {key % 3}" for key in keys], part=[key % 2 for key in keys])
     tables = {
@@ -173,7 +173,7 @@ def test_every_key_is_found_where_statistics_mislead(project, monkeypatch, has_m
     table = keyed("scd1", deletion_vectors=has_marks) | {"business_key": ["k", "same"]}
     project.tables(**dict.fromkeys(MISLEADING, table) | {"personal": table | {"columns": {"k": {"pii": True}}}})
     first = {name: pa.table(rows_of(keys, same=[0] * 40)) for name, keys in MISLEADING.items()}
-    monkeypatch.setattr(cutting.Cutter, "rows_per_file", 8)
+    monkeypatch.setattr(file_writer.FileWriter, "rows_per_file", 8)
     load(project, **first)
     _edit_statistics(project, "no_statistics", lambda stats: None)
     _edit_statistics(project, "cut_statistics", lambda s: json.dumps(s | {"maxValues": {"k": s["maxValues"]["k"][:1]}}))

@@ -10,7 +10,7 @@ STEPS = [
     ("pipetree_assets.sources.files.storage_stream.StorageStreamReader.read", 1),
     ("pipetree_assets.merge.decide_write", 1),
     ("pipetree_assets.engine.base.Engine.write_parquet", 1),
-    ("pipetree_assets.merge.writing.cutting.written_files", 1),
+    ("pipetree_assets.table.writing.file_writer.written_files", 1),
     ("os.fsync", 3),
     ("pipetree_assets.storage.local.LocalLocation.create", 1),
     ("os.link", 2),

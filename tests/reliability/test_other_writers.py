@@ -209,6 +209,44 @@ def test_old_log_entries_expire_unless_rollback_needs_them(project, monkeypatch)
     assert project.rows("lake.item", "v") == [(4,)]
 
 
+def test_a_log_with_protected_checkpoints_is_only_ever_deleted_up_to_their_boundary(project, monkeypatch):
+    monkeypatch.setattr(delta_log, "_CHECKPOINT_EVERY", 2)
+    project.tables("csv", item=KEYED)
+    for number in range(3):
+        load(project, f"1,{number}", "2,0")
+    # What Spark leaves after DROP FEATURE v2Checkpoint, with the change data feed switched on and off before.
+    features = ["appendOnly", "invariants", "changeDataFeed", "checkpointProtection"]
+    protocol = {"protocol": {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": features}}
+    first = map(json.loads, (log_folder(project) / f"{0:020d}.json").read_text().splitlines())
+    metadata = next(action for action in first if "metaData" in action)
+    metadata["metaData"]["configuration"] |= {
+        "delta.requireCheckpointProtectionBeforeVersion": "4",
+        "delta.enableChangeDataFeed": "false",
+        "delta.logRetentionDuration": "interval 0 seconds",
+    }
+    actions = [{"commitInfo": {"timestamp": 1, "operation": "DROP FEATURE"}}, protocol, metadata]
+    (log_folder(project) / f"{3:020d}.json").write_text("".join(json.dumps(action) + "\n" for action in actions))
+    sidecar = project.write("warehouse/lake/item/_delta_log/_sidecars/3a0d65cd.parquet", b"statistics")
+
+    def versions():
+        return sorted({int(file.name[:20]) for file in log_folder(project).glob("0*")})
+
+    assert project.invoke("maintain", "--retain-days", 0).exit_code == 0
+    assert versions() == [0, 1, 2, 3, 4] and sidecar.exists()
+    copy = shutil.copytree(project.warehouse, project.folder / "copy")
+
+    assert load(project, "1,3").error_message is None
+    assert project.invoke("maintain", "--retain-days", 0).exit_code == 0
+    assert versions()[0] == 4 and not sidecar.exists()
+
+    shutil.rmtree(project.warehouse)
+    copy.rename(project.warehouse)
+    assert project.invoke("erase", "--key", "k=2", "--yes").exit_code == 0
+    assert versions() == [5] and not sidecar.exists()
+    assert project.rows("lake.item", "k", "v") == [(1, 2)]
+    assert "checkpointProtection" in project.delta("lake.item").protocol().writer_features
+
+
 def test_what_another_programs_restore_takes_away_is_delivered_again(project):
     project.pipeline("""
         systems: {shop: {type: csv, path: "in/*.csv"}}

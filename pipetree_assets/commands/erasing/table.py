@@ -113,7 +113,7 @@ def _erase(run: Run, searched: Searched, holding: Holding) -> int | None:
 
 def _commit(run: Run, searched: Searched, holding: Holding) -> int:
     stored, log, removed = holding.stored, holding.stored.log, holding.to_copy
-    with Transaction(stored, purge.ERASE, searched.table) as transaction:
+    with Transaction(stored, purge.ERASE) as transaction:
         folder, events_folder = transaction.new_folder(), transaction.new_folder(stored.state_folder)
         for place, file in enumerate(removed):
             partition = [part for part in file.path.split("/")[:-1] if "=" in part]

@@ -20,12 +20,13 @@ from pipetree_assets.merge.judging.refusals import Fault, Judge
 from pipetree_assets.merge.rows.new_rows import as_table_rows, audit_of_new_row, surrogate_keys
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member
 from pipetree_assets.merge.schema.layout import old
-from pipetree_assets.merge.schema.types import canonical, loses
+from pipetree_assets.merge.schema.types import loses
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, SURROGATE
 from pipetree_assets.merge.strategies.base import History
 from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.row_hash import canonical
 
 # The work columns that must have a type of ours.
 _TYPES = {SURROGATE: T.LongType(), "_is_current": T.BooleanType()} | AUDIT

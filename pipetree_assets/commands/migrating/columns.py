@@ -11,9 +11,9 @@ from pipetree_assets.merge.judging.refusals import Fault
 from pipetree_assets.merge.rows.new_rows import surrogate_keys
 from pipetree_assets.merge.schema.layout import old, old_values
 from pipetree_assets.merge.schema.types import loses_as_declared
-from pipetree_assets.merge.sql.compare import row_hash
 from pipetree_assets.merge.sql.work_columns import SURROGATE
 from pipetree_assets.table.conversion import NESTED, convert
+from pipetree_assets.table.row_hash import row_hash
 
 
 def change_columns(draft: Draft) -> Draft:

@@ -9,11 +9,11 @@ from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member
 from pipetree_assets.merge.schema.layout import new, old
-from pipetree_assets.merge.schema.types import canonical
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.row_hash import canonical
 
 
 def with_missing_keys(

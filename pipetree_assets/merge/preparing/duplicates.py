@@ -5,10 +5,11 @@ from pyspark.sql import types as T
 
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values
-from pipetree_assets.merge.sql.compare import Value, highest_first, row_hash, same
+from pipetree_assets.merge.sql.compare import highest_first, same
 from pipetree_assets.merge.sql.frames import first_rows, join, show_rows, totals
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, EXTRACT_DATE, IS_DATA, KIND
 from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.row_hash import Value, row_hash
 from pipetree_assets.table.workspace import Workspace
 
 _SHOWN_KEYS = 5

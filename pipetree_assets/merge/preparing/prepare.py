@@ -14,7 +14,6 @@ from pipetree_assets.merge.judging.rejected import Rejected
 from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal, without_duplicates
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member
 from pipetree_assets.merge.schema.layout import Layout, new
-from pipetree_assets.merge.schema.types import canonical
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.sql.work_columns import (
@@ -33,6 +32,7 @@ from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import day_number
 from pipetree_assets.results import Findings
 from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.row_hash import canonical
 from pipetree_assets.table.workspace import Workspace
 
 # What the quarantine gives as the check that a row without a key has failed.

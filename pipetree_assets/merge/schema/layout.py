@@ -8,9 +8,9 @@ from pyspark.sql import types as T
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.merge.batch.intake import Column
-from pipetree_assets.merge.sql.compare import Value
 from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY, SURROGATE
 from pipetree_assets.results import Findings
+from pipetree_assets.table.row_hash import Value
 
 # What other programs may have put on a column.
 INVARIANT = "delta.invariants"

@@ -3,10 +3,11 @@
 from pyspark.sql import types as T
 
 from pipetree_assets.config.type_names import MAX_PRECISION
-from pipetree_assets.engine.sql_text import any_of, quote, type_name
+from pipetree_assets.engine.sql_text import any_of, quote
 from pipetree_assets.errors import BatchError
 from pipetree_assets.table.conversion import FLOATS, TIMES, can_cast, convert, fields_by_name
 from pipetree_assets.table.conversion import NESTED as NESTED
+from pipetree_assets.table.row_hash import canonical
 
 _INTEGER_DIGITS: dict[type, int] = {T.ByteType: 3, T.ShortType: 5, T.IntegerType: 10, T.LongType: 19}
 _PLAIN = (*_INTEGER_DIGITS, *FLOATS, *TIMES, T.DecimalType, T.BooleanType, T.BinaryType)
@@ -122,14 +123,6 @@ def loses(value: str, source: T.DataType, target: T.DataType, depth: int = 0) ->
 def loses_as_declared(value: str, source: T.DataType, target: T.DataType) -> str | None:
     """The same for a type that the user has asked for: text then keeps bytes too, as their hex digits."""
     return None if (source, target) == (T.BinaryType(), T.StringType()) else loses(value, source, target)
-
-
-def canonical(value: str, data_type: T.DataType) -> str:
-    """The value with one NaN and one zero; the embedded engine tells several apart."""
-    if not isinstance(data_type, FLOATS):
-        return value
-    name = type_name(data_type)
-    return f"if(isnan({value}), cast('NaN' as {name}), {value} + cast(0 as {name}))"
 
 
 def without_trailing_zeros(number: str) -> str:

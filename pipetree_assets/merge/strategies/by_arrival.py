@@ -5,12 +5,13 @@ from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
-from pipetree_assets.merge.sql.compare import lower, row_hash, same
+from pipetree_assets.merge.sql.compare import lower, same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.key_ranges import in_key_ranges
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_STORED, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
+from pipetree_assets.table.row_hash import row_hash
 
 # So many keys fit a broadcast join on Spark.
 _FEW_KEYS = 100_000

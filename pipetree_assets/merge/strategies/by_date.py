@@ -16,7 +16,7 @@ from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.first_version import start_of_version
 from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values, old
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
@@ -44,6 +44,7 @@ from pipetree_assets.merge.strategies.version_pairs import STORED_AS, paired
 from pipetree_assets.merge.target import Needs
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import day_number
+from pipetree_assets.table.row_hash import row_hash
 
 _SO_FAR = "rows between unbounded preceding and current row"
 # Adopted rows that have no dates count as the source's state on a day before any extract.

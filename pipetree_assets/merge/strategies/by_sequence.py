@@ -21,7 +21,7 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.first_version import start_of_version
 from pipetree_assets.merge.rows.new_rows import as_table_rows, new_rows
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.work_columns import DELETE, EVENT_TIME, IS_DATA, IS_DELETE, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -30,6 +30,7 @@ from pipetree_assets.merge.strategies.differences import Wanted, differences, la
 from pipetree_assets.merge.strategies.events import Events, as_stored, gather_events, with_events
 from pipetree_assets.merge.strategies.replay import events_of, require_placeable
 from pipetree_assets.merge.target import Needs
+from pipetree_assets.table.row_hash import row_hash
 
 
 class _BySequence(MergeStrategy):

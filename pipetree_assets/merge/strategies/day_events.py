@@ -26,7 +26,7 @@ from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.change_set import JudgedDay, MissingKeys
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.schema.layout import Layout, new, new_values
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
@@ -42,6 +42,7 @@ from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.day_event_files import SHAPE, event_columns, latest, remembered
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import day_number
+from pipetree_assets.table.row_hash import row_hash
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from pyspark.sql import DataFrame
 from pipetree_assets.merge.change_set import ChangeSet, Counts
 from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
 from pipetree_assets.merge.schema.layout import Field, new, new_values, old, old_values
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_STORED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.decisions import Decisions
 from pipetree_assets.merge.strategies.events import of_keys_in
+from pipetree_assets.table.row_hash import row_hash
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from pipetree_assets.merge.schema.layout import Field, new, new_values, old_values
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.stored_rows import StoredRows
+from pipetree_assets.table.row_hash import row_hash
 
 
 def not_yet_stored(stored: StoredRows, rows: DataFrame, cursor: Field) -> DataFrame:

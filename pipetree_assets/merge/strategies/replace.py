@@ -14,7 +14,7 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.new_rows import new_rows
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
-from pipetree_assets.merge.sql.compare import row_hash, rows_digest, same
+from pipetree_assets.merge.sql.compare import rows_digest, same
 from pipetree_assets.merge.sql.frames import project, totals
 from pipetree_assets.merge.sql.work_columns import ACTION, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -22,6 +22,7 @@ from pipetree_assets.merge.strategies.base import MergeStrategy
 from pipetree_assets.merge.target import Needs
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import parse_day
+from pipetree_assets.table.row_hash import row_hash
 from pipetree_assets.table.state import Day, fingerprint, new_token
 
 

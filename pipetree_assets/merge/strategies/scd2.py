@@ -9,7 +9,7 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.first_version import start_of_version
 from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
 from pipetree_assets.merge.schema.layout import new, old, old_values
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, totals
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_QUARANTINED, IS_STORED
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -31,6 +31,7 @@ from pipetree_assets.merge.strategies.by_arrival import (
 )
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
 from pipetree_assets.merge.target import Needs
+from pipetree_assets.table.row_hash import row_hash
 
 
 class Scd2(MergeStrategy):

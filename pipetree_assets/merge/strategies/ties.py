@@ -14,9 +14,9 @@ from pyspark.sql.types import LongType
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.preparing.duplicates import content, content_hash, lowest_keys, winner_first
 from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values
-from pipetree_assets.merge.sql.compare import row_hash
 from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, IS_DATA, IS_DELETE, KIND
+from pipetree_assets.table.row_hash import row_hash
 
 Shapes = list[list[str]]
 

@@ -15,9 +15,10 @@ from pyspark.sql import DataFrame
 from pipetree_assets.engine.base import union
 from pipetree_assets.merge.rows.first_version import beginning_of_time
 from pipetree_assets.merge.schema.layout import new, new_values, old, old_values
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.stored_rows import StoredRows
+from pipetree_assets.table.row_hash import row_hash
 
 # The columns of a wanted version that hold the validity of the stored one; NULL for a new version.
 STORED_AS = {"_valid_from": "stored_from", "_valid_to": "stored_to"}

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pipetree_assets.errors import WarehouseError, start_over
 from pipetree_assets.merge.schema.types import NESTED
 from pipetree_assets.merge.writing.constraints import enforce_constraints, schema_to_commit
-from pipetree_assets.merge.writing.cutting import Cutter
-from pipetree_assets.merge.writing.file_order import Order
 from pipetree_assets.merge.writing.next_state import Write
 from pipetree_assets.merge.writing.patching import Touched, touched_by
 from pipetree_assets.merge.writing.placing import Placing
@@ -16,6 +14,8 @@ from pipetree_assets.table.log.data_files import DataFile, count_rows
 from pipetree_assets.table.log.deleted_rows import with_marks, with_marks_in_memory
 from pipetree_assets.table.state import State
 from pipetree_assets.table.transaction import Transaction
+from pipetree_assets.table.writing.clustering import Clustering
+from pipetree_assets.table.writing.file_writer import FileWriter
 
 # Deletion vectors are suggested where a run rewrites so many rows for each that it changed, and half a file or more.
 _WASTEFUL_ROWS = 50
@@ -26,12 +26,18 @@ def write_files(write: Write, *, dry_run: bool = False) -> Transaction:
     """A dry run writes to the staging folder, and leaves out the events."""
     stored = write.stored
     target, work, table = stored.target, stored.work, stored.target.stored
-    transaction = Transaction(table, "MERGE" if target.needs.unique else "WRITE", target.table)
-    cutter = Cutter(work, table, transaction, Order.of(target.table, stored.layout.schema, write.state))
+    transaction = Transaction(table, "MERGE" if target.needs.unique else "WRITE")
+    writer = FileWriter(
+        work,
+        transaction,
+        table.log.location,
+        table.log.files,
+        Clustering.of(target.table, stored.layout.schema, write.state),
+    )
     if target.needs.stored_rows:
         require_intact(table, stored.files, target.state.event_files)
     kept, touched = _kept_and_touched(write)
-    placing = Placing(cutter, write, kept, touched)
+    placing = Placing(writer, write, kept, touched)
     rows = placing.all_rows()
     enforce_constraints(stored, [rows] if rows else [])
     events: list[DataFile] = []
@@ -42,7 +48,7 @@ def write_files(write: Write, *, dry_run: bool = False) -> Transaction:
         else:
             added = placing.write()
             marked = with_marks(table.log, transaction.new_folder(), touched.marked)
-            events = _write_events(write, cutter)
+            events = _write_events(write, writer)
         work.require_batch_files()
         if stored.layout.retypes_files:
             # The state records no number of events, so only reading them shows that none is missing.
@@ -57,7 +63,7 @@ def write_files(write: Write, *, dry_run: bool = False) -> Transaction:
         if write.needs_commit:
             high_water_mark = max((rows.high_water_mark for rows in write.change.inserts), default=0)
             transaction.set_state(_state_after(write, added, events), target.execution_id, high_water_mark)
-        transaction.notes += _notes(write, touched, cutter)
+        transaction.notes += _notes(write, touched, writer)
     return transaction
 
 
@@ -100,14 +106,16 @@ def _kept_and_touched(write: Write) -> tuple[list[DataFile], Touched]:
     return [file for file in remaining if file.path not in paths], touched
 
 
-def _write_events(write: Write, cutter: Cutter) -> list[DataFile]:
+def _write_events(write: Write, writer: FileWriter) -> list[DataFile]:
     """A feed's events are looked up by key. Those of dated extracts are looked up by day, and come in that order."""
     stored, events = write.stored, write.change.events
     if events is None:
         return []
-    by_key = Order.of(stored.target.table.model_copy(update={"cluster_by": []}), stored.layout.schema, write.state)
-    cutter = replace(cutter, order=by_key, root=stored.target.stored.state_folder)
-    return cutter.write(events) if stored.target.needs.dated else cutter.cut(events, write.change.counts.total)
+    by_key = Clustering.of(stored.target.table.model_copy(update={"cluster_by": []}), stored.layout.schema, write.state)
+    writer = replace(writer, clustering=by_key, root=stored.target.stored.state_folder)
+    return (
+        writer.write(events) if stored.target.needs.dated else writer.write_in_ranges(events, write.change.counts.total)
+    )
 
 
 def _require_all_rows(write: Write, touched: Touched, added: Sequence[DataFile]) -> None:
@@ -126,7 +134,7 @@ def _require_all_rows(write: Write, touched: Touched, added: Sequence[DataFile])
         )
 
 
-def _notes(write: Write, touched: Touched, cutter: Cutter) -> tuple[str, ...]:
+def _notes(write: Write, touched: Touched, writer: FileWriter) -> tuple[str, ...]:
     target, patch = write.stored.target, write.change.patch
     if target.drops_marks and (reason := target.stored.log.why_not_plain):
         return (f"deletion vectors are off, but the table is not plain Delta: {reason}",)
@@ -137,7 +145,7 @@ def _notes(write: Write, touched: Touched, cutter: Cutter) -> tuple[str, ...]:
     if not patch or target.table.deletion_vectors is not None or write.stored.layout.retypes_files:
         return ()
     size, rows = sum(file.size for file in touched.rewritten), count_rows(touched.rewritten) or 0
-    if not patch.rows or size < cutter.size // 2 or rows < patch.rows * _WASTEFUL_ROWS:
+    if not patch.rows or size < writer.size // 2 or rows < patch.rows * _WASTEFUL_ROWS:
         return ()
     return (
         f"changing {patch.rows} row(s) writes {rows} again; `deletion_vectors: true` would only mark them, but "

@@ -15,13 +15,14 @@ from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.logic.table_view import Preview, TableView
 from pipetree_assets.merge.batch.slices import instants, slots_for
 from pipetree_assets.merge.file_choice import FileChoice, choose_files
-from pipetree_assets.merge.sql.compare import row_hash, same
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.partitions.days import parse_day
 from pipetree_assets.table.changes import Piece, Shape
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.files.damage import is_intact
 from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.row_hash import row_hash
 from pipetree_assets.table.workspace import Workspace
 
 # Beside a parent's own columns: whether a row went or came, a hash of it, and the sum of the signs of equal rows.

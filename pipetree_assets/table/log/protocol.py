@@ -13,7 +13,7 @@ _MARKS_ARE_OURS = "pipetree.enabledDeletionVectors"
 # What writer version 2 stands for. From version 7 on, each feature is listed.
 _PLAIN_FEATURES = frozenset({"appendOnly", "invariants"})
 # Beside ours, what another writer may have switched on without changing how files are read or written.
-_WRITABLE_FEATURES = _PLAIN_FEATURES | {_MARKS, "domainMetadata", "vacuumProtocolCheck"}
+_WRITABLE_FEATURES = _PLAIN_FEATURES | {_MARKS, "checkpointProtection", "domainMetadata", "vacuumProtocolCheck"}
 # What writer versions 3 and 4 add. These ask nothing of a writer while the table makes no use of them.
 _ADDED_BY_VERSION = {3: {"checkConstraints"}, 4: {"checkConstraints", "changeDataFeed", "generatedColumns"}}
 # Statistics for every column survive compaction, so that files of closed versions stay recognisable.
@@ -50,6 +50,7 @@ class Protocol:
             "changeDataFeed": self.properties.get("delta.enableChangeDataFeed", "").lower() == "true",
             "checkConstraints": any(key.startswith("delta.constraints.") for key in self.properties),
             "generatedColumns": self.has_generated_columns,
+            "inCommitTimestamp": self.properties.get("delta.enableInCommitTimestamps", "").lower() == "true",
         }
         features = {name for name in self._all_writer_features - _WRITABLE_FEATURES if is_in_use.get(name, True)}
         if 4 < self.writer < 7:
@@ -57,6 +58,13 @@ class Protocol:
         if self.properties.get("delta.appendOnly") == "true":
             features.add("delta.appendOnly")
         return sorted(features)
+
+    @property
+    def protected_before(self) -> int:
+        """The log before this version may only be deleted as a whole. Spark's DROP FEATURE leaves such a boundary."""
+        if "checkpointProtection" not in self.writer_features:
+            return 0
+        return int(self.properties.get("delta.requireCheckpointProtectionBeforeVersion", 0))
 
     @property
     def _all_writer_features(self) -> frozenset[str]:

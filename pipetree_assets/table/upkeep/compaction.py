@@ -1,77 +1,212 @@
-"""Joins small files into larger ones. The rows stay as they are, so nothing downstream is rebuilt."""
+"""Rewrites files that are small, unclustered or have deletion vectors. Rows stay as they are, so no child is rebuilt.
 
-from collections.abc import Callable
-from dataclasses import replace
+Files of a table without clustering columns are joined with their neighbours in time, as are files of events. For a
+table with such columns, say three files are clustered, and an unclustered one has come since:
+
+    clustered      a: 1 to 99      b: 100 to 199      c: 200 to 299
+    unclustered    d: 7 and 305
+
+Each row of d belongs to the last file that starts at or before it. So a, c and d are rewritten and b stays, with a
+boundary at 100 that keeps the new files from reaching across it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from deltalake import ColumnProperties, CommitProperties, PostCommitHookProperties, WriterProperties
-from deltalake.exceptions import CommitFailedError
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
-from pipetree_assets.errors import CommitConflictError
-from pipetree_assets.table.files.parquet_files import read_whole
+from pipetree_assets.errors import WarehouseError
+from pipetree_assets.table.files.bounds import plain
+from pipetree_assets.table.files.damage import is_intact, require_intact
+from pipetree_assets.table.files.parquet_files import opened, read_group
+from pipetree_assets.table.log.data_files import DataFile, count_rows, describe
+from pipetree_assets.table.log.deleted_rows import to_add_again
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.transaction import Transaction
+from pipetree_assets.table.workspace import Workspace
+from pipetree_assets.table.writing.clustering import Clustering, Point
+from pipetree_assets.table.writing.file_writer import FileWriter
 
-# Small enough that the files of a large table's closed and current versions stay apart.
-_TARGET_BYTES = 32 << 20
+_JOINED_BYTES = 32 << 20
+# Larger files of events each have a range of keys or days, which joining them would blur.
 _SMALL_EVENTS_BYTES = 4 << 20
 
-
-def compact_rows(log: DeltaLog, is_pii: Callable[[str], bool]) -> int:
-    """Gives the number of files that were joined. Columns that may hold personal data get no statistics."""
-    joined = 0
-    # Bounds leave NaN out, and the embedded engine trusts them.
-    floats = [field["name"] for field in log.schema["fields"] if field["type"] in ("float", "double")]
-    # The fields of a struct can't be named, so the columns that do get statistics are.
-    names = (field["name"] for field in log.schema["fields"])
-    bounded = [name for name in names if name not in floats and not is_pii(name)]
-    properties = WriterProperties(
-        compression="SNAPPY",
-        default_column_properties=ColumnProperties(statistics_enabled="NONE"),
-        column_properties={name: ColumnProperties(statistics_enabled="PAGE") for name in bounded},
-    )
-    while log.delta:
-        try:
-            metrics = log.delta.optimize.compact(
-                target_size=_TARGET_BYTES,
-                writer_properties=properties,
-                commit_properties=CommitProperties(max_commit_retries=0),
-                # Rollback finds a run's writes in the log.
-                post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=False),
-            )
-        except CommitFailedError as error:
-            raise CommitConflictError(f"{log.location} was written during compaction.") from error
-        joined += metrics["numFilesRemoved"]
-        # Joined files can be small enough to join again.
-        if metrics["numFilesAdded"] < 2:
-            break
-    return joined
+# The files that go, and those that take their place.
+_Rewrite = tuple[list[DataFile], list[DataFile]]
 
 
-def compact_events(table: Snapshot) -> int:
-    table.require_files([], table.state.event_files)
-    found = {path: (table.state_folder / path).info() for path in table.state.event_files}
-    small = {path: file for path, file in found.items() if file and file.size < _SMALL_EVENTS_BYTES}
-    if len(small) < 2 or table.log.delta is None:
-        return 0
-    schema = pa.schema(table.log.delta.schema().to_arrow())
-    folder = table.new_folder_name()
-    joined = f"{folder}/events.parquet"
-    with (table.state_folder / joined).writer() as stream, pq.ParquetWriter(stream, schema) as writer:
-        waiting = schema.empty_table()
-        for file in small.values():
-            rows = read_whole(file.location)
-            columns = [rows[f.name] if f.name in rows.column_names else pa.nulls(len(rows), f.type) for f in schema]
-            waiting = pa.concat_tables([waiting, pa.table(columns, names=schema.names).cast(schema)])
-            if waiting.nbytes > _TARGET_BYTES:
-                writer.write_table(waiting)
-                waiting = schema.empty_table()
-        writer.write_table(waiting)
-    (table.state_folder / folder).sync()
-    state = replace(table.state, event_files=[path for path in found if path not in small] + [joined])
-    transaction = Transaction(table, "OPTIMIZE")
-    transaction.set_state(state, table.state.execution_id or 0)
-    transaction.commit()
-    return len(small)
+def compact(work: Workspace, log: DeltaLog, table: Snapshot | None) -> int:
+    """Gives the number of files that were rewritten. The run log has no snapshot."""
+    schema = StructType.fromJson({"fields": [field | {"nullable": True} for field in log.schema["fields"]]})
+    with Transaction(table or log, "OPTIMIZE") as transaction:
+        writer, old_events = FileWriter(work, transaction, log.location, log.files), list[DataFile]()
+        if table and table.state.event_files:
+            old_events = _compact_events(_Compactor(replace(writer, root=table.state_folder), schema), table)
+        # After a column's rename, the next run rewrites all files anyway.
+        if not (table and table.columns.renames):
+            if table and table.declared:
+                as_stored = table.declared.model_copy(update={"partition_by": log.partition_by})
+                writer = replace(writer, clustering=Clustering.of(as_stored, schema, table.state))
+            in_files = StructType([field for field in schema if field.name != log.partition_by])
+            removed, added = _Compactor(writer, in_files, table).rewrite(log.files)
+            transaction.remove(removed)
+            transaction.add(added)
+        if count := len(transaction.removed) + len(old_events):
+            work.require_batch_files()
+            transaction.keep_rows()
+            transaction.commit()
+    return count
+
+
+def _compact_events(compactor: "_Compactor", table: Snapshot) -> list[DataFile]:
+    """Gives the files that go."""
+    state = table.state
+    require_intact(table, [], state.event_files)
+    found = ((path, (table.state_folder / path).info()) for path in state.event_files)
+    small = [describe(path, file) for path, file in found if file and file.size < _SMALL_EVENTS_BYTES]
+    removed, added = _checked(*compactor.joined(list(_neighbours(small))))
+    if gone := {file.path for file in removed}:
+        event_files = [path for path in state.event_files if path not in gone] + [file.path for file in added]
+        compactor.writer.transaction.set_state(replace(state, event_files=event_files), state.execution_id or 0)
+    return removed
+
+
+@dataclass(frozen=True)
+class _Compactor:
+    writer: FileWriter
+    # The files lack the partition column.
+    schema: StructType
+    table: Snapshot | None = None
+
+    def rewrite(self, files: Sequence[DataFile]) -> _Rewrite:
+        pools = [(kind, list(pool)) for kind, pool in groupby(sorted(files, key=_pool), _pool)]
+        if not self.writer.clustering.fields:
+            return _checked(*self.joined([each for _, pool in pools for each in _neighbours(sorted(pool, key=_age))]))
+        removed, added = [], []
+        for (day, is_open), pool in pools:
+            gone, new = self._clustered(pool) if is_open else self._closed_versions(pool)
+            removed += gone
+            added += [replace(file, partition_value=day or None) for file in new]
+        return _checked(removed, added)
+
+    def joined(self, groups: Sequence[list[DataFile]]) -> _Rewrite:
+        """Writes one file for each group."""
+        if not groups:
+            return [], []
+        added, step = [], self.writer.work.engine.files_at_once(_JOINED_BYTES)
+        for some in (groups[at : at + step] for at in range(0, len(groups), step)):
+            added += self.writer.write_each(list(map(self._rows, some)), [group[0].partition_value for group in some])
+        return [file for group in groups for file in group], added
+
+    def _closed_versions(self, files: list[DataFile]) -> _Rewrite:
+        """They are not clustered as a whole, since that would rewrite all history each time."""
+        small = list(filter(self._is_small, files))
+        paths = {file.path for file in [*filter(self._is_unfit, files), *(small if len(small) > 1 else [])]}
+        gone = [file for file in files if file.path in paths]
+        return gone, self.writer.write_in_ranges(self._rows(gone), self.writer.count(gone)) if gone else []
+
+    def _clustered(self, files: list[DataFile]) -> _Rewrite:
+        writer, clustering = self.writer, self.writer.clustering
+        newer, clustered = [f for f in files if not clustering.holds(f)], [f for f in files if clustering.holds(f)]
+        is_compact = len(files) == 1 or not (newer or sum(map(self._is_small, files)) > 1)
+        if is_compact and not any(map(self._is_unfit, files)):
+            return [], []
+        starts = {file.path: self._lowest(file) for file in clustered}
+        clustered.sort(key=lambda file: starts[file.path])
+        boundaries: list[Point] = [(), *(starts[file.path] for file in clustered[1:])]
+        newer_rows = self._rows(newer)
+        places = self._places_to_rewrite(clustered, boundaries, newer_rows if newer else None)
+        gone = newer + [clustered[place] for place in places]
+        is_apart = writer.are_many(sum(file.closed_rows for file in gone))
+        added, step = [], writer.files_at_once // 2
+        # Each stretch of files takes its share of the newer rows, so that no row is written twice.
+        for at in range(0, max(len(places), 1) if gone else 0, step):
+            stretch = places[at : at + step]
+            start = boundaries[stretch[0]] if at else None
+            end = boundaries[places[at + step]] if at + step < len(places) else None
+            own = [clustered[place] for place in stretch]
+            rows, count = self._between(newer_rows, start, end).union(self._rows(own)), writer.count(own + newer)
+            if is_apart:
+                added += writer.write_in_ranges(rows.where("not _is_current"), count)
+            gaps = [boundaries[place + 1] for place in stretch[:-1] if place + 1 not in stretch]
+            rows = rows.where("_is_current") if is_apart else rows
+            added += writer.write_in_ranges(rows, count, clustering.label, gaps)
+        return gone, added
+
+    def _between(self, rows: DataFrame, start: Point | None, end: Point | None) -> DataFrame:
+        rows = rows if start is None else rows.where(~self.writer.clustering.is_before(start))
+        return rows if end is None else rows.where(self.writer.clustering.is_before(end))
+
+    def _places_to_rewrite(self, files: list[DataFile], starts: list[Point], newer: DataFrame | None) -> list[int]:
+        places = {place for place, file in enumerate(files) if self._is_unfit(file)}
+        if newer and files:
+            places.update(place for (place,) in newer.select(self.writer.range_of(newer, starts)).distinct().collect())
+        small = {place for place, file in enumerate(files) if self._is_small(file)}
+        return sorted(places | {place for place in small if {place - 1, place + 1} & (places | small)})
+
+    def _is_small(self, file: DataFile) -> bool:
+        return self.writer.count([file]) < self.writer.rows_per_file // 2
+
+    def _is_unfit(self, file: DataFile) -> bool:
+        return self.writer.count([file]) > 2 * self.writer.rows_per_file or file.marks is not None
+
+    def _rows(self, files: Sequence[DataFile]) -> DataFrame:
+        self._require_intact(files)
+        return self.writer.work.read(self.writer.work.unmarked(files), self.schema)
+
+    def _lowest(self, file: DataFile) -> Point:
+        clustering = self.writer.clustering
+        self._require_intact([file])
+        with opened(file.location) as parquet:
+            groups = (read_group(parquet, group, clustering.columns.names) for group in range(parquet.num_row_groups))
+            return min(point for rows in groups for point in clustering.points(_first(plain(rows, clustering.columns))))
+
+    def _require_intact(self, files: Sequence[DataFile]) -> None:
+        if self.table:
+            require_intact(self.table, files, [])
+
+
+def _pool(file: DataFile) -> tuple[str, bool]:
+    """Only files of one day are compacted together, and files of closed versions only with each other."""
+    return file.partition_value or "", file.may_hold_open
+
+
+def _age(file: DataFile) -> tuple[int, str]:
+    """Our paths start with the version that they were written for, so `v9-` precedes `v10-`."""
+    return file.path.find("-"), file.path
+
+
+def _neighbours(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
+    """Groups the small files, and those with deletion vectors, into the content of one file each."""
+    groups: list[list[DataFile]] = []
+    room = 0
+    for file in (file for file in files if file.size < _JOINED_BYTES // 2 or file.marks):
+        if file.size > room:
+            groups.append([])
+            room = _JOINED_BYTES
+        groups[-1].append(file)
+        room -= file.size
+    return (group for group in groups if len(group) > 1 or group[0].marks)
+
+
+def _checked(removed: list[DataFile], added: list[DataFile]) -> _Rewrite:
+    before = count_rows(to_add_again(file, file.marks) if file.rows is None else file for file in removed)
+    if before == count_rows(added):
+        return removed, added
+    # The embedded engine reads a file that is lost or empty as one without rows.
+    lost = [file for file in removed if not is_intact(file)]
+    cause = f" {lost[0].location} is missing or damaged. Restore it from a backup." if lost else ""
+    raise WarehouseError(f"{before} row(s) became {count_rows(added)}, so nothing was changed.{cause}")
+
+
+def _first(rows: pa.Table) -> pa.Table:
+    """Gives the lowest row, with NULL before all values."""
+    for name in rows.column_names:
+        is_null = pc.is_null(rows[name], nan_is_null=True)
+        rows = rows.filter(is_null if pc.any(is_null).as_py() else pc.equal(rows[name], pc.min(rows[name])))
+    return rows[:1]

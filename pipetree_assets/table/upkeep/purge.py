@@ -12,13 +12,13 @@ from urllib.parse import unquote
 from pipetree_assets.storage import FileInfo
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
+from pipetree_assets.table.upkeep.log_expiry import truncate_log
 from pipetree_assets.table.upkeep.vacuum import OLDEST_WHOLE, delete_files
 
 ERASE = "ERASE"
 # In the `commitInfo` of an erasure: the latest runs whose entries it has removed, so that rollback can say why not.
 PURGED_RUNS = "pipetree.purged_runs"
 _MOST_RUNS = 1000
-_VERSION = re.compile(r"\.?(\d{20})\.")
 
 
 def data_files(log: DeltaLog) -> list[FileInfo]:
@@ -64,19 +64,15 @@ def purge_info(log: DeltaLog) -> dict[str, Any]:
 
 def purge(log: DeltaLog, earlier_files: Collection[FileInfo]) -> None:
     """`earlier_files` were listed before the log's version was committed, so no write that can succeed wants them."""
-    assert log.delta
     if log.delta is None:
         return
     log.delta.create_checkpoint()
-    folder = log.location / "_delta_log"
-    entries = folder.files()
+    entries = (log.location / "_delta_log").files()
     committed_at = next(file.modified for file in entries if file.path == f"{log.version:020d}.json")
-    # Oldest first, so that a crash leaves no gap.
-    for file in entries:
-        found = _VERSION.match(file.path.rpartition("/")[2])
-        is_old_draft = file.path.endswith(".tmp") and file.modified <= committed_at
-        if is_old_draft or (found and int(found[1]) < log.version):
-            file.location.delete()
+    for draft in (file for file in entries if file.path.endswith(".tmp") and file.modified <= committed_at):
+        draft.location.delete()
+    # This covers all versions that `checkpointProtection` protects, as that feature demands.
+    truncate_log(log, log.version)
     delete_files(log.location, unlisted(log, earlier_files))
 
 

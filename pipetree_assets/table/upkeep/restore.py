@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipetree_assets.config.model import Table
 from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.table.log.data_files import count_rows
 from pipetree_assets.table.log.deleted_rows import to_add_again
@@ -81,10 +80,10 @@ def _refusal_by_erasure(fqn: str, info: dict[str, Any], execution_id: int) -> st
     return None
 
 
-def plan_restore(warehouse: Warehouse, table: Snapshot, declared: Table, version: int) -> Restore:
+def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore:
     """Raises `WarehouseError` unless all that the old version needs is still there."""
     table.log.require_writable()
-    transaction = Transaction(table, "RESTORE", declared)
+    transaction = Transaction(table, "RESTORE")
     transaction.record({_RESTORED: version})
     if version < 0:
         transaction.remove(table.log.files)

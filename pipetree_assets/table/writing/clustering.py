@@ -1,7 +1,7 @@
-"""The order in which a table's rows are spread over its files, and the size of those files.
+"""The columns by which a table's rows are spread over its files, and the size of those files.
 
-The folder of a file tells whether it is in order: `v7-aa/by_1f2e3d4c=0/` holds a range of rows that no other such file
-reaches into, and the digits stand for the columns. `v8-bb/part=0/` came later, and waits for `maintain`.
+A file's folder tells whether it is clustered. `v7-aa/by_1f2e3d4c=0/` holds a range of rows that no other clustered
+file reaches into, and the digits stand for the columns. `v8-bb/part=0/` came later, and waits for `maintain`.
 """
 
 from collections.abc import Sequence
@@ -24,29 +24,29 @@ from pipetree_assets.table.files.bounds import arrow_columns, plain
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.state import State, fingerprint
 
-LOOSE = "part"
+UNCLUSTERED = "part"
 # Small enough that one changed row costs a fraction of a second.
 _USUAL_SIZE = 16 << 20
 # Past this many files they grow instead, so that the log stays quick to read.
 _MANY_FILES = 8192
 
-# A row's place in the order: for each column `()` for NULL, or else its plain value in a tuple. `()` precedes all.
+# A row's place among the clustering columns: for each column `()` if NULL, which sorts first, or `(value,)`.
 Point = tuple[tuple[Any, ...], ...]
 
 
 def file_size(files: Sequence[DataFile]) -> int:
-    """In bytes, for a table that has these files."""
+    """Gives the bytes that a file should have in a table with these files."""
     return chosen_file_size() or max(_USUAL_SIZE, sum(file.size for file in files) // _MANY_FILES)
 
 
 @dataclass(frozen=True)
-class Order:
+class Clustering:
     # Empty for a table whose rows stay as they come.
-    fields: tuple[T.StructField, ...]
+    fields: tuple[T.StructField, ...] = ()
 
     @staticmethod
-    def of(table: Table, schema: T.StructType, state: State) -> "Order":
-        """`cluster_by`, the business key, or the key of the slices. Appended rows and a day's stay as they come."""
+    def of(table: Table, schema: T.StructType, state: State) -> "Clustering":
+        """Takes `cluster_by`, the business key or the slices' key. Appended rows and days have no default."""
         by_name = {field.name.lower(): field for field in schema}
         for name in table.cluster_by:
             if (found := by_name.get(name.lower())) is None:
@@ -57,12 +57,12 @@ class Order:
         keys = keys or (state.basis.sliced_by if state.basis else [])
         names = dict.fromkeys(name.lower() for name in table.cluster_by or keys)
         fields = (by_name[name] for name in names if name in by_name and name != (table.partition_by or "").lower())
-        return Order(tuple(field for field in fields if not isinstance(field.dataType, NESTED)))
+        return Clustering(tuple(field for field in fields if not isinstance(field.dataType, NESTED)))
 
     @cached_property
     def label(self) -> str:
-        """Names the folders of the files that are in order."""
-        return f"by_{fingerprint([field.name.lower() for field in self.fields])[:8]}" if self.fields else LOOSE
+        """Names the folders of the clustered files."""
+        return f"by_{fingerprint([field.name.lower() for field in self.fields])[:8]}" if self.fields else UNCLUSTERED
 
     @cached_property
     def columns(self) -> pa.Schema:
@@ -72,7 +72,7 @@ class Order:
         return bool(self.fields) and file.location.url.split("/")[-2].startswith(f"{self.label}=")
 
     def sample(self, rows: DataFrame, share: float) -> list[Point]:
-        """Of about this share of the rows, in order."""
+        """Gives the sorted points of about this share of the rows."""
         chosen = rows.select(*(quote(field.name) for field in self.fields)).where(F.rand(1) < share)
         return sorted(self.points(plain(to_arrow(chosen), self.columns)))
 
@@ -82,7 +82,7 @@ class Order:
         return list(zip(*columns, strict=True))
 
     def is_before(self, point: Point) -> Column:
-        """Never NULL."""
+        """Gives a condition that is never NULL."""
         found = None
         for field, value in reversed(list(zip(self.fields, point, strict=True))):
             column = F.col(quote(field.name))
