@@ -32,7 +32,7 @@ def store_plain(folder):
         expected["last run"] = project.run().execution_id
         expected[name] = as_json(project)
     mixed.deliver(Project(project.folder / "next"), 2)
-    pack(project, "format", expected | {"after the next run": as_json(carried_on(project))})
+    pack(project, f"format-{FORMAT}-{sys.argv[1]}", expected | {"after the next run": as_json(carried_on(project))})
 
 
 def store_changed(folder):
@@ -48,7 +48,8 @@ def store_changed(folder):
     # A late day, with the erased key.
     following.write("dumps/2026-03-02.csv", [{"k": key, "v": 9} for key in range(5)])
     states = {"stored": project, "after the next run": carried_on(project)}
-    pack(project, "changed", {name: as_json(state, is_changed=True) for name, state in states.items()})
+    expected = {name: as_json(state, is_changed=True) for name, state in states.items()}
+    pack(project, f"changed-{FORMAT}-{sys.argv[1]}", expected)
 
 
 def carried_on(project):
@@ -64,7 +65,7 @@ def pack(project, name, expected):
         return entry
 
     project.write("expected.json", json.dumps(expected))
-    with tarfile.open(Path(__file__).with_name(f"{name}-{FORMAT}-{sys.argv[1]}.tar.gz"), "x:gz") as archive:
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.gz"), "x:gz") as archive:
         archive.add(project.folder, ".", filter=without_owner)
 
 

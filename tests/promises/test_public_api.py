@@ -4,6 +4,7 @@ A name leaves these lists only where users gain by it, and CHANGELOG.md then has
 """
 
 import inspect
+from collections import defaultdict
 from pathlib import Path
 
 import pipetree_assets
@@ -53,23 +54,66 @@ COMMANDS = {
     "new": "",
     "schema": "",
 }
-YAML_KEYS = """
-    defaults schema_policy system_columns schedules timezone partition_start systems type notifications email endpoint
-    sender to on tables table_schema source system object incremental column overlap logic strategy business_key merge
-    first_version renamed_from columns drop
-    depends_on unknown_member surrogate_key tags description owners partition_by partition_expr lookback_days
-    all_rows
-    ignore_changes checks name expect unique min_rows references table columns on_fail sequence_by delete_when
-    delete_mode ignore_columns snapshot snapshot_max_missing_ratio snapshot_allow_empty history valid_from secret env
-    default path pick delimiter encoding skip_rows null_values decimal date_format timestamp_format format host port
-    database auth mode user password encrypt trust_server_certificate partitionColumn lowerBound upperBound
-    numPartitions timeout cluster appId appSecret authority resource class
-    header names rename skip_footer escape null_padding allow_quoted_nulls row_order engine
-    header_rows merged overwritten
-    on_duplicate on_tie column_names pii skip_days cluster_by deletion_vectors refresh
-    deletes freshness warn_after fail_after channels url base_url paginator data_selector method headers params json
-    earliest max_attempts include vars templates scope sql on_null_sequence files_replace_days
+TEXT_FILES = """
+    type path pick columns rename date_format timestamp_format decimal null_values header header_rows names row_order
+    skip_rows skip_footer
 """
+FILES = f"{TEXT_FILES} delimiter encoding escape null_padding allow_quoted_nulls"
+TABLE_KEYS = {
+    "": """
+        table_schema source logic depends_on strategy business_key surrogate_key unknown_member merge schema_policy tags
+        description owners partition_by partition_expr lookback_days ignore_changes files_replace_days checks columns
+        column_names renamed_from all_rows cluster_by deletion_vectors engine freshness incremental refresh
+    """,
+    ".source": "system object incremental",
+    ".source.incremental": "column overlap deletes",
+    ".merge": """
+        history sequence_by valid_from first_version delete_when delete_mode ignore_columns skip_days on_duplicate
+        on_tie on_null_sequence snapshot snapshot_allow_empty snapshot_max_missing_ratio
+    """,
+    ".columns.*": "description type pii drop renamed_from",
+    ".checks[]": "name expect unique min_rows references sql scope on_fail",
+    ".checks[].references": "table columns",
+    ".freshness": "column warn_after fail_after",
+}
+# By their place in the file. `*` is a name that the user chooses, and `(csv)` stands for a `type` or `mode`.
+YAML_KEYS = {
+    "file": "defaults systems notifications include vars",
+    "file.defaults": """
+        schema_policy system_columns schedules timezone partition_start column_names deletion_vectors templates
+    """,
+    "file.notifications": "email channels",
+    "file.notifications.email": "endpoint sender to on",
+    "file.notifications.channels[]": "url on",
+    "file.*": "defaults tables",
+    **{f"file.*.{table}{place}": keys for table in ("defaults", "tables.*") for place, keys in TABLE_KEYS.items()},
+    "file.systems.*": "type",
+    **{f"file.systems.*({kind})": FILES for kind in ("csv", "json", "parquet")},
+    **{
+        f"file.systems.*({kind})": f"{FILES} format overwritten"
+        for kind in ("storage_stream", "synapse_link", "d365_export")
+    },
+    "file.systems.*(excel)": f"{TEXT_FILES} merged",
+    "file.systems.*(delta)": "type path",
+    "file.systems.*(sql)": "type url",
+    "file.systems.*(sqlserver)": """
+        type host port database auth encrypt trust_server_certificate timeout partitionColumn lowerBound upperBound
+        numPartitions
+    """,
+    "file.systems.*(sqlserver).auth": "mode",
+    "file.systems.*(sqlserver).auth(password)": "mode user password",
+    "file.systems.*(sqlserver).auth(aad_token)": "mode resource",
+    "file.systems.*(kusto)": "type cluster database auth timeout",
+    "file.systems.*(kusto).auth": "mode",
+    "file.systems.*(kusto).auth(app_secret)": "mode appId appSecret authority",
+    "file.systems.*(kusto).auth(aad_token)": "mode resource",
+    "file.systems.*(rest)": """
+        type base_url auth method headers params json paginator data_selector earliest max_attempts timeout columns
+        rename date_format timestamp_format
+    """,
+    "file.systems.*(custom)": "type class",
+    "in place of an option": "secret env default",
+}
 
 
 def words(text):
@@ -97,14 +141,27 @@ def test_commands_and_flags():
     assert found == {name: words(flags) for name, flags in COMMANDS.items()}
 
 
-def test_yaml_keys():
-    def keys(node):
-        if isinstance(node, dict):
-            yield from node.get("properties", {})
-        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else []:
-            yield from keys(child)
+def test_yaml_keys_keep_their_places():
+    schema, found = json_schema(), defaultdict(set)
 
-    assert set(keys(json_schema())) == words(YAML_KEYS)
+    def visit(node, place):
+        if isinstance(node, bool):
+            return
+        if name := node.get("$ref", "").rpartition("/")[2]:
+            visit(schema["$defs"][name], "in place of an option" if name == "Deferred" else place)
+        for key, child in node.get("properties", {}).items():
+            found[place].add(key)
+            visit(child, f"{place}.{key}")
+        for option in [*node.get("anyOf", []), *node.get("oneOf", []), *node.get("allOf", [])]:
+            visit(option, place)
+        if "then" in node:
+            (condition,) = node["if"]["properties"].values()
+            visit(node["then"], f"{place}({condition['const']})")
+        visit(node.get("items", False), f"{place}[]")
+        visit(node.get("additionalProperties", False), f"{place}.*")
+
+    visit(schema, "file")
+    assert found == {place: words(keys) for place, keys in YAML_KEYS.items()}
 
 
 def test_names_in_dagster():
