@@ -4,13 +4,13 @@ Scalars stay text, so that `on`, `no` and `0815` mean what they say: the model c
 or booleans. The tree is built from the parser's events, so that the limits hold before anything is expanded.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from pipetree_assets.config.problems import Place, Problems
+from pipetree_assets.config.problems import KeyPath, Place, Problems, describe
 from pipetree_assets.errors import ConfigError
 from pipetree_assets.redaction import MASK, is_password_key
 
@@ -61,17 +61,13 @@ class Sequence(list[Any]):
         self.places: dict[int, Place] = {}
 
 
-@dataclass(slots=True)
-class _Node:
+class _Anchor(NamedTuple):
+    """An anchored value, and its size with every alias expanded."""
+
     value: Any
-    line: int
-    anchor: str | None = None
-    # With every alias expanded.
-    nodes: int = 1
-    characters: int = 0
-    depth: int = 0
-    # In a mapping that is being read: the key that waits for its value.
-    key: "_Node | None" = None
+    nodes: int
+    characters: int
+    depth: int
 
 
 class Documents:
@@ -79,9 +75,8 @@ class Documents:
 
     def __init__(self, problems: Problems) -> None:
         self.problems, self.file = problems, problems.file
-        self.anchors: dict[str, _Node] = {}
-        self.open: list[_Node] = []
-        self.nodes = self.characters = 0
+        self._anchors: dict[str, _Anchor] = {}
+        self._nodes = self._characters = self._deepest = 0
 
     def read(self, file: str) -> Any:
         """Raises `ConfigError` if the file can't be read at all, and adds lesser faults to the problems."""
@@ -95,7 +90,7 @@ class Documents:
         return self.parse(file, content)
 
     def parse(self, file: str, content: bytes) -> Any:
-        self.file, self.anchors = file, {}
+        self.file, self._anchors = file, {}
         try:
             return self._build(content)
         except yaml.reader.ReaderError as error:
@@ -108,95 +103,79 @@ class Documents:
             raise ConfigError(f"{file}:{line}: not valid YAML: {error.problem}{start}.{hint}") from None
 
     def _build(self, content: bytes) -> Any:
-        documents: list[Any] = []
-        for event in yaml.parse(content, _LOADER):
-            node = self._read(event)
-            if node is None:
-                continue
-            if node.anchor:
-                self.anchors[node.anchor] = node
-            if self.open:
-                self._attach(self.open[-1], node)
-            elif nullable(node.value) is not None:
-                if documents:
-                    raise self._fatal(node.line, "a second YAML document starts here. Remove the `---` above it")
-                documents.append(node.value)
-        return documents[0] if documents else None
+        document, events = None, yaml.parse(content, _LOADER)
+        for event in events:
+            if isinstance(event, yaml.NodeEvent) and (value := nullable(self._value(event, events, ()))) is not None:
+                if document is not None:
+                    raise self._fatal(_line(event), "a second YAML document starts here. Remove the `---` above it")
+                document = value
+        return document
 
-    def _read(self, event: Any) -> _Node | None:
-        """The node that this event completes, if any."""
-        line = event.start_mark.line + 1
-        if isinstance(event, yaml.CollectionEndEvent):
-            return self._close()
+    def _value(self, event: Any, events: Iterator[Any], path: KeyPath) -> Any:
+        """Reads the value that starts with this event, and remembers it if it has an anchor."""
         if isinstance(event, yaml.AliasEvent):
-            if (target := self.anchors.get(str(event.anchor))) is None:
-                anchor = self._shown(f"&{event.anchor}")
-                raise self._fatal(line, f"no anchor `{anchor}` ends above. If this is text, put it in quotes")
-            return self._count(_Node(target.value, line, None, target.nodes, target.characters, target.depth))
-        if not isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
-            return None
+            if (anchor := self._anchors.get(str(event.anchor))) is None:
+                shown = _shown(f"&{event.anchor}", path)
+                raise self._fatal(_line(event), f"no anchor `{shown}` ends above. If this is text, put it in quotes")
+            self._count(event, anchor.nodes, anchor.characters, len(path) + anchor.depth)
+            return anchor.value
+        if not event.anchor:
+            return self._written(event, events, path)
+        nodes, characters, deepest, self._deepest = self._nodes, self._characters, self._deepest, 0
+        value = self._written(event, events, path)
+        size = self._nodes - nodes, self._characters - characters, self._deepest - len(path)
+        self._anchors[event.anchor], self._deepest = _Anchor(value, *size), max(deepest, self._deepest)
+        return value
+
+    def _written(self, event: Any, events: Iterator[Any], path: KeyPath) -> Any:
         if event.tag and (not event.tag.startswith(_STANDARD_TAG) or "python" in event.tag):
-            tag = self._shown(event.tag)
-            raise self._fatal(line, f"the YAML tag `{tag}` has no meaning here. If it is text, put it in quotes")
+            cause = f"the YAML tag `{_shown(event.tag, path)}` has no meaning here. If it is text, put it in quotes"
+            raise self._fatal(_line(event), cause)
         if isinstance(event, yaml.ScalarEvent):
+            self._count(event, 1, len(event.value), len(path))
             is_text = event.tag == f"{_STANDARD_TAG}str" or (event.style and not event.tag)
-            text = event.value if is_text else Plain(event.value)
-            return self._count(_Node(text, line, event.anchor, characters=len(text)))
-        collection = Mapping() if isinstance(event, yaml.MappingStartEvent) else Sequence()
-        self.open.append(self._count(_Node(collection, line, event.anchor, depth=1)))
-        return None
+            return event.value if is_text else Plain(event.value)
+        self._count(event, 1, 0, len(path) + 1)
+        if isinstance(event, yaml.MappingStartEvent):
+            return self._mapping(events, path)
+        items = Sequence()
+        while not isinstance(event := next(events), yaml.SequenceEndEvent):
+            items.places[len(items)] = Place(self.file, _line(event))
+            items.append(self._value(event, events, (*path, len(items))))
+        return items
 
-    def _count(self, node: _Node) -> _Node:
-        self.nodes += node.nodes
-        self.characters += node.characters
-        if self.nodes > MAX_NODES:
-            raise self._fatal(node.line, "the file expands past the limit of a million nodes")
-        if self.characters > MAX_BYTES:
-            raise self._fatal(node.line, "the file expands past the limit of 16 MB")
-        if len(self.open) + node.depth > MAX_DEPTH:
-            raise self._fatal(node.line, f"the file is nested past the limit of {MAX_DEPTH} levels")
-        return node
-
-    def _attach(self, parent: _Node, node: _Node) -> None:
-        parent.nodes += node.nodes
-        parent.characters += node.characters
-        parent.depth = max(parent.depth, node.depth + 1)
-        collection, key = parent.value, parent.key
-        if isinstance(collection, Sequence):
-            collection.places[len(collection)] = Place(self.file, node.line)
-            collection.append(node.value)
-        elif key is None:
-            if not isinstance(node.value, str):
-                raise self._fatal(node.line, "a key must be text. Put quotes around a value that starts with `{`")
-            parent.key = node
-        else:
-            name = str(key.value)
-            if name in collection:
-                cause = f"the key is given twice, first on line {collection.places[name].line}"
-                self.problems.add(self._path(), cause, Place(self.file, key.line))
+    def _mapping(self, events: Iterator[Any], path: KeyPath) -> Mapping:
+        mapping = Mapping()
+        while not isinstance(event := next(events), yaml.MappingEndEvent):
+            place = Place(self.file, _line(event))
+            if not isinstance(written := self._value(event, events, (*path, len(mapping))), str):
+                raise self._fatal(place.line, "a key must be text. Put quotes around a value that starts with `{`")
+            key = str(written)
+            value = self._value(next(events), events, (*path, key))
+            if key in mapping:
+                cause = f"the key is given twice, first on line {mapping.places[key].line}"
+                self.problems.add((*path, key), cause, place)
             else:
-                collection.put(name, nullable(node.value), Place(self.file, key.line))
-            parent.key = None
+                mapping.put(key, nullable(value), place)
+        merged = mapping.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, Mapping):
+                raise self._fatal(mapping.places["<<"].line, "`<<` takes a mapping or a list of mappings")
+            for key, value in other.items():
+                if key not in mapping:
+                    mapping.put(key, value, other.places[key])
+        return mapping
 
-    def _close(self) -> _Node:
-        node = self.open.pop()
-        mapping = node.value
-        if isinstance(mapping, Mapping) and "<<" in mapping:
-            merged = mapping.pop("<<")
-            for other in merged if isinstance(merged, list) else [merged]:
-                if not isinstance(other, Mapping):
-                    raise self._fatal(mapping.places["<<"].line, "`<<` takes a mapping or a list of mappings")
-                for key, value in other.items():
-                    if key not in mapping:
-                        mapping.put(key, value, other.places[key])
-        return node
-
-    def _path(self) -> tuple[str | int, ...]:
-        return tuple(str(node.key.value) if node.key else len(node.value) for node in self.open)
-
-    def _shown(self, text: str) -> str:
-        """YAML takes a password that starts with `!` or `*` for a tag or an alias."""
-        return MASK if any(map(is_password_key, self._path()[-1:])) else text
+    def _count(self, event: Any, nodes: int, characters: int, depth: int) -> None:
+        self._nodes += nodes
+        self._characters += characters
+        self._deepest = max(self._deepest, depth)
+        if self._nodes > MAX_NODES:
+            raise self._fatal(_line(event), "the file expands past the limit of a million nodes")
+        if self._characters > MAX_BYTES:
+            raise self._fatal(_line(event), "the file expands past the limit of 16 MB")
+        if depth > MAX_DEPTH:
+            raise self._fatal(_line(event), f"the file is nested past the limit of {MAX_DEPTH} levels")
 
     def _fatal(self, line: int, cause: str) -> ConfigError:
         return ConfigError(f"{self.file}:{line}: {cause}.")
@@ -204,3 +183,19 @@ class Documents:
 
 def nullable(value: Any) -> Any:
     return None if isinstance(value, Plain) and value in _NULLS else value
+
+
+def _line(event: Any) -> int:
+    return event.start_mark.line + 1
+
+
+def _shown(text: str, path: KeyPath) -> str:
+    """YAML takes a password that starts with `!` or `*` for a tag or an alias."""
+    return MASK if any(map(is_password_key, path[-1:])) else text
+
+
+def as_mapping(data: Any, path: KeyPath, problems: Problems, place: Place | None = None) -> Mapping:
+    """Null counts as an empty mapping. So does any other value, which is reported."""
+    if not isinstance(data, Mapping | None):
+        problems.add(path, f"must be a mapping of keys to values, not {describe(data)}", place)
+    return data if isinstance(data, Mapping) else Mapping()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pipetree_assets.config.document import Documents, Mapping
+from pipetree_assets.config.document import Documents, Mapping, as_mapping
 from pipetree_assets.config.layers import defaults_of, over, with_defaults
 from pipetree_assets.config.problems import KeyPath, Place, Problems, describe
 from pipetree_assets.errors import ConfigError
@@ -55,7 +55,7 @@ class Joined:
     def _add_section(self, key: str, value: Any, place: Place) -> None:
         if key in ("systems", "vars"):
             into = self.variables if key == "vars" else self.root.entry(key, place)
-            self._join(into, self._mapping(value, (key,), place), (key,))
+            self._join(into, as_mapping(value, (key,), self._problems, place), (key,))
         elif place.file == self._problems.file:
             self.root.put(key, value, place)
         else:
@@ -109,7 +109,7 @@ class Joined:
         return data or Mapping()
 
     def _add_tables(self, name: str, layer: Mapping, defaults: Mapping, place: Place) -> bool:
-        tables = self._mapping(layer.get("tables"), (name, "tables"), layer.places.get("tables", place))
+        tables = as_mapping(layer.get("tables"), (name, "tables"), self._problems, layer.places.get("tables", place))
         filled = Mapping()
         for table, data in tables.items():
             filled.put(table, with_defaults(defaults, data), tables.places[table])
@@ -124,11 +124,6 @@ class Joined:
                 self._problems.add((*path, key), f"is already declared at {into.places[key]}", entries.places[key])
             else:
                 into.put(key, value, entries.places[key])
-
-    def _mapping(self, data: Any, path: KeyPath, place: Place) -> Mapping:
-        if not isinstance(data, Mapping | None):
-            self._problems.add(path, f"must be a mapping of keys to values, not {describe(data)}", place)
-        return data if isinstance(data, Mapping) else Mapping()
 
 
 def _files(pattern: str, place: Place) -> list[str]:

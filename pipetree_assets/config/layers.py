@@ -2,20 +2,17 @@
 
 from typing import Any
 
-from pipetree_assets.config.document import Mapping
+from pipetree_assets.config.document import Mapping, as_mapping
 from pipetree_assets.config.model import Declaration, Strategy
-from pipetree_assets.config.problems import Problems, describe
+from pipetree_assets.config.problems import Problems
 from pipetree_assets.config.rules import KEYED, VIEW_KEYS
 
 _OF_LOGIC = {"logic", "engine", "refresh", "incremental", "lookback_days", "all_rows"}
 
 
 def defaults_of(name: str, layer: Mapping, problems: Problems) -> Mapping:
-    given, valid, path = layer.get("defaults"), Mapping(), (name, "defaults")
-    if not isinstance(given, Mapping):
-        if given is not None:
-            problems.add(path, f"must be a mapping of keys to values, not {describe(given)}", layer.places["defaults"])
-        return valid
+    valid, path = Mapping(), (name, "defaults")
+    given = as_mapping(layer.get("defaults"), path, problems, layer.places.get("defaults"))
     for key, value in given.items():
         if key == "tags":
             problems.add((*path, key), "tags say what a run takes, so each table lists its own", given.places[key])

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pipetree_assets.config.document import as_mapping
 from pipetree_assets.config.includes import Joined
 from pipetree_assets.config.model import Declaration, Table
 from pipetree_assets.config.names import TableNames
 from pipetree_assets.config.notifications import Notifications
 from pipetree_assets.config.pipeline import Defaults, Pipeline, System
-from pipetree_assets.config.problems import KeyPath, Problems, describe
+from pipetree_assets.config.problems import KeyPath, Problems
 from pipetree_assets.config.rules import KEYED, RULES, VIEW_KEYS, idle_checks
 from pipetree_assets.config.systems import read_system
 from pipetree_assets.config.values import NAME_PATTERN, NAME_RULE
@@ -59,19 +60,14 @@ class _Reader:
         systems = {name: system for name, system in self.systems.items() if system}
         return Pipeline(self.problems.start.path, self.defaults, systems, notifications, tables, variables)
 
-    def _mapping(self, data: Any, path: KeyPath) -> dict[str, Any]:
-        if data is not None and not isinstance(data, dict):
-            self.problems.add(path, f"must be a mapping of keys to values, not {describe(data)}")
-        return data if isinstance(data, dict) else {}
-
     def _section(self, model: Any, key: str) -> Any:
-        data = self._mapping(self.root.get(key), (key,))
+        data = as_mapping(self.root.get(key), (key,), self.problems)
         section, faulty = self.problems.validate(model, data, (key,))
         return section or model.model_validate({key: data[key] for key in data.keys() - faulty})
 
     def _table(self, layer: str, name: str, data: Any) -> Table:
         path = (layer, "tables", name)
-        given = self._mapping(data, path)
+        given = as_mapping(data, path, self.problems)
         if given or data in (None, {}):
             declaration, faulty = self.problems.validate(Declaration, given, path)
         else:

@@ -19,7 +19,7 @@ from pipetree_assets.config.server_options import (
 class SourceType:
     """All that the product knows about one `type` of system."""
 
-    # `module:Class` below `pipetree_assets.sources`. It is imported on first use, as it may need an extra.
+    # `module:name` below `pipetree_assets.sources`, called with the request. It is imported on first use.
     reader: str
     options: type[Options]
     # A listing shows whether it has changed, so an unchanged table is left alone and a sensor can wait for it.
@@ -56,8 +56,8 @@ SOURCE_TYPES: dict[str, SourceType] = {
     "storage_stream": SourceType(
         "files.storage_stream:StorageStreamReader", StreamOptions, is_listable=True, delivers_once=lambda options: True
     ),
-    "synapse_link": _export("dynamics.synapse_link:SynapseLinkReader"),
-    "d365_export": replace(_export("dynamics.d365_export:D365ExportReader"), mends_by_keys=True),
+    "synapse_link": _export("dynamics.synapse_link:synapse_link_reader"),
+    "d365_export": replace(_export("dynamics.d365_export:d365_export_reader"), mends_by_keys=True),
     "sql": SourceType("databases.reader:SqlReader", SqlOptions, is_incremental=True, lists_keys=True),
     "sqlserver": SourceType(
         "databases.reader:SqlReader",

@@ -4,7 +4,6 @@ Such logic, say each day's share of a total, must see its parents whole. SQL has
 for slices with the day as the key. Where the table sets `lookback_days`, and in Python, we look for what plainly does.
 """
 
-import ast
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from pipetree_assets.errors import ConfigError
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.python_code.day_spans import equates_days, spans_in_python
 from pipetree_assets.graph.python_code.flow import Flow
-from pipetree_assets.graph.python_code.scan import parse_python
+from pipetree_assets.graph.python_code.scan import parse_or_empty
 from pipetree_assets.graph.slicing.choice import Schemas, slicing_by
 from pipetree_assets.graph.slicing.cuts import Cut
 from pipetree_assets.graph.sql import quote
@@ -44,7 +43,7 @@ def span_of(graph: Graph, table: Table, parents: Collection[str], schemas: Schem
     if logic.language == "python":
         views = {**logic.views, **graph.views.queries_behind(table.listed_parents)}
         sources: list[str | bytes] = [] if is_declared else [logic.text, *graph.modules[table.fqn].values()]
-        calls = spans_in_python(Flow(_parsed(sources)), day, is_cut, in_python_sql)
+        calls = spans_in_python(Flow(map(parse_or_empty, sources)), day, is_cut, in_python_sql)
         return in_sql(list(views.values())) or next(calls, None)
     slicing = slicing_by(graph, table, schemas or {}, day)
     obstacle = slicing.obstacle or next((slicing.whole[fqn] for fqn in parents if fqn in slicing.whole), None)
@@ -120,12 +119,6 @@ def _is_within(window: exp.Window, day: str, lookback: int) -> bool:
     # In an order of another unit, such as seconds, the frame's length says nothing to us.
     is_covered = reach is not None and (int(reach[0]) <= lookback or (lookback > 0 and not is_by_day))
     return is_covered and "following" not in frame.sql().lower()
-
-
-def _parsed(sources: Sequence[str | bytes]) -> Iterator[ast.Module]:
-    for source in sources:
-        with suppress(SyntaxError):
-            yield parse_python(source)
 
 
 def _joins_days(text: str, day: str, is_cut: Callable[[str], bool]) -> bool:

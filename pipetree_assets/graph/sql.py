@@ -50,17 +50,17 @@ def literal(value: object) -> str:
 
 def split_statements(text: str) -> list[str]:
     """The statements, each without its `;` and the comments around it."""
-    return [statement.text for statement in _split(text)]
+    return [statement.text for statement, _ in _split(text)]
 
 
 def placed_statements(text: str) -> list[tuple[str, int]]:
     """The same, each with the number of lines above it."""
-    return [(statement.text, above) for statement, above in _split_with_lines(text)]
+    return [(statement.text, above) for statement, above in _split(text)]
 
 
 def sql_words(text: str) -> set[str]:
     """Its tokens, whole and word by word, in lower case. Comments are left out."""
-    tokens = {token.text.lower() for statement in _split(text) for token in statement.tokens}
+    tokens = {token.text.lower() for statement, _ in _split(text) for token in statement.tokens}
     return tokens.union(*(re.findall(r"\w+", token) for token in tokens))
 
 
@@ -72,7 +72,7 @@ def created_view(statement: str) -> str | None:
 
 def require_read_only(statement: str, own_views: Collection[str] | None = None) -> None:
     """Refuse all but a query and the creation or dropping of a temporary view: one of `own_views`, if given."""
-    for parsed in _split(statement):
+    for parsed, _ in _split(statement):
         parsed.require_read_only(own_views)
 
 
@@ -101,7 +101,7 @@ def bind_tables(statement: str, view_for: Callable[[str], str | None], own_views
 def versions_in_names(text: str, schema_at: Callable[[str, int], str | None]) -> str:
     """Turns `t VERSION AS OF 3` into `s.t`, if `schema_at` gives a schema for that table and version."""
     statements = []
-    for parsed in _split(text) if _VERSION.search(text) else ():
+    for parsed, _ in _split(text) if _VERSION.search(text) else ():
         edits = []
         for read in parsed.reads:
             clause = _VERSION.match(parsed.text, parsed.tokens[read.last].end + 1)
@@ -120,11 +120,7 @@ def _edited(statement: str, edits: list[_Edit]) -> str:
     return "".join(pieces) + statement[position:]
 
 
-def _split(text: str) -> list["Statement"]:
-    return [statement for statement, _ in _split_with_lines(text)]
-
-
-def _split_with_lines(text: str) -> list[tuple["Statement", int]]:
+def _split(text: str) -> list[tuple["Statement", int]]:
     from pipetree_assets.graph.sql_code.statement import split
 
     with _syntax_errors():

@@ -14,9 +14,9 @@ def reachable(start: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
     return found
 
 
-def reversed_edges(parents: Mapping[str, list[str]]) -> dict[str, list[str]]:
+def reversed_edges(parents: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     children: dict[str, list[str]] = {fqn: [] for fqn in parents}
     for fqn, its_parents in parents.items():
         for parent in its_parents:
-            children[parent].append(fqn)
+            children.setdefault(parent, []).append(fqn)
     return children

@@ -13,7 +13,7 @@ from typing import Any
 
 import dagster as dg
 
-from pipetree_assets.graph.walking import reachable
+from pipetree_assets.graph.walking import reachable, reversed_edges
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import answer_open_checks
@@ -163,10 +163,7 @@ class RunReport:
 
     def _tables_below(self, step_key: str) -> set[str]:
         """The selected tables that wait for one of the user's own steps."""
-        children: dict[str, list[str]] = defaultdict(list)
-        for step, parents in private.parents_of_steps(self._instance, self._run).items():
-            for parent in parents:
-                children[parent].append(step)
+        children = defaultdict(list, reversed_edges(private.parents_of_steps(self._instance, self._run)))
         below = map(self._project.table_of_step, reachable([step_key], children))
         return set(self.selected).intersection(below)
 

@@ -32,14 +32,14 @@ class Specs:
             start_date=pipeline.defaults.partition_start.isoformat(), end_offset=1
         )
         self._groups = dagster_names((table.layer, table.layer) for table in pipeline.declared.values())
-        sources = {_source_id(table.source): table.source for table in pipeline.declared.values() if table.source}
+        sources = [table.source for table in pipeline.declared.values() if table.source]
         self._systems = dagster_names((name, name) for name in pipeline.systems)
         self._objects = {
-            system: dagster_names((s.object, s.object[:80]) for s in sources.values() if s.system == system)
-            for system in {source.system for source in sources.values()}
+            system: dagster_names((s.object, s.object[:80]) for s in sources if s.system == system)
+            for system in {source.system for source in sources}
         }
         self._adjusted: dict[dg.AssetKey, dg.AssetSpec] = {}
-        self._sources = {self._source_key(source): source for source in sources.values()}
+        self._sources = {self._source_key(source): source for source in sources}
 
     def key_of(self, fqn: str) -> dg.AssetKey:
         return self._final_key(_table_key(self._graph.pipeline.declared[fqn]))
@@ -132,10 +132,6 @@ class Specs:
 
 def _table_key(table: Table) -> dg.AssetKey:
     return dg.AssetKey([table.table_schema, table.name])
-
-
-def _source_id(source: Source) -> tuple[str, str]:
-    return source.system, source.object
 
 
 def _describe(check: Check) -> str:

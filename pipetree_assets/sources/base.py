@@ -171,6 +171,8 @@ class Extract:
     # Once this batch is committed, the source will not deliver its rows again: landing files, watermarks.
     is_once_only: bool = False
     days: Mapping[date, DayFiles] = field(default_factory=dict)
+    # How many rows each file has that was read, those that an earlier run took included.
+    rows_by_file: Sequence[int] = ()
     # The business key of every row that the source has, in the key's order. The table deletes all other keys.
     keys: "ParquetFiles | DataFrame | None" = None
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from pipetree_assets.graph.python_code.scan import parse_python, words_in
+from pipetree_assets.graph.python_code.scan import parse_or_empty, words_in
 
 
 class LocalModules:
@@ -42,20 +42,13 @@ class LocalModules:
 
 @lru_cache(maxsize=1024)
 def module_words(source: bytes) -> frozenset[str]:
-    try:
-        return frozenset(words_in(parse_python(source)))
-    except SyntaxError:
-        return frozenset()
+    return frozenset(words_in(parse_or_empty(source)))
 
 
 def imported_names(source: str | bytes, package: str = "") -> list[str]:
     """Every dotted name that the code imports and that might be a module."""
-    try:
-        tree = parse_python(source)
-    except SyntaxError:
-        return []
     names = []
-    for node in ast.walk(tree):
+    for node in ast.walk(parse_or_empty(source)):
         match node:
             case ast.Import():
                 names += [alias.name for alias in node.names]

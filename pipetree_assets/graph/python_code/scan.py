@@ -27,6 +27,13 @@ def parse_python(source: str | bytes) -> ast.Module:
     return tree
 
 
+def parse_or_empty(source: str | bytes) -> ast.Module:
+    """Code that does not compile counts as empty. Its error is reported when it is scanned or imported."""
+    with suppress(SyntaxError):
+        return parse_python(source)
+    return ast.Module([], [])
+
+
 def scan_python(text: str) -> LogicScan:
     try:
         tree = parse_python(text)

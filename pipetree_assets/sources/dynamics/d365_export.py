@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pipetree_assets.config.model import Strategy
 from pipetree_assets.errors import SourceError, did_you_mean
 from pipetree_assets.sources.base import Extract, ParquetFiles, Reader, ReadRequest, Survey
-from pipetree_assets.sources.dynamics.export import ExportReader
+from pipetree_assets.sources.dynamics.export import export_reader
 from pipetree_assets.sources.dynamics.manifests import Exported, Manifests
 from pipetree_assets.sources.dynamics.rows import Columns, Part, typed_batches, united
 from pipetree_assets.sources.files.column_types import Misfit
@@ -32,9 +32,8 @@ _ACTIONS = ["DELETE", "INSERT", "BEFORE_UPDATE", "AFTER_UPDATE"]
 _NOTHING = Exported(pa.schema([]), [])
 
 
-class D365ExportReader(ExportReader):
-    def _find_layout(self, root: Location, options: FileOptions) -> Reader:
-        return _TableThenFeed(self.request, root, options)
+def d365_export_reader(request: ReadRequest) -> Reader:
+    return export_reader(request, _TableThenFeed)
 
 
 class _TableThenFeed(Reader):

@@ -1,33 +1,20 @@
-"""What both kinds of export share: a reader that first finds out which layout it has before it."""
+"""What both kinds of export share."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
-from datetime import date
-from functools import cached_property
+from collections.abc import Callable
 
-from pipetree_assets.sources.base import Extract, Reader, Survey
+from pipetree_assets.sources.base import Reader, ReadRequest
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.files.storage_stream import StorageStreamReader
 from pipetree_assets.storage import FileInfo, Location
 
 
-class ExportReader(Reader):
-    @abstractmethod
-    def _find_layout(self, root: Location, options: FileOptions) -> Reader: ...
-
-    @cached_property
-    def _layout(self) -> Reader:
-        options = FileOptions.of(self.request)
-        if options.format:
-            return StorageStreamReader(self.request)
-        root = self.request.locate(options.path.replace("{object}", self.request.source.object).rstrip("/"))
-        return self._find_layout(root, options)
-
-    def survey(self) -> Survey:
-        return self._layout.survey()
-
-    def read(self, days: Sequence[date] | None = None) -> Extract:
-        return self._layout.read()
+def export_reader(request: ReadRequest, find_layout: Callable[[ReadRequest, Location, FileOptions], Reader]) -> Reader:
+    """With `format`, the folder holds plain files. Otherwise `find_layout` gives the reader for the export's root."""
+    options = FileOptions.of(request)
+    if options.format:
+        return StorageStreamReader(request)
+    root = request.locate(options.path.replace("{object}", request.source.object).rstrip("/"))
+    return find_layout(request, root, options)
 
 
 def subfolder(folder: Location, *names: str) -> Location | None:

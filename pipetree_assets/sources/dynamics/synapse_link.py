@@ -11,7 +11,7 @@ from pipetree_assets.errors import SourceError, TransientError, did_you_mean
 from pipetree_assets.sources.base import Extract, Reader, ReadRequest, Survey
 from pipetree_assets.sources.delta import DeltaReader
 from pipetree_assets.sources.dynamics.dataverse import find_entity, rank_deletes, stage_parts, unknown_entity
-from pipetree_assets.sources.dynamics.export import ExportReader, csv_files, subfolder
+from pipetree_assets.sources.dynamics.export import csv_files, export_reader, subfolder
 from pipetree_assets.sources.dynamics.incremental_folders import IncrementalFolders, folder_time
 from pipetree_assets.sources.dynamics.rows import Part
 from pipetree_assets.sources.files.listing import fingerprint, unchanged
@@ -19,24 +19,27 @@ from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.storage import Location
 
 
-class SynapseLinkReader(ExportReader):
-    def _find_layout(self, root: Location, options: FileOptions) -> Reader:
-        name = self.request.source.object
-        folders = root.children()[0]
-        if "deltalake" in folders:
-            # The CSV files beside it are only staged for conversion, and get removed.
-            if table := subfolder(root / "deltalake", f"{name}_partitioned", name):
-                return _DeltaExport(self.request, table)
-            known = [folder.removesuffix("_partitioned") for folder in (root / "deltalake").children()[0]]
-            raise SourceError(f"{root / 'deltalake'} has no table `{name}` yet.{did_you_mean(name, known)}")
-        if any(map(folder_time, folders)) or (root / "Changelog/changelog.info").info():
-            return IncrementalFolders(self.request, root, options, folders)
-        if "folder" in self.request.memory:
-            raise SourceError(
-                f"{root} no longer has incremental folders. Check `path`. If the link has changed, read it into a"
-                f" new table, or {self.request.starting_over}."
-            )
-        return _TableFolder(self.request, root, options)
+def synapse_link_reader(request: ReadRequest) -> Reader:
+    return export_reader(request, _find_layout)
+
+
+def _find_layout(request: ReadRequest, root: Location, options: FileOptions) -> Reader:
+    name = request.source.object
+    folders = root.children()[0]
+    if "deltalake" in folders:
+        # The CSV files beside it are only staged for conversion, and get removed.
+        if table := subfolder(root / "deltalake", f"{name}_partitioned", name):
+            return _DeltaExport(request, table)
+        known = [folder.removesuffix("_partitioned") for folder in (root / "deltalake").children()[0]]
+        raise SourceError(f"{root / 'deltalake'} has no table `{name}` yet.{did_you_mean(name, known)}")
+    if any(map(folder_time, folders)) or (root / "Changelog/changelog.info").info():
+        return IncrementalFolders(request, root, options, folders)
+    if "folder" in request.memory:
+        raise SourceError(
+            f"{root} no longer has incremental folders. Check `path`. If the link has changed, read it into a"
+            f" new table, or {request.starting_over}."
+        )
+    return _TableFolder(request, root, options)
 
 
 class _TableFolder(Reader):

@@ -1,7 +1,8 @@
 """Stages the chunks of rows that the CSV, JSON and Parquet readers give, once every column's type is final."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import count, groupby
 
 import pyarrow as pa
@@ -9,10 +10,12 @@ import pyarrow.compute as pc
 
 from pipetree_assets.config.column_names import safe_name
 from pipetree_assets.errors import SourceError
+from pipetree_assets.partitions.days import DAY_COLUMN, day_number
 from pipetree_assets.redaction import MASK
 from pipetree_assets.sources.base import ParquetFiles
 from pipetree_assets.sources.files.column_types import Misfit, Rules, TextColumn
 from pipetree_assets.sources.files.listing import ListedFile
+from pipetree_assets.sources.files.row_order import RowOrder
 from pipetree_assets.sources.staging import portable_schema, stage
 from pipetree_assets.storage import Location
 
@@ -26,37 +29,17 @@ class Chunk:
     origins: Sequence[tuple[int, int]]
 
 
-class UnreadRows:
-    """Leaves out the first rows of landing files that have grown."""
-
-    def __init__(self, read_before: Sequence[int]) -> None:
-        self._read_before = read_before
-        # After a reading: how many rows each file has, old or new.
-        self.counts: list[int] = []
-
-    def of(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        self.counts = [0] * len(self._read_before)
-        for chunk in chunks:
-            origins, is_new = [], []
-            for place, rows in chunk.origins:
-                old = min(max(self._read_before[place] - self.counts[place], 0), rows)
-                self.counts[place] += rows
-                origins.append((place, rows - old))
-                is_new += [(False, old), (True, rows - old)]
-            if origins != list(chunk.origins):
-                mask = pa.concat_arrays([pa.repeat(*run) for run in is_new])
-                chunk = Chunk({name: values.filter(mask) for name, values in chunk.columns.items()}, origins)
-            yield chunk
-
-
-def stage_chunks(read: Callable[[], Iterable[Chunk]], files: Sequence[ListedFile], rules: Rules) -> ParquetFiles:
+def stage_chunks(
+    read: Callable[[], Iterable[Chunk]], files: Sequence[ListedFile], rules: Rules, order: RowOrder | None
+) -> ParquetFiles:
     """Stages on the guess that the first rows show the types, and reads again if later rows prove it wrong."""
     from_paths = _path_columns(files, rules)
     for reading in count():
         staged: list[Location] = []
         latest = pa.schema([])
         rules.unsettled = False
-        batches = (_with_path_columns(chunk, from_paths, files, rules) for chunk in read())
+        rules.rows_of.clear()
+        batches = (_batch_of(chunk, from_paths, files, rules, order) for chunk in read())
         for schema, group in groupby(batches, key=lambda batch: batch.schema):
             kinds = dict(zip(schema.names, schema.types, strict=True))
             rules.unsettled |= any(field.type not in (pa.null(), kinds.get(field.name)) for field in latest)
@@ -80,6 +63,8 @@ def _path_columns(files: Sequence[ListedFile], rules: Rules) -> dict[str, pa.Arr
     by_file = [{name.lower(): value for name, value in match.columns.items()} for match in files]
     day_column = (rules.request.table.partition_by or "").lower() if any(match.day for match in files) else None
     columns = {}
+    if rules.request.table.merge.is_dated:
+        columns[DAY_COLUMN] = pa.array([day_number(match.day or date.min) for match in files], pa.int64())
     for key, name in names.items():
         declared = pa.date32() if key == day_column else rules.options.declared_types.get(key)
         column = TextColumn(name, rules, rules.request.stored_types.get(key), declared)
@@ -90,13 +75,25 @@ def _path_columns(files: Sequence[ListedFile], rules: Rules) -> dict[str, pa.Arr
     return columns
 
 
-def _with_path_columns(
-    chunk: Chunk, from_paths: dict[str, pa.Array], files: Sequence[ListedFile], rules: Rules
+def _batch_of(
+    chunk: Chunk, from_paths: dict[str, pa.Array], files: Sequence[ListedFile], rules: Rules, order: RowOrder | None
 ) -> pa.RecordBatch:
-    columns, is_renamed = dict(chunk.columns), rules.request.table.column_names == "safe"
+    """Counts the chunk's rows, leaves out those that an earlier run took, and adds the columns that no file holds."""
+    is_new, runs = [], []
+    for place, rows in chunk.origins:
+        old = min(max(files[place].rows_read - rules.rows_of[place], 0), rows)
+        is_new += [(False, old), (True, rows - old)]
+        runs.append((place, rules.rows_of[place] + old + 1, rows - old))
+        rules.rows_of[place] += rows
+    columns = dict(chunk.columns)
+    if any(old for _, old in is_new[::2]):
+        mask = pa.concat_arrays([pa.repeat(*run) for run in is_new])
+        columns = {name: values.filter(mask) for name, values in columns.items()}
+    if order:
+        columns[order.column] = order.values(runs, columns)
     if from_paths:
-        places = pa.concat_arrays([pa.repeat(pa.scalar(place, pa.int32()), rows) for place, rows in chunk.origins])
-        own_names = {safe_name(name).lower(): name for name in columns if is_renamed}
+        places = pa.concat_arrays([pa.repeat(pa.scalar(place, pa.int32()), rows) for place, _, rows in runs])
+        own_names = {safe_name(name).lower(): name for name in columns if rules.request.table.column_names == "safe"}
         own_names |= {name.lower(): name for name in columns}
         for name, by_file in from_paths.items():
             values = by_file.take(places)

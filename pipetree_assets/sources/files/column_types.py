@@ -6,7 +6,7 @@ that the error can name its line.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -64,7 +64,8 @@ class Rules:
     unsettled: bool = False
     # By lower-case column name: the options that were found to fit its values, in this batch or an earlier one.
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
-    # The names of the columns that each file has, by its place in the listing.
+    # By each file's place in the listing: how many rows it has, and the names of its columns.
+    rows_of: Counter[int] = field(default_factory=Counter)
     columns_of: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     has_semicolons: bool = False
     _columns: list["TextColumn"] = field(default_factory=list)

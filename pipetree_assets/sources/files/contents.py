@@ -1,6 +1,6 @@
 """Reads listed files of one format. Imported late: a run that finds its files unchanged needs none of the parsers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -8,10 +8,10 @@ import pyarrow as pa
 from pipetree_assets.errors import SourceError, did_you_mean
 from pipetree_assets.partitions.days import DAY_COLUMN
 from pipetree_assets.sources.base import Extract, ParquetFiles, ReadRequest
-from pipetree_assets.sources.files.chunks import Chunk, UnreadRows, stage_chunks
+from pipetree_assets.sources.files.chunks import stage_chunks
 from pipetree_assets.sources.files.column_types import Rules
 from pipetree_assets.sources.files.csv.reader import CsvFiles
-from pipetree_assets.sources.files.dated import DatedFiles
+from pipetree_assets.sources.files.dated import are_large, files_by_day
 from pipetree_assets.sources.files.excel.reader import ExcelFiles
 from pipetree_assets.sources.files.json.reader import JsonFiles
 from pipetree_assets.sources.files.listing import ListedFile, unchanged, verify_unchanged
@@ -29,51 +29,42 @@ _FORMATS: dict[str, type[CsvFiles | JsonFiles | ParquetSource]] = {
 }
 
 
-def read_files(
-    request: ReadRequest,
-    options: FileOptions,
-    file_format: str,
-    files: Sequence[ListedFile],
-    new_rows: UnreadRows | None = None,
-) -> Extract:
-    is_csv = file_format in ("csv", "excel")
+def read_files(request: ReadRequest, options: FileOptions, file_format: str, files: Sequence[ListedFile]) -> Extract:
+    is_csv, is_dated = file_format in ("csv", "excel"), request.table.merge.is_dated
     spelling = Spelling(options.decimal if is_csv else None, options.date_format, options.timestamp_format, is_csv)
     rules = Rules(request, options, spelling, spellings=dict(request.memory.get("spellings", {})))
     listed = [match.file for match in files]
     with unchanged(listed):
         source = _FORMATS[file_format](files, rules)
         order = RowOrder(request, options.row_order, listed) if options.row_order else None
-        rows = source.rows if isinstance(source, ParquetSource) else []
-        dated = DatedFiles(files, rows) if request.table.merge.is_dated else None
-        is_plain = not order and (not dated or (files and dated.are_large))
+        is_plain = not order and (not is_dated or are_large(files, rules))
         if isinstance(source, ParquetSource) and source.readable_in_place and is_plain:
             in_place = ParquetFiles([file.location for file in listed], source.schema)
-            days = dated.days(rules.columns_of, in_place=True) if dated else {}
+            days = files_by_day(files, rules, in_place=True) if is_dated else {}
             return Extract(in_place, verify=partial(verify_unchanged, listed), days=days)
-
-        def chunks() -> Iterable[Chunk]:
-            ordered = order.added_to(source.chunks()) if order else source.chunks()
-            wanted = new_rows.of(ordered) if new_rows else ordered
-            return dated.added_to(wanted) if dated else wanted
-
-        staged = stage_chunks(chunks, files, rules)
+        staged = stage_chunks(source.chunks, files, rules, order)
     remembered = {"spellings": rules.spellings, "row_order": order and order.deliveries}
     memory = {key: entries for key, entries in remembered.items() if entries}
-    for place, file in enumerate(listed if dated else []):
+    for place, file in enumerate(listed if is_dated else []):
         if not rules.columns_of[place]:
             _refuse_missing_header(request, options, file)
         if options.row_order:
             rules.columns_of[place].add(options.row_order)
-    days = dated.days(rules.columns_of, in_place=False) if dated else {}
-    if (files or dated) and not set(staged.schema.names) - {DAY_COLUMN}:
-        return Extract(ParquetFiles([], _schema_without_rows(request, options, listed[:1])), memory, days=days)
-    declared, found = options.declared_types, {name.lower() for name in staged.schema.names}
-    undeclared = [name for name in staged.schema.names if name.lower() not in declared]
+    if (files or is_dated) and not set(staged.schema.names) - {DAY_COLUMN}:
+        staged = ParquetFiles([], _schema_without_rows(request, options, listed[:1]))
+    else:
+        _note_misspelled_columns(request, options, staged.schema.names)
+    days = files_by_day(files, rules, in_place=False) if is_dated else {}
+    return Extract(staged, memory, days=days, rows_by_file=[rules.rows_of[place] for place in range(len(files))])
+
+
+def _note_misspelled_columns(request: ReadRequest, options: FileOptions, names: Sequence[str]) -> None:
+    """Tables that share a system share its `columns`, so only a likely typing error is noted."""
+    declared, found = options.declared_types, {name.lower() for name in names}
+    undeclared = [name for name in names if name.lower() not in declared]
     for name in options.columns:
-        # Tables that share a system share its `columns`, so only a likely slip of the pen is noted.
         if name.lower() not in found and (advice := did_you_mean(name, undeclared)):
             request.note(f"`columns` names `{name}`, which the files do not have.{advice}")
-    return Extract(staged, memory, days=days)
 
 
 def _refuse_missing_header(request: ReadRequest, options: FileOptions, file: FileInfo) -> None:

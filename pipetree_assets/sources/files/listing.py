@@ -38,6 +38,8 @@ class ListedFile:
     columns: dict[str, str | None]
     # The day of the table's partition column, if the path names it, or that of a dated extract.
     day: date | None
+    # How many of its first rows an earlier run took, if it is a landing file that has grown since.
+    rows_read: int = 0
 
 
 def find_files(request: ReadRequest, path: str, latest: bool = False) -> list[ListedFile]:

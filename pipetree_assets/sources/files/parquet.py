@@ -30,8 +30,8 @@ class ParquetSource:
         locations = [match.file.location for match in files]
         footers = for_each(partial(_footer, rules.options.rename), locations)
         fields: dict[str, pa.Field] = {}
-        self.rows = [rows for _, _, rows in footers]
-        for place, ((schema, _, _), file) in enumerate(zip(footers, locations, strict=True)):
+        for place, ((schema, _, rows), file) in enumerate(zip(footers, locations, strict=True)):
+            rules.rows_of[place] = rows
             rules.columns_of[place].update(schema.names)
             for field in schema:
                 fields[field.name.lower()] = _common_field(fields.get(field.name.lower(), field), field, file)

@@ -8,8 +8,7 @@ reader's memory: `{"row_order": {path: [delivery, size, checksum]}}`.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import pyarrow as pa
@@ -17,7 +16,6 @@ import pyarrow.compute as pc
 
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import ReadRequest
-from pipetree_assets.sources.files.chunks import Chunk
 from pipetree_assets.sources.files.listing import checksum
 from pipetree_assets.storage import FileInfo
 
@@ -26,7 +24,7 @@ _DIGITS = re.compile(r"[0-9]+")
 
 class RowOrder:
     def __init__(self, request: ReadRequest, column: str, files: Sequence[FileInfo]) -> None:
-        self._column, self._files = column, files
+        self.column, self._files = column, files
         known = request.memory.get("row_order", {})
         self.deliveries = {**known, **{file.path: _delivery(file, known.get(file.path)) for file in files}}
         orders_changes = column.lower() in map(str.lower, request.table.merge.sequence_by)
@@ -36,19 +34,16 @@ class RowOrder:
                 " Rename the new files so that they sort by their numbers, best by padding those with zeros."
             )
 
-    def added_to(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        """The chunks are those of one reading of all the files."""
-        rows_before = [0] * len(self._files)
-        for chunk in chunks:
-            if self._column.lower() in map(str.lower, chunk.columns):
-                raise SourceError(f"`row_order` is `{self._column}`, a column that the files have. Choose a new name.")
-            values = [pa.array([], pa.string())]
-            for place, rows in chunk.origins:
-                path, first = self._files[place].path, rows_before[place] + 1
-                numbers = pc.utf8_lpad(pa.arange(first, first + rows).cast(pa.string()), 12, "0")
-                values.append(pc.binary_join_element_wise(f"{path} {self.deliveries[path][0]:06}", numbers, " "))
-                rows_before[place] += rows
-            yield replace(chunk, columns={**chunk.columns, self._column: pa.concat_arrays(values)})
+    def values(self, runs: Iterable[tuple[int, int, int]], other_columns: Iterable[str]) -> pa.Array:
+        """Each run of rows is its file's place in the listing, the number of its first row, and its length."""
+        if self.column.lower() in map(str.lower, other_columns):
+            raise SourceError(f"`row_order` is `{self.column}`, a column that the files have. Choose a new name.")
+        values = []
+        for place, first, rows in runs:
+            path = self._files[place].path
+            numbers = pc.utf8_lpad(pa.arange(first, first + rows).cast(pa.string()), 12, "0")
+            values.append(pc.binary_join_element_wise(f"{path} {self.deliveries[path][0]:06}", numbers, " "))
+        return pa.concat_arrays(values)
 
 
 def _delivery(file: FileInfo, before: Sequence[int] | None) -> list[int]:

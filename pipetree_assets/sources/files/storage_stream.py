@@ -33,16 +33,16 @@ class StorageStreamReader(Reader):
         return Survey(nothing_new=not self._new_files)
 
     def read(self, days: Sequence[date] | None = None) -> Extract:
-        from pipetree_assets.sources.files.chunks import UnreadRows
         from pipetree_assets.sources.files.contents import read_files
 
         if self._options.format is None:
             raise SourceError(f"System `{self.request.system.name}` needs `format`: csv, json or parquet.")
         files = [match.file for match in self._new_files]
         with unchanged(files):
-            new_rows = UnreadRows(self._rows_to_pass_over(files))
-            extract = read_files(self.request, self._options, self._options.format, self._new_files, new_rows)
-            memory = self._ledger.with_read(files, new_rows.counts)
+            read_before = zip(self._new_files, self._rows_to_pass_over(files), strict=True)
+            listed = [replace(match, rows_read=rows) for match, rows in read_before]
+            extract = read_files(self.request, self._options, self._options.format, listed)
+            memory = self._ledger.with_read(files, extract.rows_by_file)
         return replace(extract, memory={**extract.memory, **memory}, is_once_only=True)
 
     def _rows_to_pass_over(self, files: Sequence[FileInfo]) -> list[int]:

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from pipetree_assets.errors import SourceError
-from pipetree_assets.sources.dynamics.d365_export import D365ExportReader
+from pipetree_assets.sources.dynamics.d365_export import d365_export_reader
 from tests.support.exports import FUND, MAIN, TABLE_COLUMNS, TIMES, change, d365_export, declare_fund, fund
 from tests.support.file_reads import Runs
 
@@ -15,7 +15,7 @@ def runs(folder):
     d365_export(folder.write)
     folder.write(TABLE_FILE, fund(1, "North") + fund(2, "East", "0x2a"))
     folder.write(f"lake/{MAIN}/Fund/index.json", "{}")
-    return Runs(folder, D365ExportReader, "d365_export", "lake", entity="fund", table={"strategy": "scd1"})
+    return Runs(folder, d365_export_reader, "d365_export", "lake", entity="fund", table={"strategy": "scd1"})
 
 
 def changes(rows):

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from pipetree_assets.errors import SourceError, TransientError
-from pipetree_assets.sources.dynamics.d365_export import D365ExportReader
-from pipetree_assets.sources.dynamics.synapse_link import SynapseLinkReader
+from pipetree_assets.sources.dynamics.d365_export import d365_export_reader
+from pipetree_assets.sources.dynamics.synapse_link import synapse_link_reader
 from pipetree_assets.sources.files.storage_stream import StorageStreamReader
 from tests.support.file_reads import Runs
 
@@ -30,7 +30,7 @@ def ids(rows):
     return rows["id"].to_pylist()
 
 
-@pytest.mark.parametrize("reader", [StorageStreamReader, SynapseLinkReader, D365ExportReader])
+@pytest.mark.parametrize("reader", [StorageStreamReader, synapse_link_reader, d365_export_reader])
 @pytest.mark.parametrize("kind", CONTENT)
 def test_each_file_is_read_once_however_late_it_lands(folder, reader, kind):
     runs = Runs(folder, reader, "storage_stream", "in", format=kind)

@@ -7,7 +7,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from pipetree_assets.errors import SourceError, TransientError
-from pipetree_assets.sources.dynamics.synapse_link import SynapseLinkReader
+from pipetree_assets.sources.dynamics.synapse_link import synapse_link_reader
 from tests.support.exports import ACCOUNT, account, close_folder, folder_name, model
 from tests.support.file_reads import Runs
 
@@ -17,7 +17,7 @@ SNAPSHOT = {"merge": {"snapshot": True}}
 
 @pytest.fixture
 def runs(folder):
-    return Runs(folder, SynapseLinkReader, "synapse_link", "lake", entity="Account")
+    return Runs(folder, synapse_link_reader, "synapse_link", "lake", entity="Account")
 
 
 def values(rows, name="Id"):
