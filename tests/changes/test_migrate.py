@@ -196,14 +196,18 @@ def test_a_type_that_may_respell_an_erased_key_is_named(project):
     assert "erase again" in migrated(project, SCD2 | {"columns": {"id": {"type": "int"}}})
 
 
-def test_the_plan_counts_the_versions_that_only_a_dropped_column_tells_apart(project):
-    merge = {"history": "sequence", "sequence_by": ["n"], "delete_when": "zip = 0"}
-    table = SCD2 | {"surrogate_key": "sk", "merge": merge}
+@pytest.mark.parametrize("also", [{}, {"valid_from": "n * 2"}])
+def test_versions_that_only_a_dropped_column_told_apart_keep_their_surrogate_keys(project, also):
+    merge = {"history": "sequence", "sequence_by": ["n"], "delete_when": "zip = 0", "on_tie": "latest"}
+    table = SCD2 | {"surrogate_key": "sk", "merge": merge | {"ignore_columns": ["seen"]}}
     project.tables("csv", t=table)
-    load(project, "id,n,zip,fax\n1,1,7,x\n1,2,7,y\n1,3,8,y\n2,1,7,x\n2,2,0,x\n2,3,7,y\n")
+    load(project, "id,n,zip,fax,seen\n1,1,7,x,1\n1,3,7,y,2\n1,4,7,y,3\n1,6,8,y,4\n2,1,7,x,5\n2,3,7,y,6\n")
+    before = project.rows("lake.t", "sk", "id", "n")
+    assert before == [(1, 1, 1), (2, 1, 3), (3, 1, 6), (4, 2, 1), (5, 2, 3)]
 
-    assert "LOSES 1 version(s)" in migrated(project, table | {"columns": {"fax": {"drop": True}}})
-
-    assert len(project.rows("lake.t")) == 5
-    assert load(project, "id,n,zip\n1,4,8\n2,4,7\n").error_message is None
-    assert project.rows("lake.t", "id", "n") == [(1, 1), (1, 3), (2, 1), (2, 3)]
+    dropped = {"merge": merge | also, "columns": {"fax": {"drop": True}, "seen": {"drop": True}}}
+    assert migrated(project, table | dropped).count("LOSES") == 2
+    # Key 1 gets a late event and a new one, and key 2 a correction that the next run takes back.
+    assert load(project, "id,n,zip\n1,2,7\n1,7,8\n2,3,9\n").rows_updated == 1
+    assert load(project, "id,n,zip\n2,3,7\n").rows_updated == 1
+    assert project.rows("lake.t", "sk", "id", "n") == before

@@ -152,6 +152,23 @@ def test_the_same_rows_saved_in_other_ways_and_under_a_new_name_are_no_change(pr
     assert project.rows("lake.t", "_valid_from", "shade") == [(day(1), "red"), (day(3), "blue"), (day(4), "red")]
 
 
+def test_versions_that_only_a_dropped_column_told_apart_keep_their_surrogate_keys(project):
+    declare(project, surrogate_key="sk")
+    for number, fax in {1: "x", 3: "y", 5: "y"}.items():
+        project.write(f"dumps/{day(number)}.csv", f"k,v,fax\na,red,{fax}\n")
+    project.build()
+    declare(project, surrogate_key="sk", columns={"fax": {"drop": True}})
+    assert project.invoke("migrate", "--yes").exit_code == 0
+
+    deliver(project, {2: "a=red", 6: "a=blue"})
+    project.build()
+    assert project.build(run_options={"run_mode": "full"})["lake.t"].rows_written == 0
+    deliver(project, {1: "a=red b=red", 4: "a=pink"})
+    project.build()
+    assert project.rows("lake.t", "k", "_valid_from", "sk")[:2] == [("a", day(1), 1), ("a", day(3), 2)]
+    assert [version[1:4] for version in versions(project)[:3]] == [(1, 3, "red"), (3, 4, "red"), (4, 5, "pink")]
+
+
 def test_an_imported_history_is_carried_on(project):
     declare(project)
     history = [("a", "red", 1, 3), ("a", "pink", 3, 3), ("a", "blue", 3, None), ("b", "red", 1, 4), ("c", "x", 2, None)]

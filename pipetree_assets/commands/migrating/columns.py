@@ -9,11 +9,10 @@ from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.batch.declared_columns import declared_type
 from pipetree_assets.merge.judging.refusals import Fault
 from pipetree_assets.merge.rows.new_rows import surrogate_keys
-from pipetree_assets.merge.schema.layout import old, old_values
+from pipetree_assets.merge.schema.layout import old
 from pipetree_assets.merge.schema.types import loses_as_declared
 from pipetree_assets.merge.sql.work_columns import SURROGATE
 from pipetree_assets.table.conversion import NESTED, convert
-from pipetree_assets.table.row_hash import row_hash
 
 
 def change_columns(draft: Draft) -> Draft:
@@ -42,25 +41,7 @@ def change_columns(draft: Draft) -> Draft:
             draft = draft.saying("keys were erased by that column; erase again any whose spelling changes, as 007 does")
         if field in before.layout.sequence and T.StringType() in (kind, field.type):
             draft = draft.saying(f"`{field.name}` orders the rows, and text has another order: 9 comes after 10")
-    draft = draft.setting(values).with_layout(fields=fields)
-    return _warning_of_repeats(draft) if len(fields) < len(before.layout.fields) else draft
-
-
-def _warning_of_repeats(draft: Draft) -> Draft:
-    """`history: sequence` works a key's versions out from its events, which no longer tell some of them apart."""
-    layout, options = draft.after.layout, draft.after.target.table.merge
-    if not (layout.validity and options.history == draft.before.target.table.merge.history == "sequence"):
-        return draft
-    keys, sequence = draft.before.layout.keys, draft.before.layout.sequence
-    untracked = old(keys + sequence + layout.named(options.ignore_columns))
-    tracked = [field for field in layout.fields if field.old not in untracked]
-    ordered = f"over (partition by {', '.join(old(keys))} order by {', '.join(old(sequence))})"
-    hashed = draft.setting({"hash": row_hash(old_values(tracked))})
-    marked = hashed.in_parts(old(keys), {"repeats": f"hash = lag(hash) {ordered} and not lag(_is_deleted) {ordered}"})
-    if not (count := marked.frame.where("repeats").count()):
-        return draft
-    keyed = ", and facts that hold their surrogate keys will find no row" if layout.surrogate_key else ""
-    return draft.saying(f"{LOSES} {count} version(s) that then only repeat the last, at their key's next event{keyed}")
+    return draft.setting(values).with_layout(fields=fields)
 
 
 def change_surrogate_key(draft: Draft) -> tuple[Draft, int]:

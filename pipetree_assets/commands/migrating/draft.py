@@ -12,7 +12,8 @@ from pipetree_assets.errors import BatchError, did_you_mean
 from pipetree_assets.merge import StoredRows
 from pipetree_assets.merge.judging.refusals import Judge
 from pipetree_assets.merge.schema.layout import Field
-from pipetree_assets.merge.sql.frames import project
+from pipetree_assets.merge.sql.frames import project, with_values
+from pipetree_assets.merge.sql.windows import with_window_values
 
 # Starts each line of a plan that needs the user's consent.
 LOSES = "LOSES"
@@ -40,9 +41,7 @@ class Draft:
 
     def in_parts(self, keys: Sequence[str], values: Mapping[str, str]) -> Self:
         """The same for window functions over these keys, in parts that the engine can sort."""
-        work = self.after.work
-        parts = work.in_slices(self.frame, self.before.count(), by=keys)
-        return replace(self, frame=work.materialize_all([with_values(part, values) for part in parts]))
+        return replace(self, frame=with_window_values(self.after.work, self.frame, self.before.count(), keys, values))
 
     def judge(self, *shown: Field) -> Judge:
         """Shows a row by the key that it has today, and by these columns."""
@@ -78,8 +77,3 @@ class Draft:
         except Exception as error:
             cause = str(error).partition("\n")[0]
             raise BatchError(f"{option} `{written}` does not work on the stored columns: {cause}") from None
-
-
-def with_values(frame: DataFrame, values: Mapping[str, str]) -> DataFrame:
-    wanted = {name: name for name in frame.columns} | dict(values)
-    return project(frame, *(f"{value} as {name}" for name, value in wanted.items()))

@@ -5,13 +5,16 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from pipetree_assets import merge
-from pipetree_assets.commands.migrating.draft import LOSES, Draft, with_values
+from pipetree_assets.commands.migrating.draft import LOSES, Draft
 from pipetree_assets.engine.sql_text import type_name
 from pipetree_assets.merge.change_set import ChangeSet
-from pipetree_assets.merge.restating import restated_events
+from pipetree_assets.merge.schema.layout import old
+from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME
 from pipetree_assets.merge.strategies.base import History, holding
-from pipetree_assets.merge.strategies.events import Events, all_events
+from pipetree_assets.merge.strategies.by_events import ByEvents
+from pipetree_assets.merge.strategies.events.feed import Feed, standing
+from pipetree_assets.merge.strategies.events.files import IS_PINNED, Events, shape_of
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.identity import identity_of
 
@@ -29,37 +32,48 @@ def keeps_events(draft: Draft) -> bool:
 
 
 def take_over(draft: Draft, history: History) -> tuple[Draft, ChangeSet]:
-    after, state = draft.after, draft.before.target.state
-    was, now = state.identity["history"], after.target.table.merge.history
-    shapes = [[field.name for field in after.layout.named(shape)] for shape in state.event_shapes]
-    if keeps_events(draft):
-        events = restated_events(after)
-        return draft, replace(
-            holding(after, history), events=events.events, remembers={**events.remembers, "event_shapes": shapes}
-        )
+    after, state, strategy = draft.after, draft.before.target.state, merge.strategy_for(draft.after.target.table)
+    was, now = state.identity, identity_of(after.target.table)
+    if isinstance(strategy, ByEvents) and keeps_events(draft):
+        rows, files = holding(after, history), strategy.source.files(after)
+        if not state.event_files:
+            return draft, rows
+        events = files.replacing(_in_new_columns(draft, strategy, files.read(), history))
+        return draft, replace(rows, events=events.events, remembers=events.remembers)
     # Under a new business key, events that were long superseded could each be the last of a key of their own.
-    if was == now == "sequence" and state.identity["business_key"] == identity_of(after.target.table)["business_key"]:
-        history = replace(
-            history,
-            events=Events(_under_new_settings(draft), 0, shapes),
-            has_versions=bool(draft.before.layout.validity),
-        )
+    is_same_feed = was["history"] == now["history"] == "sequence" and was["business_key"] == now["business_key"]
+    if isinstance(strategy, ByEvents) and is_same_feed:
+        events_again = _in_new_columns(draft, strategy, _under_new_settings(draft), history)
+        history = replace(history, events=events_again, has_versions=bool(draft.before.layout.validity))
         draft = draft.saying("works the rows out again from the remembered events")
     elif state.event_files:
         draft = draft.saying(f"{LOSES} the remembered events, by which late deliveries find their place")
-    change = merge.strategy_for(after.target.table).adopt(after, history)
-    if (joined := history.rows - change.counts.updated) and now == "sequence":
+    change = strategy.adopt(after, history)
+    if joined := history.rows - change.counts.updated:
         draft = draft.saying(
             f"{LOSES} {joined} row(s) that the events don't give, such as a version that only repeats the last"
         )
     return draft.saying(*change.notes), replace(change, remembers=_FORGOTTEN | dict(change.remembers))
 
 
+def _in_new_columns(draft: Draft, strategy: ByEvents, frame: DataFrame, history: History) -> Events:
+    """Versions stay apart even if only a dropped column, or a spelling that a new type lacks, told them apart."""
+    before, after = draft.before.layout, draft.after.layout
+    events = Events(frame, [shape_of(after.named(shape)) for shape in draft.before.target.state.event_shapes])
+    are_same_columns = [field.type for field in before.fields] == [field.type for field in after.fields]
+    is_same_order = old(before.sequence) == old(after.sequence) or after.table.merge.is_dated
+    if are_same_columns or not (before.validity and after.validity and is_same_order):
+        return events
+    return strategy.pinning_versions(draft.after, events, history.frame)
+
+
 def _under_new_settings(draft: Draft) -> DataFrame:
-    layout, written = draft.after.layout, draft.after.target.table.merge.valid_from
+    before, layout, written = draft.before, draft.after.layout, draft.after.target.table.merge.valid_from
+    events = before.work.materialize(standing(Feed().files(before).read(), before.layout))
     values = {field.new: convert(field.new, field.stored_type or field.type, field.type) for field in layout.fields}
-    events, time = with_values(all_events(draft.before), values), layout.sequence[0].new
+    events, time = with_values(events, values), layout.sequence[0].new
     if written and layout.validity:
         events, _ = draft.evaluate(events, {f.name: f.new for f in layout.fields}, "merge.valid_from", written)
         time = f"cast(computed as {type_name(layout.validity)})"
-    return with_values(events, {EVENT_TIME: time})
+    pins = {IS_PINNED: IS_PINNED} if before.layout.validity else {}
+    return Feed().files(draft.after).as_events(events, {EVENT_TIME: time, **pins})

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from pipetree_assets.commands.migrating.draft import LOSES, Draft, with_values
+from pipetree_assets.commands.migrating.draft import LOSES, Draft
 from pipetree_assets.commands.times import TIMESTAMP, as_stamp, as_timestamp, moment
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.judging.refusals import Fault
@@ -19,9 +19,9 @@ from pipetree_assets.merge.rows.first_version import beginning_of_time
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.schema.types import storable
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, totals
+from pipetree_assets.merge.sql.frames import join, totals, with_values
 from pipetree_assets.merge.sql.work_columns import EXTRACT_DATE, IS_DATA
-from pipetree_assets.merge.strategies.day_event_files import remembered
+from pipetree_assets.merge.strategies.events.extracts import DatedExtracts
 from pipetree_assets.table import clock
 from pipetree_assets.table.conversion import TIMES, convert
 
@@ -105,7 +105,10 @@ def _with_event_days(draft: Draft) -> Draft:
     keys = draft.before.layout.keys
     day = f"if(year({EXTRACT_DATE}) > 1, cast({EXTRACT_DATE} as timestamp), null)"
     days = totals(
-        remembered(draft.after), new(keys), f"min(if({IS_DATA}, {day}, null)) as first_day", f"max({day}) as last_day"
+        DatedExtracts().files(draft.after).read(),
+        new(keys),
+        f"min(if({IS_DATA}, {day}, null)) as first_day",
+        f"max({day}) as last_day",
     )
     return replace(draft, frame=join(days, draft.frame, same(new(keys), old(keys)), "right").drop(*new(keys)))
 

@@ -39,11 +39,18 @@ def audit_of_new_row(target: Target) -> dict[str, str]:
 
 
 def new_rows(
-    stored: StoredRows, frame: DataFrame, count: int, overrides: Mapping[str, str] | None = None, above: int = 0
+    stored: StoredRows,
+    frame: DataFrame,
+    count: int,
+    overrides: Mapping[str, str] | None = None,
+    *,
+    above: int = 0,
+    order: Sequence[str] = (),
 ) -> tuple[NewRows, ...]:
     """The `inserts` of a change set, from `count` batch rows. `overrides` has SQL by stored slot.
 
-    Their surrogate keys are higher than any that the table has given, and than `above`.
+    Their surrogate keys are higher than any that the table has given, and than `above`. They follow `order`, or else
+    the key and sequence.
     """
     if not count:
         return ()
@@ -52,10 +59,7 @@ def new_rows(
         {field.old: field.new for field in layout.written} | audit_of_new_row(stored.target) | dict(overrides or {})
     )
     if layout.surrogate_key:
-        # A key's dated versions are numbered in the order of their days.
-        is_dated = stored.target.needs.dated and layout.validity
-        order = [*new(layout.keys), values["_valid_from"]] if is_dated else new(layout.event_identity)
-        values[SURROGATE], mark = surrogate_keys(mark, count, order)
+        values[SURROGATE], mark = surrogate_keys(mark, count, order or new(layout.event_identity))
     return (NewRows(as_table_rows(frame, layout, values), count, mark),)
 
 

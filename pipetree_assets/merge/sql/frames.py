@@ -12,6 +12,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.merge.schema.types import loses, loses_as_declared
 from pipetree_assets.redaction import MASK
 from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.workspace import Workspace
 
 _NAME = r"[a-z_]\w*|`[^`]+`"
 _SIMPLE = re.compile(rf"(?P<value>\d+L|{_NAME})(?: as (?P<alias>{_NAME}))?", re.ASCII)
@@ -20,6 +21,17 @@ _SIMPLE = re.compile(rf"(?P<value>\d+L|{_NAME})(?: as (?P<alias>{_NAME}))?", re.
 def project(frame: DataFrame, *expressions: str) -> DataFrame:
     """`selectExpr`, but names and constants go unparsed: Sail 0.7 never frees the 40 KB that a parse takes."""
     return frame.select(*map(_column, expressions))
+
+
+def with_values(frame: DataFrame, values: Mapping[str, str]) -> DataFrame:
+    """The frame with these columns computed anew, or added at its end."""
+    wanted = {name: name for name in frame.columns} | dict(values)
+    return project(frame, *(f"{value} as {name}" for name, value in wanted.items()))
+
+
+def in_one_frame(work: Workspace, parts: Sequence[DataFrame]) -> DataFrame:
+    """Several parts are computed one after the other, so that each has all the memory."""
+    return work.materialize_all(parts) if len(parts) > 1 else parts[0]
 
 
 def join(left: DataFrame, right: DataFrame, condition: str, how: str) -> DataFrame:

@@ -12,7 +12,7 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.restating import in_table_columns
 from pipetree_assets.merge.rows.first_version import with_first_versions_dated
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.strategies.events import Events
+from pipetree_assets.merge.strategies.events.files import Events
 from pipetree_assets.merge.target import Needs
 
 

@@ -2,37 +2,62 @@
 
     remembered   batch      on_tie: fail   latest                    highest
     red@1        blue@1     fails          blue@1                    red@1
-    red@1        delete@1   both stand, the delete last. In scd2 that leaves red no time: see `refuse_undated_deletes`
+    red@1        delete@1   both stand, the delete last. In scd2 red has no time: see `_refuse_undated_deletes`
     delete@1     red@1      fails          red@1, the row is back    both stand
 
 The frames here have remembered events and the batch's, which `is_fresh` tells apart.
 """
+
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import LongType
 
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.preparing.duplicates import content, content_hash, lowest_keys, winner_first
-from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values
-from pipetree_assets.merge.sql.frames import project
+from pipetree_assets.merge.schema.layout import Layout, new, new_values
+from pipetree_assets.merge.sql.frames import project, with_values
+from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, IS_DATA, IS_DELETE, KIND
+from pipetree_assets.merge.stored_rows import StoredRows
+from pipetree_assets.merge.strategies.events.files import IS_PINNED, SHAPE, Events, Shapes, came_with, shape_of
 from pipetree_assets.table.row_hash import row_hash
 
-Shapes = list[list[str]]
+
+@dataclass(frozen=True)
+class Settled:
+    # Every event of the batch's keys, one for each key, sequence and `KIND`.
+    events: Events
+    rows: int
+    # How many of them must be stored. The frame marks those with `is_fresh`.
+    fresh: int
+    notes: tuple[str, ...] = ()
 
 
-def came_with(field: Field, shapes: Shapes, shape: str = "shape") -> str | None:
-    """SQL that says whether an event of this shape had the column; None if all did."""
-    places = [str(place) for place, names in enumerate(shapes) if field.name in names]
-    return None if len(places) == len(shapes) else f"{shape} in ({', '.join(places or ['-1'])})"
-
-
-def winners(events: DataFrame, layout: Layout, shapes: Shapes, shape: list[str]) -> tuple[DataFrame, Shapes]:
-    """One of each event, with `is_tie`, `is_known` and `in_batch`; and the new shapes. `shape` is the batch's."""
-    rule, each = layout.table.on_tie, _each_event(layout)
-    events = events.selectExpr(
-        "*", f"max(case when not is_fresh then shape end) {each} as known_shape", f"max(is_fresh) {each} as in_batch"
+def settle(stored: StoredRows, remembered: DataFrame, batch: Events) -> Settled:
+    """Raises `BatchError` for a tie that `merge.on_tie` does not allow."""
+    layout, work = stored.layout, stored.work
+    both = work.materialize(remembered.union(batch.frame))
+    ((rows, deletes),) = both.selectExpr("count(*)", f"count_if({IS_DELETE})").collect()
+    parts = [_winners(part, layout, batch.shapes) for part in work.in_slices(both, rows, by=new(layout.keys))]
+    winners = work.materialize_all(
+        [_beside_deletes(part.frame, layout, stored.target.now) if deletes else part.frame for part in parts]
     )
+    ((fresh, tied, rows),) = winners.selectExpr("count_if(is_fresh)", "count_if(is_tie)", "count(*)").collect()
+    _refuse_ties(winners, layout, tied)
+    if deletes and fresh:
+        _refuse_undated_deletes(winners, layout)
+    outcome = "this run's values are taken" if layout.table.on_tie == "latest" else "the higher values stay"
+    notes = (f"{tied} event(s) came again with other values, and {outcome}",) if tied else ()
+    return Settled(Events(winners.drop("is_tie", "is_known", "in_batch"), parts[0].shapes), rows, fresh or 0, notes)
+
+
+def _winners(events: DataFrame, layout: Layout, shapes: Shapes) -> Events:
+    """Leaves one of each event, with `is_tie`, `is_known` and `in_batch`."""
+    rule, each = layout.table.on_tie, _each_event(layout).over
+    found = {"known_shape": f"max(case when not is_fresh then {SHAPE} end) {each}", "in_batch": f"max(is_fresh) {each}"}
+    # A correction of a pinned event is pinned too.
+    events = with_values(events, found | ({IS_PINNED: f"max({IS_PINNED}) {each}"} if layout.validity else {}))
     # A column that the remembered event lacked contradicts nothing.
     partial = {field: has for field in content(layout) if (has := came_with(field, shapes, "known_shape"))}
     hashes = [content_hash(layout, [field for field in content(layout) if field not in partial])]
@@ -45,22 +70,23 @@ def winners(events: DataFrame, layout: Layout, shapes: Shapes, shape: list[str])
         corrected = content_hash(layout, content(layout, with_ignored=is_latest), with_time=is_latest)
         of_delete = content_hash(layout, [], with_time=is_latest)
         events = _marking_differences(events, layout, f"if({IS_DATA}, {corrected}, {of_delete})", "is_corrected")
-        events, shapes = _completing_corrections(events, layout, shapes, shape)
+        events, shapes = _completing_corrections(events, layout, shapes)
         # Of a delete only the time counts, so one that comes again with other values is not stored again.
         later_delete = [f"if({IS_DELETE}, {EVENT_TIME}, null) desc"] if layout.validity else []
         order = ["(is_corrected and is_fresh) desc", *later_delete, f"({IS_DELETE} and is_fresh)", *order]
-    window = f"over (partition by {_identity(layout)}, {KIND} order by {', '.join(order)}, is_fresh)"
-    ranked = events.selectExpr("*", "known_shape is not null as is_known", f"row_number() {window} as place")
-    return ranked.where("place = 1").drop("place", "known_shape", "is_corrected"), shapes
+    winners = first_of_each(events, Window(_each_event(layout).by, [*order, "is_fresh"]))
+    return Events(
+        project(winners, "*", "known_shape is not null as is_known").drop("known_shape", "is_corrected"), shapes
+    )
 
 
-def beside_deletes(events: DataFrame, layout: Layout, now: int) -> DataFrame:
+def _beside_deletes(events: DataFrame, layout: Layout, now: int) -> DataFrame:
     """Settles the winners that are a data event and a delete of one sequence.
 
     A delete stands unless its data event was stored after it. So a delete that is to stand beside a fresh data event
     is stored again, and so is a data event that is to end a delete.
     """
-    pair = f"over (partition by {_identity(layout)} order by {KIND})"
+    pair = Window(new(layout.event_identity), [KIND]).over
     paired = events.selectExpr(
         "*",
         f"in_batch and coalesce(not lead(in_batch) {pair}, false) as returns",
@@ -74,11 +100,10 @@ def beside_deletes(events: DataFrame, layout: Layout, now: int) -> DataFrame:
         "is_fresh": f"is_fresh or {is_stored}",
         "stored_at": f"if({is_stored}, {now}L, stored_at)",
     }
-    paired = paired.where("not is_undone") if is_latest else paired
-    return project(paired, *(f"{values[name]} as {name}" if name in values else name for name in events.columns))
+    return with_values(paired.where("not is_undone") if is_latest else paired, values).select(*events.columns)
 
 
-def refuse_ties(events: DataFrame, layout: Layout, count: int) -> None:
+def _refuse_ties(events: DataFrame, layout: Layout, count: int) -> None:
     if count and layout.table.on_tie == "fail":
         raise BatchError(
             f"{count} event(s) came again with other values, such as {lowest_keys(layout, events.where('is_tie'))}. "
@@ -87,12 +112,11 @@ def refuse_ties(events: DataFrame, layout: Layout, count: int) -> None:
         )
 
 
-def refuse_undated_deletes(events: DataFrame, layout: Layout) -> None:
+def _refuse_undated_deletes(events: DataFrame, layout: Layout) -> None:
     """A delete that carries the time of its row's last change would end the version then, and orphan later facts."""
     if not layout.validity or layout.table.on_tie == "highest":
         return
-    order = ", ".join(f"{slot} asc nulls first" for slot in [*new(layout.sequence), KIND])
-    window = f"over (partition by {', '.join(new(layout.keys))} order by {order})"
+    window = Window(new(layout.keys), [f"{slot} asc nulls first" for slot in [*new(layout.sequence), KIND]]).over
     is_undated = f"lag({IS_DATA} and is_known) {window} and {EVENT_TIME} <= lag({EVENT_TIME}) {window}"
     marked = events.selectExpr(*new(layout.event_identity), f"{IS_DELETE} and not is_known and {is_undated} as undated")
     if count := (undated := marked.where("undated")).count():
@@ -106,30 +130,23 @@ def refuse_undated_deletes(events: DataFrame, layout: Layout) -> None:
 
 
 def _marking_differences(events: DataFrame, layout: Layout, compared: str, mark: str) -> DataFrame:
-    each = _each_event(layout)
+    each = _each_event(layout).over
     hashed = events.selectExpr("*", f"{compared} as content")
     return hashed.selectExpr("*", f"min(content) {each} <> max(content) {each} as {mark}").drop("content")
 
 
-def _completing_corrections(
-    events: DataFrame, layout: Layout, shapes: Shapes, shape: list[str]
-) -> tuple[DataFrame, Shapes]:
-    """A correction takes the columns that its batch lacks, of the `shape` given, from the event that it corrects."""
+def _completing_corrections(events: DataFrame, layout: Layout, shapes: Shapes) -> tuple[DataFrame, Shapes]:
+    """A correction takes the columns that its batch lacks from the event that it corrects, and so has a new shape."""
     if not (lacking := [field.new for field in layout.fields if not field.column]):
         return events, shapes
-    joined = [sorted({*known, *shape}) for known in shapes]
+    joined = [sorted({*known, *shape_of(layout.written)}) for known in shapes]
     shapes = [list(names) for names in dict.fromkeys(map(tuple, shapes + joined))]
-    each, is_known = _each_event(layout), f"not is_fresh and {IS_DATA}"
+    each, is_known = _each_event(layout).over, f"not is_fresh and {IS_DATA}"
     places = " ".join(f"when {place} then {shapes.index(names)}" for place, names in enumerate(joined))
     taken = {slot: f"first(case when {is_known} then {slot} end, true) {each}" for slot in lacking}
-    taken["shape"] = f"coalesce(max(case when {is_known} then case shape {places} end end) {each}, shape)"
-    values = (f"if(is_fresh, {taken[name]}, {name}) as {name}" if name in taken else name for name in events.columns)
-    return project(events, *values), shapes
+    taken[SHAPE] = f"coalesce(max(case when {is_known} then case {SHAPE} {places} end end) {each}, {SHAPE})"
+    return with_values(events, {name: f"if(is_fresh, {value}, {name})" for name, value in taken.items()}), shapes
 
 
-def _identity(layout: Layout) -> str:
-    return ", ".join(new(layout.event_identity))
-
-
-def _each_event(layout: Layout) -> str:
-    return f"over (partition by {_identity(layout)}, {KIND})"
+def _each_event(layout: Layout) -> Window:
+    return Window([*new(layout.event_identity), KIND])

@@ -19,37 +19,31 @@ from pipetree_assets.merge.judging.refusals import Fault, Judge
 from pipetree_assets.merge.schema.layout import Field, Layout, new, old
 from pipetree_assets.merge.sql.compare import lower
 from pipetree_assets.merge.sql.frames import project
+from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import DATA, DELETE, EVENT_TIME, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.strategies.events import Events
+from pipetree_assets.merge.strategies.events.files import SHAPE, EventFiles, Events, shape_of
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.identity import identity_of
 
 _REMEDY = "Choose a merge.sequence_by that puts each key's rows in order, or keep `history: arrival`"
 
 
-def events_of(stored: StoredRows, rows: DataFrame) -> Events:
+def events_of(files: EventFiles, rows: DataFrame) -> Events:
     """`rows` has all of the layout's stored slots."""
-    layout, shapes = stored.layout, [sorted(field.name for field in stored.layout.fields)]
+    stored, layout = files.stored, files.stored.layout
     _judge(layout, old).refuse(rows, [Fault(f"{layout.sequence[0].old} is null", "have no sequence", _REMEDY)])
-    if not layout.validity:
-        last, time = layout.sequence[-1], layout.sequence[0].old
-        before = {last.new: f"if(_is_deleted, {_next_to(last, -1)}, {last.old})"}
-        return Events(
-            union(
-                [
-                    _as_events(stored, rows, DATA, before, time),
-                    _as_events(stored, rows.where("_is_deleted"), DELETE, {}, time),
-                ]
-            ),
-            0,
-            shapes,
-        )
-    rows = _with_deletes(stored, rows)
-    deletes = _as_events(
-        stored, rows.where("_is_deleted"), DELETE, {f.new: f"end_{f.old}" for f in layout.sequence}, "end_time"
-    )
-    return Events(union([_as_events(stored, rows, DATA, {}, "_valid_from"), deletes]), 0, shapes)
+    values = {field.new: field.old for field in layout.fields} | {SHAPE: "0L", "stored_at": f"{stored.target.now}L"}
+    data, delete = values | {KIND: str(DATA)}, values | {KIND: str(DELETE)}
+    if layout.validity:
+        rows = _with_deletes(stored, rows)
+        data[EVENT_TIME] = "_valid_from"
+        delete |= {field.new: f"end_{field.old}" for field in layout.sequence} | {EVENT_TIME: "end_time"}
+    else:
+        last = layout.sequence[-1]
+        data[last.new] = f"if(_is_deleted, {_next_to(last, -1)}, {last.old})"
+    events = union([files.as_events(rows, data), files.as_events(rows.where("_is_deleted"), delete)])
+    return Events(events, [shape_of(layout.fields)])
 
 
 def require_placeable(stored: StoredRows, events: DataFrame) -> None:
@@ -57,17 +51,17 @@ def require_placeable(stored: StoredRows, events: DataFrame) -> None:
     # A delete may share its row's sequence. Under another `sequence_by`, it might have come before that row.
     if stored.target.stored.state.identity.get("sequence_by") == identity_of(layout.table)["sequence_by"]:
         slots.append(KIND)
-    copies = f"count(*) over (partition by {', '.join(slots)}) as copies"
+    copies = f"count(*) {Window(slots).over} as copies"
     faults = [Fault("copies > 1", "share their key and sequence", _REMEDY)]
     faults += [Fault(f"{EVENT_TIME} is null", "have no time", _REMEDY)] if layout.validity else []
-    _judge(layout, new).refuse(events.selectExpr(*new(layout.event_identity), EVENT_TIME, copies), faults)
+    _judge(layout, new).refuse(project(events, "*", copies), faults)
 
 
 def _with_deletes(stored: StoredRows, rows: DataFrame) -> DataFrame:
     """Adds the sequence of each version's delete, as `end_` and the slot, and its `end_time`."""
     layout, work = stored.layout, stored.work
     keys, sequence = old(layout.keys), old(layout.sequence)
-    order = f"over (partition by {', '.join(keys)} order by {', '.join(sequence)})"
+    order = Window(keys, sequence).over
     following = [f"lead({slot}) {order} as next_{slot}" for slot in [*sequence, "_valid_from"]]
     rows = work.materialize(rows.selectExpr("*", *following))
     first, last = layout.sequence[0], layout.sequence[-1]
@@ -88,12 +82,6 @@ def _with_deletes(stored: StoredRows, rows: DataFrame) -> DataFrame:
     ]
     _judge(layout, old).refuse(rows, faults)
     return rows
-
-
-def _as_events(stored: StoredRows, rows: DataFrame, kind: int, changed: dict[str, str], time: str) -> DataFrame:
-    values = {field.new: field.old for field in stored.layout.fields} | changed
-    values |= {KIND: str(kind), "shape": "0", EVENT_TIME: time, "stored_at": f"{stored.target.now}L"}
-    return project(rows, *(f"{value} as {name}" for name, value in values.items()))
 
 
 def _next_to(field: Field, step: int) -> str:

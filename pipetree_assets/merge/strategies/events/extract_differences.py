@@ -12,7 +12,7 @@ Only the events of the days that came, and of the day after each, are found anew
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
@@ -39,7 +39,15 @@ from pipetree_assets.merge.sql.work_columns import (
     QUARANTINED,
 )
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.strategies.day_event_files import SHAPE, event_columns, latest, remembered
+from pipetree_assets.merge.strategies.events.files import (
+    IS_PINNED,
+    SHAPE,
+    EventFiles,
+    Events,
+    Shapes,
+    batch_values,
+    shape_of,
+)
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import day_number
 from pipetree_assets.table.row_hash import row_hash
@@ -49,59 +57,71 @@ from pipetree_assets.table.row_hash import row_hash
 class DayEvents:
     # The days whose events were found anew or are withdrawn, and all the events that they now have.
     days: frozenset[date]
-    frame: DataFrame
+    events: Events
     # The keys whose events are not what they were; None if there is none.
     keys: DataFrame | None
-    # The sets of columns that extracts came with. An event's `SHAPE` is a place in this list.
-    shapes: list[list[str]]
     judged: tuple[JudgedDay, ...]
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Days:
     """The rows of consecutive days."""
 
     days: list[date]
-    # Has `event_columns`.
+    # Has `EventFiles.columns`.
     frame: DataFrame
     # The same rows with a hash, `content`, in place of their values. The days are compared by these.
     digests: DataFrame
 
 
-def find_events(stored: StoredRows, batch: Prepared, choice: DayChoice) -> DayEvents:
-    layout, state, work = stored.layout, stored.target.state, stored.work
+def find_events(files: EventFiles, batch: Prepared, choice: DayChoice) -> DayEvents:
+    stored, layout, state, work = files.stored, files.stored.layout, files.stored.target.state, files.stored.work
     loaded = {date.fromisoformat(day) for day in [*state.extracts, *filter(None, [state.adopted_until])]}
     before = _days_before((loaded | choice.build.keys()) - choice.remove)
     was_before = _days_before(loaded)
     anew = {d for d, prior in before.items() if d in choice.build or prior in choice.build or prior != was_before[d]}
-    shapes = list(state.event_shapes)
-    runs = [_run(stored, list(part.extracts), _rows_of(part, layout, shapes)) for part in batch.parts if part.extracts]
-    needed = {day for each in anew for day in (each, before[each]) if day} - choice.build.keys()
-    runs += [_run(stored, [day], _rows_on(stored, day)) for day in needed]
-    ending = {run.days[-1]: run for run in runs}
+    days, shapes = frozenset(anew | choice.remove), list(state.event_shapes)
+    # What is remembered for the days that are found anew. A run that only adds later days has no such events.
+    known = files.read().where(is_among(days & loaded)) if state.event_files and days & loaded else None
 
-    files, empty = [], remembered(stored, files=[])
-    for run in runs:
-        if run.days[0] in anew:
-            prior = before[run.days[0]]
-            files += work.stage(_compared(stored, run, ending[prior] if prior else None))
-    compared = work.read(files, nullable(empty.schema).add("is_lost", T.BooleanType()))
-    events, days = compared.drop("is_lost"), frozenset(anew | choice.remove)
-    fresh, stale = compared, None
-    if state.event_files and days & loaded:
-        known = remembered(stored).where(is_among(days & loaded))
-        fresh, stale = (
-            work.materialize(_without(layout, compared, known)),
-            work.materialize(_without(layout, known, events)),
-        )
-    supersedes = stale is not None and stale.count() > 0
-    counted = totals(fresh, [EXTRACT_DAY], "count_if(is_lost)").collect()
-    differing = [rows.select(*new(layout.keys)) for rows in (fresh, stale) if rows is not None]
-    keys = work.materialize(union(differing).distinct()) if counted or supersedes else None
+    spans = [_hashed(stored, [*part.extracts], _rows_of(files, part, shapes)) for part in batch.parts if part.extracts]
+    needed = {day for each in anew for day in (each, before[each]) if day} - choice.build.keys()
+    spans += [_hashed(stored, [day], _rows_on(files, day)) for day in needed]
+    ending, staged = {span.days[-1]: span for span in spans}, []
+    for span in spans:
+        if span.days[0] in anew:
+            prior = before[span.days[0]]
+            staged += work.stage(_compared(files, span, ending[prior] if prior else None, known))
+    compared = work.read(staged, nullable(files.read([]).schema).add("is_lost", T.BooleanType()))
+    events = compared.drop("is_lost")
+
+    summary = [*new(layout.keys), EXTRACT_DAY]
+    differing = compared.select(*summary, "is_lost")
+    if known is not None:
+        fresh = _without(layout, compared, known).select(*summary, "is_lost")
+        superseded = project(_without(layout, known, events), *summary, "false as is_lost")
+        differing = work.materialize_all([fresh, superseded])
+    newly_lost = _lost_by_day(differing)
+    keys = work.materialize(differing.select(*new(layout.keys)).distinct()) if newly_lost else None
     # A day is judged again only if it lacks a key that it did not lack before.
-    losing = {number for number, lost in counted if lost}
-    judged = _judged(stored, batch, compared, ending, {day: before[day] for day in sorted(anew)}, losing)
-    return DayEvents(days, events, keys, shapes, tuple(judged))
+    lost = {number: count for number, count in newly_lost.items() if count}
+    if lost and known is not None:
+        lost = {number: count for number, count in _lost_by_day(compared).items() if number in lost}
+    judged = _judged(stored, batch, compared, ending, {day: before[day] for day in sorted(anew)}, lost)
+    return DayEvents(days, Events(events, shapes), keys, tuple(judged))
+
+
+def latest(events: DataFrame, by: Sequence[str]) -> DataFrame:
+    """The last event for each value of these columns. Unlike a window, this sorts nothing."""
+    last = totals(events, by, f"max({EXTRACT_DAY}) as last_day")
+    last = project(last, *(f"{name} as last_{name}" for name in by), "last_day")
+    is_last = same([*(f"last_{name}" for name in by), "last_day"], [*by, EXTRACT_DAY])
+    return join(last, events, is_last, "inner").select(*events.columns)
+
+
+def _lost_by_day(events: DataFrame) -> dict[int, int]:
+    """Counts the lost keys of each day that has an event."""
+    return {day: lost or 0 for day, lost in totals(events, [EXTRACT_DAY], "count_if(is_lost)").collect()}
 
 
 def is_among(days: Collection[date]) -> str:
@@ -122,24 +142,22 @@ def _by_day(values: Mapping[date, int]) -> str:
     return f"case {cases} else {usual}L end" if others else f"{usual}L"
 
 
-def _rows_of(part: Prepared, layout: Layout, shapes: list[list[str]]) -> DataFrame:
-    """Adds the part's sets of columns to `shapes`."""
-    places = {}
+def _rows_of(files: EventFiles, part: Prepared, shapes: Shapes) -> DataFrame:
+    """Gives the part's rows in the columns of events, and adds the shapes that are new to `shapes`."""
+    layout, places = files.stored.layout, {}
     for day, extract in part.extracts.items():
-        shape = sorted(field.name for field in layout.written if field.name.lower() in extract.columns)
+        shape = shape_of([field for field in layout.written if field.name.lower() in extract.columns])
         if extract.rows and shape not in shapes:
             shapes.append(shape)
         places[day] = shapes.index(shape) if extract.rows else 0
-    values = (field.new if field.column else f"{null(field.type)} as {field.new}" for field in layout.fields)
-    return project(part.frame, *values, KIND, f"{_by_day(places)} as {SHAPE}", EXTRACT_DAY)
+    return files.as_events(part.frame, batch_values(layout) | {SHAPE: _by_day(places)})
 
 
-def _rows_on(stored: StoredRows, day: date) -> DataFrame:
-    """A loaded day's extract, as `prepare` and the checks left it."""
-    layout, number = stored.layout, day_number(day)
-    events = latest(remembered(stored).where(f"{EXTRACT_DAY} <= {number}"), new(layout.keys))
-    values = (f"{number}L as {name}" if name == EXTRACT_DAY else name for name in event_columns(layout))
-    return stored.work.materialize(project(events.where(f"{KIND} <> {MISSING}"), *values))
+def _rows_on(files: EventFiles, day: date) -> DataFrame:
+    """Gives a loaded day's extract back, as `prepare` and the checks left it."""
+    events = latest(files.read().where(f"{EXTRACT_DAY} <= {day_number(day)}"), new(files.stored.layout.keys))
+    rows = files.as_events(events.where(f"{KIND} <> {MISSING}"), {EXTRACT_DAY: f"{day_number(day)}L"})
+    return files.stored.work.materialize(rows)
 
 
 def _content(layout: Layout) -> str:
@@ -147,38 +165,50 @@ def _content(layout: Layout) -> str:
     return f"if({IS_DATA}, {row_hash([(SHAPE, T.LongType()), *values])}, 0L)"
 
 
-def _run(stored: StoredRows, days: list[date], rows: DataFrame) -> _Run:
+def _hashed(stored: StoredRows, days: list[date], rows: DataFrame) -> _Days:
     layout = stored.layout
     digests = project(rows, *new(layout.keys), KIND, f"{_content(layout)} as content", EXTRACT_DAY)
-    return _Run(days, rows, stored.work.materialize(digests))
+    return _Days(days, rows, stored.work.materialize(digests))
 
 
-def _compared(stored: StoredRows, run: _Run, prior: _Run | None) -> DataFrame:
-    """The run's events, with `is_lost` for a missing key that the day before had. `prior` ends on that day."""
-    layout = stored.layout
+def _compared(files: EventFiles, span: _Days, prior: _Days | None, known: DataFrame | None) -> DataFrame:
+    """Gives the span's events, with `is_lost` for a missing key that the day before had. `prior` ends on that day."""
+    layout, work = files.stored.layout, files.stored.work
     identity = [*new(layout.keys), EXTRACT_DAY]
-    days = (prior.days[-1:] if prior else []) + run.days
+    days = (prior.days[-1:] if prior else []) + span.days
     gaps = {day: (after - day).days for day, after in pairwise(days)} or {days[0]: 0}
-    earlier = union([prior.digests, run.digests]) if prior else run.digests
+    earlier = union([prior.digests, span.digests]) if prior else span.digests
+    # Each row moves on to the next loaded day, where it meets that day's row of its key.
     earlier = project(
         earlier.where(f"{EXTRACT_DAY} >= {day_number(days[0])} and {EXTRACT_DAY} < {day_number(days[-1])}"),
         *(f"{name} as was_{name}" for name in [*new(layout.keys), KIND, "content"]),
         f"{EXTRACT_DAY} + {_by_day(gaps)} as was_{EXTRACT_DAY}",
     )
-    pairs = join(earlier, run.digests, same([f"was_{name}" for name in identity], identity), "full")
+    digests = _with_pins(layout, span.digests, known)
+    pairs = join(earlier, digests, same([f"was_{name}" for name in identity], identity), "full")
     # Where missing keys stay, one is like a quarantined row: it says nothing about its key.
     kind = f"coalesce({KIND}, {QUARANTINED if layout.table.merge.delete_mode == 'ignore' else MISSING})"
     changes = project(
-        pairs.where(f"was_{KIND} is null or was_{KIND} <> {kind} or was_content <> coalesce(content, 0L)"),
+        pairs.where(f"was_{KIND} is null or was_{KIND} <> {kind} or was_content <> coalesce(content, 0L) or has_pin"),
         *(f"if({KIND} is null, was_{name}, {name}) as changed_{name}" for name in identity),
         f"{kind} as changed_{KIND}",
         f"{kind} = {MISSING} and was_{KIND} <> {DELETE} as is_lost",
+        "has_pin",
     )
     has_values = same([f"changed_{name}" for name in identity], identity)
     values = {f.new: f"if(changed_{KIND} = {DATA}, {f.new}, {null(f.type)})" for f in layout.fields}
-    values |= {SHAPE: f"if(changed_{KIND} = {DATA}, {SHAPE}, 0L)"} | {n: f"changed_{n}" for n in [*identity, KIND]}
-    rows = join(stored.work.materialize(changes), run.frame, has_values, "left")
-    return project(rows, *(f"{values[name]} as {name}" for name in event_columns(layout)), "is_lost")
+    values |= {SHAPE: f"if(changed_{KIND} = {DATA}, {SHAPE}, 0L)", IS_PINNED: "has_pin"}
+    values |= {name: f"changed_{name}" for name in [*identity, KIND]}
+    return files.as_events(join(work.materialize(changes), span.frame, has_values, "left"), values, "is_lost")
+
+
+def _with_pins(layout: Layout, rows: DataFrame, known: DataFrame | None) -> DataFrame:
+    """Adds `has_pin`. A pinned event is no difference between its day and the last, and must stay an event even so."""
+    if known is None or not layout.validity:
+        return project(rows, "*", "false as has_pin")
+    identity = [*new(layout.keys), EXTRACT_DAY]
+    pins = project(known.where(IS_PINNED), *(f"{name} as pin_{name}" for name in identity), "true as has_pin")
+    return join(pins, rows, same([f"pin_{name}" for name in identity], identity), "right")
 
 
 def _without(layout: Layout, events: DataFrame, others: DataFrame) -> DataFrame:
@@ -192,16 +222,15 @@ def _judged(
     stored: StoredRows,
     batch: Prepared,
     compared: DataFrame,
-    ending: Mapping[date, _Run],
+    ending: Mapping[date, _Days],
     before: Mapping[date, date | None],
-    losing: Collection[int],
+    lost_on: Mapping[int, int],
 ) -> Iterator[JudgedDay]:
     extracts = {day: extract for part in batch.parts for day, extract in part.extracts.items()}
     lost = compared.where("is_lost")
-    lost_on = {row[0]: row[1] for row in totals(lost, [EXTRACT_DAY], "count(*)").collect()} if losing else {}
     for day, prior in before.items():
         rows = extracts[day].rows if day in extracts else None
-        if prior is None or day_number(day) not in losing:
+        if prior is None or day_number(day) not in lost_on:
             yield JudgedDay(day, rows)
             continue
         had = extracts[prior].keys if prior in extracts else ending[prior].frame.where(f"not {IS_DELETE}").count()

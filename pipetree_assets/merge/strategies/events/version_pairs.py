@@ -17,6 +17,7 @@ from pipetree_assets.merge.rows.first_version import beginning_of_time
 from pipetree_assets.merge.schema.layout import new, new_values, old, old_values
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.row_hash import row_hash
 
@@ -50,7 +51,6 @@ def paired(stored: StoredRows, versions: DataFrame, wanted: DataFrame, first: da
         ]
     )
     for side in ("stored_from", "valid_from"):
-        window = f"over (partition by {', '.join(keys)}, {side} order by distance, stored_from, valid_from)"
-        pairs = project(pairs, "*", f"row_number() {window} as place").where("place = 1").drop("place")
+        pairs = first_of_each(pairs, Window([*keys, side], ["distance", "stored_from", "valid_from"]))
     pairs = stored.work.materialize(project(pairs, *keys, *STORED_AS.values(), "valid_from as wanted_from"))
     return join(pairs, wanted, f"{same_key} and wanted_from = valid_from", "right").drop(*keys, "wanted_from")

@@ -1,0 +1,167 @@
+"""`history: dated`: each extract is the source's state on its day, and its events are how it differs from the last.
+
+`extract_differences.py` finds the events. Each key that they concern is worked out again from the run's first day on.
+The events before that day are settled: versions that ended before it are not looked at, so a day costs the same however
+long the history is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from pyspark.sql import DataFrame
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.engine.base import union
+from pipetree_assets.engine.sql_text import null
+from pipetree_assets.merge.change_set import ChangeSet
+from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.schema.layout import Field, Layout, new, old
+from pipetree_assets.merge.sql.compare import same
+from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.windows import Window, first_of_each
+from pipetree_assets.merge.sql.work_columns import DATA, EXTRACT_DATE, EXTRACT_DAY, IS_QUARANTINED, KIND, MISSING
+from pipetree_assets.merge.stored_rows import StoredRows
+from pipetree_assets.merge.strategies.base import History
+from pipetree_assets.merge.strategies.events.differences import Wanted, of_keys_in
+from pipetree_assets.merge.strategies.events.extract_differences import DayEvents, find_events, is_among, latest
+from pipetree_assets.merge.strategies.events.files import SHAPE, EventFiles, Events, shape_of
+from pipetree_assets.merge.strategies.events.source import EventSource, TakenIn, Timelines
+from pipetree_assets.merge.strategies.events.version_pairs import STORED_AS, paired
+from pipetree_assets.merge.target import Needs
+from pipetree_assets.partitions.choice import DayChoice
+from pipetree_assets.partitions.days import day_number
+
+# Adopted rows that have no dates count as the source's state on a day before any extract.
+_BEFORE_ANY_EXTRACT = date(1, 1, 2)
+# The event of a quarantined row only says that its key was not missing.
+_CHANGES_KEY = f"not {IS_QUARANTINED}"
+
+
+class DatedExtracts(EventSource):
+    def needs(self, table: Table) -> Needs:
+        return Needs({}, table.business_key, dated=True)
+
+    def files(self, stored: StoredRows) -> EventFiles:
+        return EventFiles(stored, {KIND: "_inserted_at", EXTRACT_DAY: "_updated_at"})
+
+    def take_in(self, stored: StoredRows, batch: Prepared) -> TakenIn:
+        files, choice = self.files(stored), batch.days or DayChoice({}, frozenset(), is_complete=True)
+        found, loaded = find_events(files, batch, choice), stored.target.state.extracts
+        if found.keys is None:
+            timelines, change = None, files.adding(None)
+        else:
+            is_correction = any(str(day) in loaded for day in found.days)
+            rewritten = files.that_may_hold(EXTRACT_DAY, [*map(day_number, found.days)]) if is_correction else []
+            timelines = _from_first_day(files, found, found.keys)
+            change = files.adding(found.events, rewritten, superseded=is_among(found.days))
+        extracts = loaded | {str(day): listing for day, listing in choice.build.items()}
+        extracts = {day: extracts[day] for day in sorted(extracts) if date.fromisoformat(day) not in choice.remove}
+        notes = tuple(f"the extract of {day} was withdrawn" for day in sorted(choice.remove))
+        remembers = {**change.remembers, "extracts": extracts}
+        return TakenIn(timelines, replace(change, judged_days=found.judged, remembers=remembers, notes=notes))
+
+    def replay(self, stored: StoredRows, history: History) -> TakenIn:
+        """Each key's last row becomes its state on the history's last day. Only later extracts are loaded."""
+        if not history.rows:
+            return TakenIn(None, ChangeSet())
+        layout, files, state = stored.layout, self.files(stored), stored.target.stored.state
+        rows, until = _last_rows(layout, history.frame)
+        # The extracts that the table has had are in its rows, even those that changed nothing.
+        until = max([until, *map(date.fromisoformat, [*state.extracts, *filter(None, [state.adopted_until])])])
+        day = day_number(until)
+        data = {field.new: field.old for field in layout.fields}
+        data |= {KIND: str(DATA), SHAPE: "0L", EXTRACT_DAY: f"if(is_gone, {day - 1}L, {day}L)"}
+        gone = data | {field.new: null(field.type) for field in layout.fields if field not in layout.keys}
+        gone |= {KIND: str(MISSING), EXTRACT_DAY: f"{day}L"}
+        events = union([files.as_events(rows, data), files.as_events(rows.where("is_gone"), gone)])
+        change = files.replacing(Events(events, [shape_of(layout.fields)]))
+        note = f"only extracts after {until} will be loaded; the history up to that day stays as it is"
+        if until == _BEFORE_ANY_EXTRACT:
+            note = (
+                "these rows have no dates and count as older than every extract, so the next run needs one that is "
+                "at least as new as they are"
+            )
+        return TakenIn(
+            None, replace(change, remembers={**change.remembers, "adopted_until": str(until)}, notes=(note,))
+        )
+
+    def timelines(self, stored: StoredRows, remembered: Events) -> Timelines:
+        events = project(remembered.frame.where(_CHANGES_KEY), "*", "cast(null as date) as since")
+        parts = stored.work.in_slices(events, events.count(), by=new(stored.layout.keys))
+        return _DayTimelines(stored, events, parts, remembered.shapes, date.min)
+
+
+@dataclass(frozen=True)
+class _DayTimelines(Timelines):
+    """In scd2 the events have `since`: the start of their key's version that was valid on the eve of `first`."""
+
+    # The first day that is worked out again.
+    first: date
+
+    @property
+    def order(self) -> list[str]:
+        return [EXTRACT_DAY]
+
+    @property
+    def sequence(self) -> list[Field]:
+        # `sequence_by` only chooses among one day's duplicates.
+        return []
+
+    @property
+    def time(self) -> str:
+        return EXTRACT_DATE
+
+    @property
+    def opened_stored_version(self) -> str:
+        keys = self.stored.layout.keys
+        return same([*new(keys), EXTRACT_DATE], [*old(keys), "_valid_from"])
+
+    @property
+    def is_settled(self) -> str:
+        return f"{EXTRACT_DAY} < {day_number(self.first)}"
+
+    @property
+    def settled_start(self) -> str:
+        return f"if({self.is_settled} and {EXTRACT_DATE} >= since, since, cast(null as date))"
+
+    def pair_versions(self, versions: Sequence[DataFrame]) -> Wanted:
+        stored, keys = self.stored, self.stored.layout.keys
+        stored_versions = _versions_reaching(stored, self.keys, self.first)
+        rows = paired(stored, stored_versions, stored.work.materialize_all(versions), self.first)
+        return Wanted(rows, keys, STORED_AS, _reaches(self.first), numbered_by=[*new(keys), "valid_from"])
+
+
+def _from_first_day(files: EventFiles, found: DayEvents, keys: DataFrame) -> Timelines:
+    """Takes the keys' events from the run's first day on, and of the earlier ones the last of each kind and shape."""
+    stored, layout, first = files.stored.of_keys(keys), files.stored.layout, min(found.days)
+    slots, events = new(layout.keys), found.events.frame.where(_CHANGES_KEY)
+    if stored.target.state.event_files:
+        known = files.read().where(f"{_CHANGES_KEY} and not {is_among(found.days)}")
+        past, later = (known.where(f"{EXTRACT_DAY} {sign} {day_number(first)}") for sign in "<>")
+        past = latest(of_keys_in(keys, past, layout, slots), [*slots, KIND, SHAPE])
+        events = stored.work.materialize(union([past, of_keys_in(keys, union([later, events]), layout, slots)]))
+    parts = stored.work.in_slices(events, events.count(), by=slots)
+    if layout.validity:
+        running = _versions_reaching(stored, keys, first).where(f"_valid_from < date'{first}'")
+        running = project(running, *old(layout.keys), "_valid_from as since")
+        parts = [join(part, running, same(slots, old(layout.keys)), "left").drop(*old(layout.keys)) for part in parts]
+    return _DayTimelines(stored, keys, parts, found.events.shapes, first)
+
+
+def _reaches(day: date) -> str:
+    """SQL for a stored version that had not ended before this day."""
+    return f"(_valid_to is null or _valid_to >= date'{day}')"
+
+
+def _versions_reaching(stored: StoredRows, keys: DataFrame, day: date) -> DataFrame:
+    return of_keys_in(keys, stored.rows().where(_reaches(day)), stored.layout, old(stored.layout.keys))
+
+
+def _last_rows(layout: Layout, rows: DataFrame) -> tuple[DataFrame, date]:
+    """Gives each key's last row, with `is_gone`, and the last day that the rows speak of."""
+    if not layout.validity:
+        return project(rows, "*", "_is_deleted as is_gone"), _BEFORE_ANY_EXTRACT
+    ((until,),) = rows.selectExpr("max(greatest(_valid_from, _valid_to))").collect()
+    last = first_of_each(rows, Window(old(layout.keys), ["_is_current desc", "_valid_to desc", "_valid_from desc"]))
+    return project(last, "*", "not _is_current as is_gone"), max(until or date.min, _BEFORE_ANY_EXTRACT)
