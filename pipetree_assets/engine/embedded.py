@@ -23,6 +23,7 @@ from pipetree_assets.engine.loopback import only_for
 from pipetree_assets.engine.pyspark_private import VERSION
 from pipetree_assets.engine.pyspark_private.in_process import (
     in_process_sessions,
+    parsing_expressions,
     require_connect_client,
     send_queries_through,
     shared_connection,
@@ -95,6 +96,7 @@ class EmbeddedEngine(Engine):
         conf = {"spark.sql.session.timeZone": "UTC", "spark.python.sql.dataFrameDebugging.enabled": "false"}
         self._new_session = in_process_sessions(connection, conf | dialect.SESSION_CONF)
         self._cleanup.enter_context(without_error_log())
+        self._cleanup.enter_context(parsing_expressions())
         # `pyspark.sql.functions` chooses its client by the first variable. `getOrCreate` needs the second.
         self._cleanup.enter_context(variables({"SPARK_CONNECT_MODE_ENABLED": "1", "SPARK_REMOTE": url}))
 

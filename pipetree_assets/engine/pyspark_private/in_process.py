@@ -4,11 +4,14 @@ import atexit
 import copy
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+
+from pipetree_assets.engine.pyspark_private.sessions import shared_patch
 
 
 def require_connect_client() -> None:
@@ -40,6 +43,7 @@ def in_process_sessions(connection: Any, settings: Mapping[str, str]) -> Callabl
         session.client.disable_reattachable_execute().set_retry_policies([])
         # Nor is a plan worth compressing. Unless it is told, the client asks the server about that.
         session.client._plan_compression_threshold, session.client._plan_compression_algorithm = -1, "NONE"
+        vars(session.client)["parses_expressions"] = True
         stub = session.client._stub
         stub.ExecutePlan = partial(_whole_answer, stub.ExecutePlan)
         stub.Config = partial(_remembering_client_settings, stub.Config, {})
@@ -73,6 +77,34 @@ def _whole_answer(send: Callable[..., Any], request: Any, **options: Any) -> Ite
         yield response
     if response is None or not response.HasField("result_complete"):
         raise SparkConnectException("The query panicked or was interrupted before its last row.")
+
+
+@shared_patch
+def parsing_expressions() -> Iterator[None]:
+    """Makes the `in_process_sessions` send a SQL expression as a message, wherever our parser can make one."""
+    from pyspark.sql.connect.expressions import SQLExpression
+
+    from pipetree_assets.engine.expression_parser import parse_expression
+
+    as_text = SQLExpression.to_plan
+
+    def to_plan(expression: Any, client: Any) -> Any:
+        parsed = parse_expression(expression._expr) if getattr(client, "parses_expressions", False) else None
+        return as_text(expression, client) if parsed is None else copy.deepcopy(parsed)
+
+    SQLExpression.to_plan = to_plan  # type: ignore[method-assign,assignment]
+    yield
+    SQLExpression.to_plan = as_text  # type: ignore[method-assign]
+
+
+@contextmanager
+def expressions_as_text(session: Any) -> Iterator[None]:
+    """Suspends `parsing_expressions` for this session."""
+    before, session.client.parses_expressions = session.client.parses_expressions, False
+    try:
+        yield
+    finally:
+        session.client.parses_expressions = before
 
 
 def run_commands(session: Any, statements: Iterable[str]) -> None:

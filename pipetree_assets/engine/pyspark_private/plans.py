@@ -7,11 +7,14 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType
 
+from pipetree_assets.engine.pyspark_private.in_process import expressions_as_text
 from pipetree_assets.engine.pyspark_private.sessions import shared_patch
 
 
 def relation_of(frame: Any) -> Any:
-    return frame._plan.plan(frame.sparkSession.client)
+    """Its SQL expressions are as they were written."""
+    with expressions_as_text(frame.sparkSession):
+        return frame._plan.plan(frame.sparkSession.client)
 
 
 def with_relation(frame: Any, relation: Any) -> DataFrame:
@@ -47,7 +50,7 @@ def editing_plans(session: Any, query: Callable[[Any], object], command: Callabl
 
     client._set_relation_in_plan, client.execute_command = edit_query, edit_command
     try:
-        with _telling_dicts_from_subsets():
+        with _telling_dicts_from_subsets(), expressions_as_text(session):
             yield
     finally:
         del client._set_relation_in_plan, client.execute_command
