@@ -42,7 +42,7 @@ _HOMES = {
 
 
 def start() -> None:
-    """The process's entry point."""
+    """The process starts here."""
     # Start-up makes a million objects that live to the end. Tracing them again and again costs most of a second.
     gc.set_threshold(500_000, 20, 20)
     # NumPy starts a thread for each core, and each would spin for a tenth of a second before it goes to sleep.

@@ -1,4 +1,4 @@
-"""A failure hides those of the tables below it. A dry run looks for them, to show all that there is to mend."""
+"""A failure hides those of the tables below it. A dry run looks for them, to show all that there is to fix."""
 
 import logging
 from dataclasses import replace
@@ -26,7 +26,7 @@ def note_later_failures(request: RunRequest, digest: RunDigest) -> RunDigest:
 
 
 def _ready(request: RunRequest, digest: RunDigest) -> list[str]:
-    """Of the tables that have waited, those for whose parents there are rows."""
+    """Returns the tables that waited for a failed one, and whose parents all have rows."""
     waiting = [fqn for fqn, result in digest.results.items() if result.status == UPSTREAM_FAILED]
     if not waiting:
         return []

@@ -21,5 +21,5 @@ def require_safe(name: str) -> str:
 
 
 def own_column(purpose: str) -> str:
-    """A name for a working column that travels beside a user's, and so must be one that nobody would choose."""
+    """Returns a name for a working column that travels beside a user's, and so must be one that nobody would choose."""
     return f"pipetree_{purpose}_4f1c9e"

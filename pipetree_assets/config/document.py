@@ -48,7 +48,7 @@ class Mapping(dict[str, Any]):
         self[key], self.places[key] = value, place
 
     def entry(self, key: str, place: Place) -> "Mapping":
-        """The mapping under the key, which is added if there is none."""
+        """Returns the mapping under the key, which is added if there is none."""
         if key not in self:
             self.put(key, Mapping(), place)
         return self[key]

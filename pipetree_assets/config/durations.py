@@ -17,7 +17,7 @@ _PART = rf"({_NUMBER}) *([a-z]+) *"
 
 
 def parse_overlap(value: object) -> timedelta | int | float:
-    """A duration such as `10m` or `1h 30m`, or a number that is not negative. Raises `ValueError` otherwise."""
+    """Parses a duration such as `10m` or `1h 30m`, or a number that is not negative. Raises `ValueError` otherwise."""
     text = f"{value:f}" if isinstance(value, float) and "e" in str(value) else str(value).strip()
     if re.fullmatch(_NUMBER, text):
         return value if isinstance(value, float) else float(text) if "." in text else int(text)
@@ -39,6 +39,6 @@ def parse_duration(value: object) -> timedelta:
 
 
 def duration_text(duration: timedelta) -> str:
-    """In its two largest units."""
+    """Spells the duration in its two largest units."""
     hours, minutes = divmod(int(duration.total_seconds()) // 60, 60)
     return f"{hours // 24}d {hours % 24}h" if hours >= 24 else f"{hours}h {minutes}m"

@@ -13,7 +13,7 @@ Format = Literal["csv", "json", "parquet"]
 
 
 class TypingOptions(Options):
-    """How values become columns. Web APIs take these too."""
+    """These options say how values become columns. Web APIs take them too."""
 
     rename: dict[str, Text] = Field(
         default={}, description="A new name for each column or JSON key that is spelled exactly so"
@@ -33,7 +33,7 @@ class TypingOptions(Options):
 
 
 class _TableOptions(TypingOptions):
-    """Those that text files and workbooks share."""
+    """Text files and workbooks share these options."""
 
     path: Text = Field(description="A file, folder, glob or object-store URL; may hold `{object}` and `{date}`")
     pick: Literal["all", "latest"] = Field(
@@ -74,7 +74,7 @@ class SheetOptions(_TableOptions):
 
 
 class TextOptions(_TableOptions):
-    """Those of `csv`, `json` and `parquet`."""
+    """The types `csv`, `json` and `parquet` take these options."""
 
     delimiter: str | None = Field(default=None, description="CSV: the character between fields; detected if left out")
     encoding: Text = Field(default="utf-8", description="The text encoding")

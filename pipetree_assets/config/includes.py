@@ -127,7 +127,7 @@ class Joined:
 
 
 def _files(pattern: str, place: Place) -> list[str]:
-    """As messages name them. A wildcard takes neither the file that holds it nor hidden ones, such as an editor's."""
+    """Lists the matches as messages name them. A wildcard takes neither its own file nor hidden ones."""
     wanted, shown = Path(pattern).expanduser(), os.path.dirname(place.file)
     if os.path.isfile(place.folder / wanted):
         return [os.path.join(shown, wanted)]

@@ -23,7 +23,7 @@ _QUARANTINE = "__quarantine"
 
 
 def read_pipeline(problems: Problems, variables: Mapping[str, Any]) -> Pipeline:
-    """As much of `problems.file` as is valid, so that later steps can add their own problems to the report."""
+    """Reads as much of `problems.file` as is valid, so that later steps can add their own problems."""
     files = Joined(problems)
     problems.root = files.root
     return _Reader(files.root, problems).read(files.layers, read_variables(files.variables, variables, problems))

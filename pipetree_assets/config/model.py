@@ -31,7 +31,7 @@ class Strategy(StrEnum):
 
     @property
     def is_idempotent(self) -> bool:
-        """Whether the same batch again leaves the table as it is."""
+        """Says whether the same batch again leaves the table as it is."""
         return self is not Strategy.APPEND
 
     @property
@@ -231,7 +231,7 @@ class Table(Declaration):
 
     @property
     def keeps_history(self) -> bool:
-        """Whether it may hold rows that its source or logic would no longer give."""
+        """Says whether it may hold rows that its source or logic would no longer give."""
         return self.strategy is not Strategy.REPLACE or self.partition_by is not None
 
     @property
@@ -245,7 +245,7 @@ class Table(Declaration):
 
     @property
     def is_guarded(self) -> bool:
-        """Whether a key that the source lacks is deleted, which the snapshot guard watches over."""
+        """Says whether a key that the source lacks is deleted, which the snapshot guard watches over."""
         return self.merge.snapshot or self.compares_keys
 
     @property
@@ -253,7 +253,7 @@ class Table(Declaration):
         return self.merge.delete_mode == "soft" and bool(self.is_guarded or self.merge.delete_when)
 
     def name_for(self, given: str) -> str:
-        """The table's name for a column of its source."""
+        """Returns the table's name for a column of its source."""
         name = safe_name(given) if self.column_names == "safe" else given
         return self.new_names.get(given.lower()) or self.todays_name(name)
 
@@ -271,11 +271,11 @@ class Table(Declaration):
 
     @property
     def new_names(self) -> dict[str, str]:
-        """Each renamed column's name, by its former name in lower case."""
+        """Returns each renamed column's name, by its former name in lower case."""
         return {column.renamed_from.lower(): name for name, column in self.columns.items() if column.renamed_from}
 
     def declared(self, column: str) -> DeclaredColumn:
-        """What `columns` says about the column that has or had this name, in any letter case."""
+        """Returns what `columns` says about the column that has or had this name, in any letter case."""
         for name, found in self.columns.items():
             if column.lower() in (name.lower(), (found.renamed_from or "").lower()):
                 return found
@@ -283,13 +283,13 @@ class Table(Declaration):
 
     @property
     def pii_columns(self) -> set[str]:
-        """In lower case, with their former names, and as `column_names: safe` spells them."""
+        """The names are in lower case, and include former names and the spellings of `column_names: safe`."""
         marked = [(name, column.renamed_from) for name, column in self.columns.items() if column.pii]
         marked += [(name, None) for name in self.derived_pii]
         return {form.lower() for names in marked for name in names if name for form in (name, safe_name(name))}
 
     def is_pii(self, column: str | None) -> bool:
-        """By the table's name for the column or the source's. Given None, whether any column is."""
+        """Takes the table's name for the column or the source's. Given None, it says whether any column is `pii`."""
         if column is None:
             return self.has_untraced_pii or bool(self.pii_columns)
         is_ours = column in AUDIT_COLUMNS or column == self.surrogate_key
@@ -297,18 +297,18 @@ class Table(Declaration):
         return may_be or safe_name(column).lower() in self.pii_columns
 
     def listing(self, columns: Iterable[str]) -> str:
-        """A sentence for a message. In a file without a header, the names are somebody's values."""
+        """Lists the columns for a message, unless the names may be personal values from a file without a header."""
         return "" if self.pii_columns else f" It has: {', '.join(columns)}."
 
     @property
     def expressions(self) -> list[str]:
-        """Every Spark SQL expression in the declaration."""
+        """Returns every Spark SQL expression in the declaration."""
         written = [self.merge.delete_when, self.merge.valid_from, self.partition_expr]
         return [text for text in [*written, *(check.expect for check in self.checks)] if text]
 
     @property
     def references(self) -> set[str]:
-        """The tables in which its checks look."""
+        """Returns the tables in which its checks look."""
         return {check.references.table for check in self.checks if check.references}
 
     def with_checks(self, checks: list[Check]) -> "Table":
@@ -326,5 +326,5 @@ class Table(Declaration):
         return self.model_copy(update={"checks": of_batch, "table_checks": of_table})
 
     def without_warnings(self) -> "Table":
-        """The table without its `warn` checks, which can't change its rows."""
+        """Returns the table without its `warn` checks, which can't change its rows."""
         return self.model_copy(update={"checks": [check for check in self.checks if check.on_fail != "warn"]})

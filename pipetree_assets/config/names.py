@@ -21,7 +21,7 @@ class TableNames:
             self.spellings += [fqn, name]
 
     def resolve(self, name: str) -> str | None:
-        """The full name for `table`, `schema.table` or `catalog.schema.table`; None if no table has it."""
+        """Returns the full name for `table`, `schema.table` or `catalog.schema.table`; None if no table has it."""
         if not re.fullmatch(rf"{_PART}(?:\.{_PART}){{0,2}}", name):
             return None
         parts = [(quoted or bare).lower() for quoted, bare in re.findall(_PART, name)]

@@ -26,6 +26,6 @@ class Notifications(Section):
 
     @property
     def occasions(self) -> set[str]:
-        """Those that anyone is to be told of."""
+        """Returns the occasions that anyone is to be told of."""
         listeners: list[Email | Channel | None] = [self.email, *self.channels]
         return {occasion for listener in listeners if listener for occasion in listener.on}

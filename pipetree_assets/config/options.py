@@ -27,18 +27,18 @@ class Options(BaseModel):
 
     @classmethod
     def by_key(cls) -> dict[str, FieldInfo]:
-        """The fields, by the key that users write."""
+        """Returns the fields, by the key that users write."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
 
 def kind_of(field: FieldInfo) -> Any:
-    """The field's type, without the None that stands for a key left out."""
+    """Returns the field's type, without the None that stands for a key left out."""
     kind = field.annotation
     choices = [each for each in get_args(kind) if each is not NoneType]
     return choices[0] if get_origin(kind) in (Union, UnionType) and len(choices) == 1 else kind
 
 
 def modes_of(field: FieldInfo) -> dict[str, type[Options]]:
-    """For a field such as `auth`, whose `mode` decides its other keys: the model of each mode."""
+    """Returns the model of each mode, for a field such as `auth` whose `mode` decides its other keys."""
     models = get_args(field.annotation) if field.discriminator else ()
     return {get_args(model.model_fields["mode"].annotation)[0]: model for model in models}

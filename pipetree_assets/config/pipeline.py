@@ -67,7 +67,7 @@ class Pipeline:
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """Those that are stored."""
+        """Returns the tables that are stored, which views are not."""
         return {fqn: table for fqn, table in self.declared.items() if not table.is_view}
 
     @cached_property
@@ -79,5 +79,5 @@ class Pipeline:
         return self.path.parent
 
     def system_of(self, table: Table) -> System | None:
-        """None for a table with logic."""
+        """Returns None for a table with logic."""
         return self.systems.get(table.source.system) if table.source else None

@@ -45,7 +45,7 @@ class Place(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        """Where the paths start that are written here."""
+        """Relative paths that are written at this place start in this folder."""
         return self.path.parent
 
 
@@ -83,7 +83,7 @@ class Problems:
         return did_you_mean(word[:200], known) if self._hints <= _MAX_HINTS else ""
 
     def place_of(self, path: KeyPath) -> Place:
-        """That of the key, or of the nearest key above it that exists."""
+        """Returns the place of the key, or of the nearest key above it that exists."""
         node, place = self.root, self.start
         for key in path:
             if key not in getattr(node, "places", ()) or (isinstance(node, dict) and key not in node):
@@ -101,7 +101,7 @@ class Problems:
             raise ConfigError(texts[0])
 
     def validate(self, model: type[Model], data: Any, path: KeyPath) -> tuple[Model | None, set[str]]:
-        """The object, or None and the keys that are at fault."""
+        """Returns the object, or None and the keys that are at fault."""
         try:
             return model.model_validate(data), set()
         except ValidationError as failure:
@@ -115,7 +115,7 @@ class Problems:
         return None, {str(error["loc"][0]) for error in errors if error["loc"]}
 
     def explain(self, error: Any, known_keys: list[str]) -> str:
-        """One of pydantic's errors in the file's own terms."""
+        """Puts one of pydantic's errors in the file's own terms."""
         kind, value, context = error["type"], error["input"], error.get("ctx", {})
         if kind == "extra_forbidden":
             return self.unknown_key(error["loc"][-1], known_keys)
@@ -163,7 +163,7 @@ def _without_passwords(path: KeyPath, cause: str) -> str:
 
 
 def _section_with(model: Any, location: KeyPath) -> str | None:
-    """The sibling that has this key, as when a line is indented too little."""
+    """Returns the sibling that has this key, as when a line is indented too little."""
     *above, key = location
     return next((name for name in _keys_at(model, (*above,)) if key in _keys_at(model, (*above, name))), None)
 

@@ -86,7 +86,9 @@ def _merge(table: Table, system: System | None) -> Faults:
     if merge.delete_mode == "hard" and table.strategy is Strategy.SCD2:
         yield ("merge", "delete_mode"), "`hard` would erase the history that scd2 keeps. Use `soft` or `ignore`"
     for key in ("snapshot_max_missing_ratio", "snapshot_allow_empty"):
-        if key in merge.model_fields_set and not (table.is_guarded or (system and system.source_type.mends_by_keys)):
+        if key in merge.model_fields_set and not (
+            table.is_guarded or (system and system.source_type.compares_keys_in_full_run)
+        ):
             yield ("merge", key), "needs `snapshot: true`, or `source.incremental.deletes`"
     if merge.history == "sequence" and not merge.sequence_by:
         yield ("merge", "history"), "`history: sequence` needs `sequence_by`"

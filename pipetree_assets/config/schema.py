@@ -74,7 +74,7 @@ def _allow_null(field: dict[str, Any]) -> None:
 
 
 def _by_choice(key: str, choices: dict[str, type[Options]]) -> dict[str, Any]:
-    """A mapping whose other keys depend on the value of one."""
+    """Describes a mapping whose other keys depend on the value of one."""
     return {
         "type": "object",
         "required": [key],

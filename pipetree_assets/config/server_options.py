@@ -110,7 +110,7 @@ class SqlServerOptions(Options):
         return self
 
     def address(self, before_port: str) -> str:
-        """The server, with its port unless a named instance is to be asked for that."""
+        """Returns the server, with its port unless a named instance is to be asked for that."""
         server = self._server()
         port = self.port or server["port"]
         if server["instance"] and not port:

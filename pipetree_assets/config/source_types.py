@@ -17,7 +17,7 @@ from pipetree_assets.config.server_options import (
 
 @dataclass(frozen=True)
 class SourceType:
-    """All that the product knows about one `type` of system."""
+    """Holds all that the product knows about one `type` of system."""
 
     # `module:name` below `pipetree_assets.sources`, called with the request. It is imported on first use.
     reader: str
@@ -29,7 +29,7 @@ class SourceType:
     # It takes `source.incremental.deletes`.
     lists_keys: bool = False
     # A full run may compare its keys with the table's, under the snapshot guard.
-    mends_by_keys: bool = False
+    compares_keys_in_full_run: bool = False
     # Given a system's options: whether each file is delivered only once, so that a batch is no snapshot.
     delivers_once: Callable[[Mapping[str, Any]], bool] = lambda options: False
     # The option that names a class of the user's.
@@ -57,7 +57,7 @@ SOURCE_TYPES: dict[str, SourceType] = {
         "files.storage_stream:StorageStreamReader", StreamOptions, is_listable=True, delivers_once=lambda options: True
     ),
     "synapse_link": _export("dynamics.synapse_link:synapse_link_reader"),
-    "d365_export": replace(_export("dynamics.d365_export:d365_export_reader"), mends_by_keys=True),
+    "d365_export": replace(_export("dynamics.d365_export:d365_export_reader"), compares_keys_in_full_run=True),
     "sql": SourceType("databases.reader:SqlReader", SqlOptions, is_incremental=True, lists_keys=True),
     "sqlserver": SourceType(
         "databases.reader:SqlReader",

@@ -35,7 +35,7 @@ def tokenize(text: str) -> list[Token]:
 
 
 def parse(tokens: list[Token], text: str) -> exp.Expr:
-    """The tree of one statement or expression."""
+    """Returns the tree of one statement or expression."""
     try:
         with quietly():
             tree = DIALECT.parser().parse(tokens, text)[0]
@@ -51,7 +51,7 @@ def parse(tokens: list[Token], text: str) -> exp.Expr:
 
 
 def text_of(tokens: list[Token], text: str) -> str:
-    """The text from the first token to the last. No-break spaces between tokens, as pasted from the web, turn plain."""
+    """Returns the text from the first token to the last, with plain spaces for no-break ones between tokens."""
     if text.isascii():
         return text[tokens[0].start : tokens[-1].end + 1]
     pieces, position = [], tokens[0].start
@@ -65,7 +65,7 @@ def text_of(tokens: list[Token], text: str) -> str:
 
 @lru_cache(maxsize=8192)
 def checked_expression(text: str) -> str:
-    """The expression without the comments around it. Raises `ValueError` unless the text is exactly one."""
+    """Returns the expression without the comments around it. Raises `ValueError` unless the text is exactly one."""
     # Inside a query, a column named `comment` or `delete` is not taken for the start of a statement.
     query = f"SELECT {text}"
     try:

@@ -85,7 +85,7 @@ class _Parser(SparkParser):
         return function(name, trim.args.get("expression"), trim.this)
 
     def _worded(self, name: str) -> exp.Expr:
-        """A call with words between its arguments: `substring(a FROM 2 FOR 3)` becomes `substring(a, 2, 3)`."""
+        """Parses words between a call's arguments: `substring(a FROM 2 FOR 3)` becomes `substring(a, 2, 3)`."""
         args = [self._parse_bitwise()]
         while self._match_texts((",", "FROM", "FOR", "IN", "PLACING")):
             args.append(self._parse_bitwise())

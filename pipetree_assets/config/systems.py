@@ -28,7 +28,7 @@ def read_system(name: str, data: Any, problems: Problems) -> System | None:
 
 
 def _choice(data: Any, key: str, choices: dict[str, Any], path: KeyPath, problems: Problems) -> str | None:
-    """The value of the key that says which other keys a mapping takes."""
+    """Returns the value of the key that says which other keys a mapping takes."""
     if not isinstance(data, dict):
         problems.add(path, f"must be a mapping with the key `{key}`, not {describe(data)}")
         return None
@@ -41,7 +41,10 @@ def _choice(data: Any, key: str, choices: dict[str, Any], path: KeyPath, problem
 
 
 def _read_options(data: dict[str, Any], model: type[Options], path: KeyPath, problems: Problems) -> dict[str, Any]:
-    """The options as written, with numbers and flags parsed. The model judges all that is not looked up later."""
+    """Returns the options as written, with numbers and flags parsed.
+
+    The model judges all that is not looked up later.
+    """
     fields, options = model.by_key(), {}
     for key, value in data.items():
         field = fields.get(key)
@@ -77,7 +80,7 @@ def _read_auth(data: Any, modes: dict[str, type[Options]], path: KeyPath, proble
 
 
 def _convert(value: Any, kind: Any, path: KeyPath, problems: Problems) -> Any:
-    """None, and a problem, for a value that is not of this kind."""
+    """A value that is not of this kind is reported, and gives None."""
     item_kind = Any if kind is Any else (get_args(kind) or [Any])[-1]
     try:
         if is_deferred(value):
@@ -95,7 +98,10 @@ def _convert(value: Any, kind: Any, path: KeyPath, problems: Problems) -> Any:
 
 
 def _scalar(value: Any) -> Any:
-    """The value of a key whose type we don't know. Only what is plainly a number becomes one: `0815` stays text."""
+    """Returns the value of a key whose type we don't know.
+
+    Only what is plainly a number becomes one: `0815` stays text.
+    """
     if not isinstance(value, Plain):
         return value
     if re.fullmatch(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?", value):

@@ -18,7 +18,7 @@ DEFERRED_SCHEMA = {"$ref": "#/$defs/Deferred"}
 
 
 def is_deferred(value: Any) -> bool:
-    """Whether this is a `{secret: ...}` or `{env: ...}`, whose value is looked up when a table runs."""
+    """Says whether this is a `{secret: ...}` or `{env: ...}`, whose value is looked up when a table runs."""
     return isinstance(value, dict) and ("secret" in value or "env" in value)
 
 

@@ -39,7 +39,7 @@ class Variables:
         return Variables(*({n: v for n, v in some.items() if n in names} for some in (self.declared, self.given)))
 
     def described(self) -> list[str]:
-        """Each with its value and type, wherever that was set."""
+        """Spells each variable with its value and type, wherever that was set."""
         return [f"{name}={self._attempt(name)!r}" for name in sorted(self.names)]
 
     def _attempt(self, name: str) -> Any:

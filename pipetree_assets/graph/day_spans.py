@@ -23,7 +23,7 @@ from pipetree_assets.graph.sql_code.statement import split
 
 
 def span_of(graph: Graph, table: Table, parents: Collection[str], schemas: Schemas | None = None) -> str | None:
-    """What in the logic may reach across the days of these parents. Without `schemas`, only what plainly does."""
+    """Names what in the logic may reach across these parents' days. Without `schemas`, it must plainly do so."""
     if not parents:
         return None
     logic, day = graph.logic[table.fqn], (table.partition_by or "").lower()
@@ -54,7 +54,7 @@ def span_of(graph: Graph, table: Table, parents: Collection[str], schemas: Schem
 
 
 def why_it_fails(table: Table, span: str) -> str:
-    """For a table with `ignore_changes`."""
+    """Explains why a table with `ignore_changes` can't have logic that reaches across days."""
     is_declared = "lookback_days" in table.model_fields_set
     return (
         f"The logic has {span}, so all days would be computed again, which `ignore_changes` forbids. "
@@ -63,7 +63,7 @@ def why_it_fails(table: Table, span: str) -> str:
 
 
 def _is_of_the_day(cut: Cut, day: str) -> bool:
-    """Whether all the rows that it takes have the day that is being built."""
+    """Says whether all rows that the cut takes have the day that is being built."""
     name = re.escape(quote(day))
     is_day = re.compile(rf"(?i){name}|(try_)?cast\({name} as (date|string)\)|to_date\({name}\)").fullmatch
     others = [other for own, other in zip(cut.values, cut.anchor_values, strict=True) if is_day(own)]
@@ -109,7 +109,7 @@ def _totals_of_select(select: exp.Select, day: str, lookback: int) -> Iterator[s
 
 
 def _is_within(window: exp.Window, day: str, lookback: int) -> bool:
-    """Whether its frame is a range of days that ends with the row's own, and that the lookback covers."""
+    """Says whether the window's frame is a range of days that ends with the row's own, within the lookback."""
     frame, order = window.args.get("spec"), window.args.get("order")
     if not (frame and order and frame.text("kind").lower() == "range"):
         return False
@@ -122,7 +122,7 @@ def _is_within(window: exp.Window, day: str, lookback: int) -> bool:
 
 
 def _joins_days(text: str, day: str, is_cut: Callable[[str], bool]) -> bool:
-    """Whether SQL inside Python sets two readings of such parents side by side, and nowhere equates their days."""
+    """Says whether SQL inside Python joins two readings of such parents, and nowhere equates their days."""
     reads = [read for statement, _ in split(text) for read in statement.reads if is_cut(read.name)]
     is_stacked = len(re.findall(r"(?i)\bunion\b", text)) >= len(reads) - 1
     is_tied = equates_days(text, day) or re.search(rf"(?i)\busing\s*\([^)]*\b{re.escape(day)}\b", text)

@@ -9,7 +9,7 @@ from pipetree_assets.graph.walking import reachable
 
 
 def split_values(values: Iterable[str]) -> list[str]:
-    """The comma-separated parts of an option's values, trimmed, each once."""
+    """Returns the comma-separated parts of an option's values, trimmed, each once."""
     parts = []
     for value in [values] if isinstance(values, str) else values:
         parts += [part.strip() for part in value.split(",")]
@@ -29,7 +29,7 @@ def select_tables(
     changed: Iterable[str] | None = None,
     with_views: bool = False,
 ) -> list[str]:
-    """Full names in name order. Raises `SelectionError` for an unknown name or tag, and if nothing is left.
+    """Returns full names in order. An unknown name or tag, or an empty selection, is a `SelectionError`.
 
     With `changed`, only those tables and their dependents count, and they may be none.
     """
@@ -59,17 +59,17 @@ def select_tables(
 
 
 def guarded_tables(graph: Graph, names: Iterable[str]) -> frozenset[str]:
-    """The full names for `--accept-deletes`. It takes no pattern, since each table needs a look of its own."""
+    """Resolves the names of `--accept-deletes`. It takes no pattern, since each table needs a look of its own."""
     found = frozenset(full_name(graph, name) for name in split_values(names))
     for fqn in sorted(fqn for fqn in found if not graph.pipeline.declared[fqn].is_guarded):
         system = graph.pipeline.system_of(graph.pipeline.declared[fqn])
-        if not (system and system.source_type.mends_by_keys):
+        if not (system and system.source_type.compares_keys_in_full_run):
             raise SelectionError(f"--accept-deletes: {fqn} has no guard, as it is no snapshot and compares no keys.")
     return found
 
 
 def stale_input_notes(graph: Graph, selected: Iterable[str], deferred: Collection[str] = ()) -> dict[str, list[str]]:
-    """The notes of each selected table that reads a table outside the selection. Other tables have no entry."""
+    """Returns the notes of each selected table that reads a table outside the selection. Other tables have no entry."""
     running = set(selected)
     notes = {
         fqn: [

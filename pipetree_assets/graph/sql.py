@@ -30,7 +30,7 @@ def string_literal(value: str | None) -> str:
 
 
 def literal(value: object) -> str:
-    """SQL for the value, whatever it holds. A list gives its items with commas, as `IN (...)` takes them."""
+    """Returns SQL for the value, whatever it holds. A list gives its items with commas, as `IN (...)` takes them."""
     match value:
         case None:
             return "null"
@@ -49,23 +49,23 @@ def literal(value: object) -> str:
 
 
 def split_statements(text: str) -> list[str]:
-    """The statements, each without its `;` and the comments around it."""
+    """Returns the statements, each without its `;` and the comments around it."""
     return [statement.text for statement, _ in _split(text)]
 
 
 def placed_statements(text: str) -> list[tuple[str, int]]:
-    """The same, each with the number of lines above it."""
+    """Returns the same statements, each with the number of lines above it."""
     return [(statement.text, above) for statement, above in _split(text)]
 
 
 def sql_words(text: str) -> set[str]:
-    """Its tokens, whole and word by word, in lower case. Comments are left out."""
+    """Returns the text's tokens, whole and word by word, in lower case. Comments are left out."""
     tokens = {token.text.lower() for statement, _ in _split(text) for token in statement.tokens}
     return tokens.union(*(re.findall(r"\w+", token) for token in tokens))
 
 
 def created_view(statement: str) -> str | None:
-    """The lower-case name of the temporary view that the statement creates."""
+    """Returns the lower-case name of the temporary view that the statement creates."""
     with _syntax_errors():
         return _read(statement).created_view
 
@@ -77,7 +77,7 @@ def require_read_only(statement: str, own_views: Collection[str] | None = None) 
 
 
 def bind_tables(statement: str, view_for: Callable[[str], str | None], own_views: set[str]) -> str:
-    """The statement with each table that it reads replaced by the view that `view_for` names, if it names one."""
+    """Replaces each table that the statement reads by the view that `view_for` names, if it names one."""
     parsed = _read(statement)
     with _syntax_errors():
         reads = [read for read in parsed.reads if len(read.parts) > 1 or read.parts[0].lower() not in own_views]
@@ -161,7 +161,7 @@ def _travels_in_time(parsed: "Statement", read: "TableRead") -> bool:
 
 
 def _requalify(parsed: "Statement", unaliased: list["TableRead"]) -> tuple[dict[tuple[str, ...], str], list[_Edit]]:
-    """An alias for each table whose columns are written `schema.table.column`, and the edits to those columns."""
+    """Returns an alias for each table whose columns are written `schema.table.column`, and the edits to them."""
     wanted = {_key(read) for read in unaliased if len(read.parts) > 1}
     table_starts = {read.first for read in parsed.reads}
     aliases: dict[tuple[str, ...], str] = {}
@@ -185,6 +185,6 @@ def _requalify(parsed: "Statement", unaliased: list["TableRead"]) -> tuple[dict[
 
 
 def _is_shared(parsed: "Statement", key: tuple[str, ...]) -> bool:
-    """Whether another relation goes by this table's bare name, so that only the schema tells them apart."""
+    """Says whether another relation goes by this table's bare name, so that only the schema tells them apart."""
     others = (read for read in parsed.reads if _key(read) != key and not parsed.has_alias(read))
     return any(read.parts[-1].lower() == key[1] for read in others) or key[1] in parsed.relation_aliases

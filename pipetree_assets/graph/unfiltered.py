@@ -58,7 +58,7 @@ def unfiltered_parents(
 def _heeded(
     table: Table, logic: Logic, parents: Mapping[str, Table], resolve: Callable[[str], str | None], has_modules: bool
 ) -> dict[str, set[str]]:
-    """For each parent, the columns that the logic uses to tell its rows apart. A surrogate key picks one row."""
+    """Finds the columns by which the logic tells each parent's rows apart. A surrogate key picks one row."""
     named = {fqn: _telling_columns(parent) & logic.words for fqn, parent in parents.items()}
     if not any(named.values()):
         return named

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 
 def reachable(start: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
-    """These tables, and all that the edges lead to from them."""
+    """Returns the tables of `start`, and all that the edges lead to from them."""
     found = set(start)
     pending = list(found)
     while pending:

@@ -14,7 +14,7 @@ from pipetree_assets.orchestration.step import TableStep
 def build_assets(
     project: Project, tables: Iterable[str], views: Iterable[str] = ()
 ) -> list[dg.AssetsDefinition | dg.AssetSpec]:
-    """The tables' assets in their order, and then those of their sources and of the views, which are never built."""
+    """Returns the tables' assets in order, then those of their sources and of the views, which are never built."""
     specs, chosen = Specs(project), list(tables)
     return [*(_asset(project, specs.table(fqn)) for fqn in chosen), *specs.sources(chosen), *map(specs.spec, views)]
 

@@ -46,7 +46,7 @@ class StandingWarning:
 def with_warning(
     verdict: Verdict, standing: StandingWarning | None, built: Collection[str], days: Mapping[str, Day]
 ) -> tuple[Verdict, dict[str, Any]]:
-    """The verdict on a partitioned table, given that on the days just `built`, and the metadata to keep with it."""
+    """Turns the verdict on the days just `built` into one on all days, and gives the metadata to keep with it."""
     earlier = standing.days if standing else {}
     kept = [day for day in earlier if day in days and days[day].data_version == earlier[day] and day not in built]
     new = [] if verdict.passed else verdict.days or built
@@ -66,7 +66,7 @@ def severity_of(verdict: Verdict) -> dg.AssetCheckSeverity:
 def evaluation(
     instance: dg.DagsterInstance, asset: dg.AssetKey, verdict: Verdict, metadata: Mapping[str, Any] | None = None
 ) -> dg.AssetCheckEvaluation:
-    """A result that comes without a materialization. It names the newest one, whichever day that is of."""
+    """Returns a result that comes without a materialization. It names the newest one, whichever day that is of."""
     target = private.newest_materialization(instance, asset)
     return dg.AssetCheckEvaluation(
         asset, verdict.name, verdict.passed, metadata, target, severity_of(verdict), as_markdown(verdict.message)

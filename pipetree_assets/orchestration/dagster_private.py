@@ -89,7 +89,7 @@ def message_of(event: dg.DagsterEvent) -> str:
 
 
 def error_of(event: dg.DagsterEvent) -> Any:
-    """A failure's error, if it has one: `cls_name`, `message`, and the `cause` of the same kind."""
+    """Returns a failure's error, if it has one: `cls_name`, `message`, and the `cause` of the same kind."""
     return getattr(event.event_specific_data, "error", None)
 
 
@@ -144,7 +144,7 @@ def output_name(check: dg.AssetCheckSpec) -> str:
 
 
 def check_results(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> Iterator[Any]:
-    """Newest first. Each has `passed`, `severity`, `description` and `metadata`."""
+    """Yields the newest result first. Each has `passed`, `severity`, `description` and `metadata`."""
     history, cursor = instance.event_log_storage.get_asset_check_execution_history, None
     while records := history(key, 5, cursor, COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES):
         yield from (record.evaluation for record in records)
@@ -152,7 +152,7 @@ def check_results(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> Iterat
 
 
 def shown_check_result(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> Any:
-    """One of `check_results`, or None if Dagster shows none. While a run is to judge the check, the last one counts."""
+    """Returns the result that Dagster shows, if any. While a run is to judge the check, the last one counts."""
     record = instance.event_log_storage.get_latest_asset_check_execution_by_key([key]).get(key)
     if record is None:
         return None
@@ -166,7 +166,7 @@ def shown_check_result(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> A
 
 
 def newest_materialization(instance: dg.DagsterInstance, key: dg.AssetKey) -> Any:
-    """In the form in which a check's result names it."""
+    """Returns it in the form in which a check's result names a materialization."""
     for record in instance.fetch_materializations(key, 1).records:
         return AssetCheckEvaluationTargetMaterializationData(
             storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
@@ -175,7 +175,7 @@ def newest_materialization(instance: dg.DagsterInstance, key: dg.AssetKey) -> An
 
 
 def open_checks(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[tuple[str | None, dg.AssetCheckKey]]:
-    """The step and key of each check that the run was to judge, and that has no result in it."""
+    """Returns the step and key of each check that the run was to judge, and that has no result in it."""
 
     def checks_in(event_type: str) -> dict[dg.AssetCheckKey, str | None]:
         entries: list[Any] = events_of(instance, run.run_id, event_type)
@@ -186,7 +186,7 @@ def open_checks(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[tuple[
 
 
 def log_check(instance: dg.DagsterInstance, run: dg.DagsterRun, result: dg.AssetCheckEvaluation) -> None:
-    """As part of the run, but outside any step."""
+    """Logs the result as part of the run, but outside any step."""
     event = dg.DagsterEvent("ASSET_CHECK_EVALUATION", run.job_name, event_specific_data=result)
     instance.report_dagster_event(event, run.run_id)
 
@@ -196,7 +196,7 @@ def materialized_days(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str
 
 
 def wipe_days(instance: dg.DagsterInstance, key: dg.AssetKey, days: Iterable[str]) -> bool:
-    """False if this instance can wipe only whole assets, as all can but Dagster+."""
+    """Returns False if this instance can wipe only whole assets, as all can but Dagster+."""
     try:
         instance.wipe_asset_partitions(key, sorted(days))
     except NotImplementedError:
@@ -205,7 +205,7 @@ def wipe_days(instance: dg.DagsterInstance, key: dg.AssetKey, days: Iterable[str
 
 
 def daemon_cursor(instance: dg.DagsterInstance, key: str) -> str | None:
-    """None on Dagster+, whose storage returns a `NotImplementedError` in place of the values."""
+    """Returns None on Dagster+, whose storage gives a `NotImplementedError` in place of the values."""
     with suppress(NotImplementedError):
         values: object = instance.daemon_cursor_storage.get_cursor_values({key})
         return values.get(key) if isinstance(values, Mapping) else None
@@ -242,7 +242,7 @@ def _process_restored() -> Iterator[None]:
 
 
 class Step:
-    """One attempt at one step of a plan."""
+    """Stands for one attempt at one step of a plan."""
 
     def __init__(self, context: Any) -> None:
         self.context = context
@@ -284,7 +284,7 @@ class RunningPlan:
         return dg.DagsterEvent.capture_logs(self._context, self._plan.step_keys_to_execute, key, capture)
 
     def take_interrupt(self) -> bool:
-        """True once for each Ctrl-C or termination."""
+        """Returns True once for each Ctrl-C or termination."""
         if is_interrupted := self._active.check_for_interrupts():
             self._active.mark_interrupted()
         return is_interrupted
@@ -297,7 +297,7 @@ class RunningPlan:
         return self._active.concurrency_event_iterator(self._context)
 
     def conclude(self, step: Step, events: list[dg.DagsterEvent]) -> Iterator[dg.DagsterEvent]:
-        """The step's events, then those of the steps that it skips and of its hooks."""
+        """Returns the step's events, then those of the steps that it skips and of its hooks."""
         for event in events:
             yield event
             self._active.handle_event(event)
@@ -310,7 +310,7 @@ class RunningPlan:
 def execute_plan(
     context: Any, execution_plan: Any, run_steps: Callable[[RunningPlan], Iterator[dg.DagsterEvent]]
 ) -> Iterator[dg.DagsterEvent]:
-    """The body of `Executor.execute`: sets the resources up once, around `run_steps`."""
+    """This is the body of `Executor.execute`. It sets the resources up once, around `run_steps`."""
 
     def with_resources(job_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         with ExitStack() as stack:

@@ -32,7 +32,7 @@ def build_definitions(
     adjust_spec: Callable[[dg.AssetSpec], dg.AssetSpec] | None = None,
     executor: dg.ExecutorDefinition | None = thread_executor,
 ) -> dg.Definitions:
-    """The pipeline file as Dagster definitions. Loading them starts no engine and opens no table."""
+    """Turns the pipeline file into Dagster definitions. Loading them starts no engine and opens no table."""
     project = Project(load_graph(path, vars), secret_resolver, credential, adjust_spec)
     settings = settle(project.graph.pipeline.base_dir, warehouse, engine, spark_conf, catalog, memory_limit)
     tables = project.graph.pipeline.tables

@@ -13,7 +13,7 @@ class MaintainConfig(dg.Config):
 
 
 def job_names(project: Project) -> dict[str, str]:
-    """By tag."""
+    """Returns the name of each tag's job."""
     return dagster_names((tag, f"tag_{tag}") for tag in project.tagged)
 
 

@@ -56,7 +56,7 @@ class Project:
 
     @cached_property
     def tagged(self) -> dict[str, list[str]]:
-        """The tables of each tag."""
+        """Returns the tables of each tag."""
         found: dict[str, list[str]] = {}
         for fqn, table in self.graph.pipeline.tables.items():
             for tag in table.tags:
@@ -65,12 +65,12 @@ class Project:
 
     @cached_property
     def crons(self) -> dict[str, str]:
-        """By scheduled tag."""
+        """Returns the cron string of each scheduled tag."""
         crons = _SCHEDULED_BY_NAME | self.graph.pipeline.defaults.schedules
         return {tag: crons[tag] for tag in self.tagged if tag in crons}
 
     def tables_of_run(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[str]:
-        """Those that the run is to build."""
+        """Returns the tables that the run is to build."""
         return sorted(set(filter(None, map(self.table_of_step, private.planned_steps(instance, run)))))
 
     def table_of_step(self, step_key: str | None) -> str | None:

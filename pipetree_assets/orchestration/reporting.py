@@ -70,18 +70,18 @@ class RunReport:
                 self.announce(self.new_result(fqn, UPSTREAM_FAILED))
 
     def announce(self, result: TableResult) -> None:
-        """For the progress lines and the live page."""
+        """Hands the result to the progress lines and the live page."""
         if self._project.caller:
             self._project.caller.on_result(result)
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:
-        """Within the selection: a table outside the run passes no failure on."""
+        """Only selected tables count, since a table outside the run passes no failure on."""
         selected, children = set(self.selected), self._project.graph.children
         return {fqn: [child for child in children[fqn] if child in selected] for fqn in selected}
 
     def send_if_last(self, *, interrupted: bool) -> RunDigest | None:
-        """The digest, if this process was the one to report a real run."""
+        """Returns the digest, if this process was the one to report a real run."""
         if self._was_over:
             return None
         if self._unfinished():
@@ -127,7 +127,7 @@ class RunReport:
             self.warn(f"Dagster lacks the results of some checks: {describe(error, self.secrets.redact).message}")
 
     def _unfinished(self) -> list[str]:
-        """The selected tables without a result, after marking those that a failure blocks."""
+        """Returns the selected tables without a result, after marking those that a failure blocks."""
         graph = self._project.graph
         for fqn in sorted(self.selected, key=graph.depth.__getitem__):
             parents = (self._results.get(parent) for parent in graph.parents[fqn])
@@ -153,7 +153,7 @@ class RunReport:
                     self._results.setdefault(blocked, self.new_result(blocked, UPSTREAM_FAILED))
 
     def _cause_of(self, failure: dg.DagsterEvent) -> tuple[str, str]:
-        """The type and message for a step that failed without a result of ours."""
+        """Returns the type and message for a step that failed without a result of ours."""
         error = private.error_of(failure)
         if not error or error.cls_name in (None, "ChildProcessCrashException"):
             return "RunDied", _STEP_DIED
@@ -162,7 +162,7 @@ class RunReport:
         return error.cls_name, self.secrets.redact(error.message.strip())
 
     def _tables_below(self, step_key: str) -> set[str]:
-        """The selected tables that wait for one of the user's own steps."""
+        """Returns the selected tables that wait for one of the user's own steps."""
         children = defaultdict(list, reversed_edges(private.parents_of_steps(self._instance, self._run)))
         below = map(self._project.table_of_step, reachable([step_key], children))
         return set(self.selected).intersection(below)
@@ -183,7 +183,7 @@ class RunReport:
         return next(filter(None, claims)) == token
 
     def _digest(self, error_type: str = "", cause: str = "") -> RunDigest:
-        """`cause`: why the run ended early, if it did."""
+        """`cause` says why the run ended early, if it did."""
         for fqn in self._unfinished():
             if cause and fqn in self.started:
                 self._results[fqn] = self._cut_short(fqn, error_type, cause)

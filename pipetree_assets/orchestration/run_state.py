@@ -41,7 +41,7 @@ _CONFIG = {
 
 
 class RunState:
-    """One process's share of a run; with our executor, the whole run."""
+    """Holds one process's share of a run, which with our executor is the whole run."""
 
     def __init__(self, project: Project, platform: Platform, context: dg.InitResourceContext) -> None:
         dagster_run, instance = context.run, context.instance
@@ -74,7 +74,7 @@ class RunState:
         platform.need_jars(jars_for(project.graph.pipeline, self.report.selected))
 
     def whole_tags(self, table: Table) -> list[str]:
-        """Those of the table's scheduled tags of which this run builds every table."""
+        """Returns those of the table's scheduled tags of which this run builds every table."""
         scheduled = (tag for tag in table.tags if tag in self.project.crons)
         return [tag for tag in scheduled if self.refreshed.issuperset(self.project.tagged[tag])]
 
@@ -114,7 +114,7 @@ def _with_variables(graph: Graph, variables: Mapping[str, Any]) -> Graph:
 
 
 def _built_by_related_runs(project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str]:
-    """The tables that were built by the runs that this one re-executes, or by the other runs of its backfill."""
+    """Returns the tables built by the runs that this one re-executes, or by the other runs of its backfill."""
     related = []
     if backfill := run.tags.get(_BACKFILL):
         records = instance.get_run_records(dg.RunsFilter(tags={_BACKFILL: backfill}))

@@ -1,4 +1,4 @@
-"""Apache Spark is held through `dagster-pyspark`."""
+"""Apache Spark is started through `dagster-pyspark`."""
 
 from typing import Any
 

@@ -18,7 +18,7 @@ _DEFINITION = "definition"
 def describe_views(
     project: Project, run: Run, instance: dg.DagsterInstance, built: Collection[str], warn: Callable[[str], None]
 ) -> None:
-    """Those that read a table in `built`, or that such a table reads."""
+    """Describes the views that read a table in `built`, or that such a table reads."""
     graph, key_of = run.graph, Specs(project).key_of
     read = {view for fqn in built if fqn in graph.logic for view in graph.logic[fqn].views}
     for fqn in graph.pipeline.views:

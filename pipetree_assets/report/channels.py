@@ -20,7 +20,7 @@ _AS_IT_IS = ("mailto", "json", "form", "xml")
 def send_to_channel(
     mail: Mail, occasion: str, channel: Channel, name: str, resolve: Callable[[Any], Any]
 ) -> str | None:
-    """The warning to log if there was trouble."""
+    """Returns the warning to log if there was trouble."""
     urls: list[str] = []
 
     def send() -> None:

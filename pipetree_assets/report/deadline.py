@@ -8,7 +8,7 @@ DEADLINE_SECONDS = 28.0
 
 
 def trouble_with(send: Callable[[], None]) -> str | None:
-    """What went wrong, if anything. Never raises, and returns by the deadline whatever hangs."""
+    """Returns what went wrong, if anything. It never raises, and returns by the deadline whatever hangs."""
     outcome: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
     def attempt() -> None:

@@ -41,7 +41,7 @@ class Difference:
         return f"{self.came.count} row(s) come, {self.went.count} go, {self.changed} change"
 
     def parts(self) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-        """Each with its title, columns and rows."""
+        """Yields the title, the columns and the rows of each part."""
         for title, sample in (("Come", self.came), ("Go", self.went)):
             if sample.count:
                 yield (
@@ -66,7 +66,7 @@ def format_difference(fqn: str, difference: Difference) -> str:
 
 
 def format_markdown(digest: RunDigest, differences: Mapping[str, Difference], abandoned: Sequence[str]) -> str:
-    """All of a dry run, for a pull request."""
+    """Describes a whole dry run, for a pull request."""
     results = [result for result in digest.results.values() if result.status != SKIPPED]
     gone = [f"Stored, but no longer built: {', '.join(map(_code, abandoned))}"] if abandoned else []
     if not results:

@@ -11,7 +11,7 @@ _MAX_ERROR = 2000
 
 
 def printable(text: str) -> str:
-    """The text without what would steer a terminal. Line breaks stay."""
+    """Returns the text without what would steer a terminal. Line breaks stay."""
     return "\n".join(_UNPRINTABLE.sub("", line) for line in text.splitlines())
 
 
@@ -38,7 +38,7 @@ def format_json(digest: RunDigest, **more: object) -> str:
 
 
 def format_result(result: TableResult, rows: bool = False) -> str:
-    """One table's line; with `rows`, what it inserted, updated and deleted too."""
+    """Returns one table's line. With `rows`, it also counts what was inserted, updated and deleted."""
     parts = [f"{result.status:<18} {result.table_fqn:<30} attempts={result.attempts} {result.duration_ms}ms"]
     if result.up_to_date:
         parts.append("up to date")

@@ -26,7 +26,7 @@ class Slot:
 
 
 def lay_out(graph: Graph) -> dict[str, list[Slot]]:
-    """For each table: its own slot, then its lane in each column on the way to its furthest child."""
+    """Gives each table its own slot, then a lane in each column on the way to its furthest child."""
     spans = {
         fqn: max((graph.depth[child] for child in children), default=0) - graph.depth[fqn] - 1
         for fqn, children in graph.declared_children.items()

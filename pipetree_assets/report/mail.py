@@ -78,7 +78,7 @@ def freshness_mail(ages: Mapping[str, tuple[str, str]]) -> Mail:
 
 
 def late_run_mail(tag: str, tick: datetime, missing: list[str], runs_under_way: list[str]) -> Mail:
-    """For a tag whose sensor still waits at the next tick: for sources, or else for other runs of its tables."""
+    """Tells that a tag's sensor still waits at the next tick, for sources or for other runs of its tables."""
     when = f"{tick:%Y-%m-%d %H:%M %Z}".strip()
     due = f"The tables tagged {tag} were due at {when}. The next run is due now,"
     if missing:
@@ -109,7 +109,7 @@ def _compose(subject: str, sections: list[_Section]) -> Mail:
 def send_mail(
     mail: Mail, email: Email, *, resolve: Callable[[Any], Any], credential: Callable[[], Any], key: str
 ) -> str | None:
-    """The warning to log if there was trouble.
+    """Returns the warning to log if there was trouble.
 
     The same `key` gives the same operation id, by which the service knows a mail that it has been sent before.
     """

@@ -40,7 +40,7 @@ _MAX_EDGES_IN_FULL = 120
 
 @dataclass(frozen=True)
 class Card:
-    """What the page says about one table."""
+    """A card is what the page says about one table."""
 
     status: str
     details: Sequence[str] = ()
@@ -51,7 +51,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Heading:
-    """What the page says about the whole. A narrow tab shows only the start of the `summary`."""
+    """The heading tells of the whole graph or run. A narrow tab shows only the start of the `summary`."""
 
     summary: str
     facts: str = ""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Progress:
-    """One line per finished table. On a terminal, a bar and the running tables stay below those lines."""
+    """Prints a line for each finished table. On a terminal, a bar and the running tables stay below those lines."""
 
     def __init__(self, total: int) -> None:
         self._total = total

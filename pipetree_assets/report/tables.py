@@ -18,7 +18,7 @@ def table_lines(columns: list[str], rows: Iterable[Sequence[Any]]) -> list[str]:
 
 
 def as_json(value: Any) -> str:
-    """By hand, so that decimals keep every digit."""
+    """Unlike `json.dumps`, this keeps every digit of a decimal."""
     match value:
         case dict():
             return "{" + ", ".join(f"{as_json(text_of(name))}: {as_json(item)}" for name, item in value.items()) + "}"

@@ -74,7 +74,7 @@ class ReadRequest:
     last_append: Callable[[], LastAppend | None] = lambda: None
 
     def options(self, model: type[Model]) -> Model:
-        """The system's options, with secrets and variables looked up."""
+        """Returns the system's options, with secrets and variables looked up."""
         given = {key: value for key, value in self.resolve(self.system.options).items() if value is not None}
         try:
             return model.model_validate(given)
@@ -87,7 +87,7 @@ class ReadRequest:
             raise SourceError(f"System `{self.system.name}` has a wrong option. {'; '.join(problems)}.") from None
 
     def key_among(self, names: Collection[str]) -> list[str]:
-        """The business key's columns, as the source spells them."""
+        """Returns the business key's columns, as the source spells them."""
         spelled = {spelling.lower(): name for name in names for spelling in (name, self.table.name_for(name))}
         for key in self.table.business_key:
             if key.lower() not in spelled:
@@ -95,18 +95,18 @@ class ReadRequest:
         return [spelled[key.lower()] for key in self.table.business_key]
 
     def hides(self, column: str | None) -> bool:
-        """Whether no message may quote a value of this column or, given None, a whole line."""
+        """Says whether no message may quote a value of this column or, given None, a whole line."""
         return self.table.is_pii(column) or self.has_erased_keys()
 
     @property
     def starting_over(self) -> str:
-        """For a message's last resort, after the ways that keep the table."""
+        """A message offers this as its last resort, after the ways that keep the table."""
         return f"run with `--init --select {self.table.fqn}`, which discards this table's rows and history"
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What a listing says about a source, with no data read."""
+    """A survey is what a listing says about a source, with no data read."""
 
     # Equal fingerprints prove equal content. None where nothing can be proved.
     fingerprint: str | None = None
@@ -152,7 +152,7 @@ class ParquetFiles:
 
 @dataclass(frozen=True)
 class DayFiles:
-    """What one day's extract holds, for a table with `history: dated`."""
+    """These are the facts of one day's extract, for a table with `history: dated`."""
 
     rows: int
     # In lower case.
@@ -178,7 +178,7 @@ class Extract:
 
 
 class Reader(ABC):
-    """One attempt to read one table's source: `survey`, then at most one `read`."""
+    """A reader makes one attempt at one table's source: `survey`, then at most one `read`."""
 
     def __init__(self, request: ReadRequest) -> None:
         self.request = request
@@ -188,4 +188,4 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, days: Sequence[date] | None = None) -> Extract:
-        """All rows, or those of some of the surveyed days. Fails rather than deliver part of them."""
+        """Reads all rows, or those of some of the surveyed days. It fails rather than deliver part of them."""

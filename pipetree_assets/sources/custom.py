@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SourceContext:
-    """What the `read` method of a custom source is given."""
+    """The `read` method of a custom source is given this."""
 
     table: Table
     # `name`, `type` and the system's other keys, as written: pass secrets through `resolve`.

@@ -101,14 +101,17 @@ class Watermark:
         return self.column
 
     def advanced(self, values: Callable[[Value | None], Iterable[pa.Array]]) -> Value | None:
-        """The next watermark. `values` gives the column's values, or only their highest, below a limit if given one."""
+        """Finds the next watermark.
+
+        `values` gives the column's values, or their highest, below a limit if given one.
+        """
         peaks = [peak for found in values(None) if (peak := self._peak(found)) is not None]
         if not peaks and self._limit:
             peaks = [peak for found in values(self._limit) if (peak := self._peak(found)) is not None]
         return max(peaks if self.highest is None else [*peaks, self.highest], default=None)
 
     def memory(self, value: Value | None, **more: Any) -> dict[str, Any]:
-        """What to commit with the rows."""
+        """Returns what to commit with the rows."""
         if value is None:
             return {}
         mark = {**self._origin, "column": self.column, "type": _type_name(value), "value": _text(value), **more}
@@ -181,7 +184,7 @@ class Watermark:
 
 
 def read_since(request: ReadRequest, read: Callable[[Value | None], Extract]) -> Extract:
-    """For a source that can only be asked for rows, from a value on or all. The rows then tell the watermark."""
+    """Reads a source that can only be asked for its rows from a value on. The rows then tell the watermark."""
     watermark = Watermark.of(request)
     extract = read(watermark.since if watermark else None)
     if watermark is None:

@@ -26,7 +26,7 @@ class IncrementalCursor(Protocol):
 
 
 def memory_before_rows(watermark: Watermark, cursor: IncrementalCursor, *, counts: bool = True) -> dict[str, Any]:
-    """What to commit with the rows, which must be read afterwards. It may lower `watermark.since`.
+    """Returns what to commit with the rows, which must be read afterwards. It may lower `watermark.since`.
 
     The order matters. A transaction with a value below the highest one has either ended when the open ones are listed,
     and is among the rows, or it is in the list.

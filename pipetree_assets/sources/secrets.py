@@ -16,7 +16,7 @@ VAULT_VARIABLE = "PIPETREE_KEY_VAULT_URL"
 
 
 class Secrets:
-    """One run's secrets and Azure credential. Safe to share between threads."""
+    """Holds one run's secrets and Azure credential. Threads may share it."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Secrets:
         self._lock = threading.Lock()
 
     def resolve(self, value: Any) -> Any:
-        """A copy of `value` with every `{secret: ...}` and `{env: ...}` replaced, at any depth."""
+        """Returns a copy of `value` with every `{secret: ...}` and `{env: ...}` replaced, at any depth."""
         if isinstance(value, list):
             return [self.resolve(item) for item in value]
         if not isinstance(value, Mapping):
@@ -50,7 +50,7 @@ class Secrets:
         return {key: self.resolve(item) for key, item in value.items()}
 
     def credential(self) -> Any:
-        """The user's token credential, or else Azure's default."""
+        """Returns the user's token credential, or else Azure's default."""
         with self._lock:
             if self._credential is None:
                 try:

@@ -60,7 +60,7 @@ def stage(
 
 
 def stage_pages(pages: Iterable[pa.RecordBatch], folder: Location, note: Callable[[str], None]) -> ParquetFiles:
-    """Like `stage`, for at least one batch. Their columns may differ, and their types where one holds the other."""
+    """Stages one batch or more, whose columns may differ, and whose types may where one holds the other."""
     spellings: dict[str, str] = {}
     common, parts = pa.schema([]), []
     for given, group in groupby(pages, key=lambda page: page.schema):
@@ -85,7 +85,7 @@ def stage_pages(pages: Iterable[pa.RecordBatch], folder: Location, note: Callabl
 
 
 def portable_schema(schema: pa.Schema) -> pa.Schema:
-    """The schema that `stage` turns this one into."""
+    """Returns the schema that `stage` turns this one into."""
     refuse_repeats(schema.names, "The source")
     return pa.schema(
         (field.name, field.type if types.is_null(field.type) else _portable_type(field.type, field.name))
@@ -141,7 +141,7 @@ def portable_batches(
 
 
 def conform(values: pa.Array, field: pa.Field, note: Callable[[str], None] | None) -> pa.Array:
-    """The values in the field's portable type."""
+    """Returns the values in the field's portable type."""
 
     def cut_nanoseconds() -> None:
         if note is None:
@@ -194,6 +194,6 @@ def _convert(values: pa.Array, target: pa.DataType, cut_nanoseconds: Callable[[]
 
 
 def _list_offsets(lists: pa.Array) -> pa.Array:
-    """Where each list starts in `lists.flatten()`, and where the last one ends."""
+    """Returns where each list starts in `lists.flatten()`, and where the last one ends."""
     lengths = pc.list_value_length(lists).fill_null(0).cast(pa.int32())
     return pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum_checked(lengths)])

@@ -13,7 +13,7 @@ __all__ = ["FileInfo", "LocalLocation", "Location", "Tokens", "locate"]
 def locate(
     where: str, base_dir: Path | None = None, options: Mapping[str, str] | None = None, tokens: Tokens | None = None
 ) -> Location:
-    """The location of a path or URL. A relative path starts at `base_dir`. Touches no storage.
+    """Turns a path or URL into a location, and touches no storage. A relative path starts at `base_dir`.
 
     `tokens` sign in to Azure where the options and the environment don't.
     """

@@ -32,11 +32,11 @@ class Location(ABC):
     @property
     @abstractmethod
     def url(self) -> str:
-        """An absolute path, or a URL that is not percent-encoded."""
+        """Returns an absolute path, or a URL that is not percent-encoded."""
 
     @property
     def storage_options(self) -> dict[str, str]:
-        """What `deltalake` needs to reach this location. Ask anew for each use, as a token in it runs out."""
+        """`deltalake` needs these to reach the location. Ask anew for each use, as a token in them runs out."""
         return {}
 
     @property
@@ -51,23 +51,23 @@ class Location(ABC):
 
     @abstractmethod
     def info(self) -> FileInfo | None:
-        """The file here; None for a folder or nothing."""
+        """Returns the file here; None for a folder or nothing."""
 
     @abstractmethod
     def files(self) -> list[FileInfo]:
-        """All files below this folder, at any depth, in path order; none if it does not exist."""
+        """Returns all files below this folder, at any depth, in path order; none if it does not exist."""
 
     @abstractmethod
     def children(self) -> tuple[list[str], list[FileInfo]]:
-        """The names of the folders, and the files, directly in this folder, each in name order."""
+        """Returns the names of the folders, and the files, directly in this folder, each in name order."""
 
     @abstractmethod
     def open(self) -> BinaryIO:
-        """The file, seekable."""
+        """Opens the file as a seekable stream."""
 
     @abstractmethod
     def writer(self) -> AbstractContextManager[BinaryIO]:
-        """A stream that becomes this file."""
+        """Returns a stream that becomes this file."""
 
     @abstractmethod
     def create(self, content: bytes) -> None:

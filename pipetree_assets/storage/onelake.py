@@ -15,7 +15,7 @@ from pipetree_assets.storage.azure_tokens import Tokens, credential_of
 
 
 class OneLake:
-    """One workspace. Its Data Lake interface removes a folder in one request, and leaves no empty folders."""
+    """Deletes in one workspace. The Data Lake interface removes a folder in one request, and leaves none empty."""
 
     def __init__(self, root: str, options: Mapping[str, str], tokens: Tokens | None) -> None:
         workspace, _, host = root.partition("://")[2].partition("@")

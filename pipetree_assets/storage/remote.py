@@ -146,7 +146,7 @@ class RemoteLocation(Location):
 
 
 class _Ranges(io.RawIOBase):
-    """One version of an object, read by ranges."""
+    """Reads one version of an object by ranges."""
 
     def __init__(self, location: RemoteLocation, head: Mapping[str, Any]) -> None:
         self._location, self._size, self._etag, self._position = location, head["size"], head["e_tag"], 0

@@ -78,7 +78,7 @@ class _Judge:
         return name in _OF_ALL_ROWS
 
     def _is_day(self, node: ast.expr, depth: int = 0) -> bool:
-        """Whether it is the day's column as it is, or a list that has it. A month that is made of it is neither."""
+        """Says whether the node is the day's column as it is, or a list that has it. A month made of it is neither."""
         match node:
             case ast.Constant(value=str() as name) | ast.Attribute(attr=name):
                 return name.lower().rpartition(".")[2] == self._day

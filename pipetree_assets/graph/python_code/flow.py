@@ -44,15 +44,18 @@ class Flow:
         return [(n, n.func) for n in self.nodes if isinstance(n, ast.Call) and isinstance(n.func, ast.Attribute)]
 
     def values_of(self, node: ast.expr) -> list[ast.expr]:
-        """All that a name is bound to. Any other expression is its own value."""
+        """Returns all that a name is bound to. Any other expression is its own value."""
         return (self._values.get(node.id) if isinstance(node, ast.Name) else None) or [node]
 
     def behind(self, node: ast.AST) -> list[ast.AST]:
-        """The expression, and all that its names may stand for."""
+        """Returns the expression, and all that its names may stand for."""
         return [node, *(value for name in self._names_behind(node) for value in self._values.get(name, ()))]
 
     def table_names_behind(self, node: ast.AST) -> set[str] | None:
-        """The words in its texts, any of which may name a table. None if it may be made of something unknown."""
+        """Returns the words in its texts, any of which may name a table.
+
+        None if it may be made of something unknown.
+        """
         parts = [part for value in self.behind(node) for part in ast.walk(value)]
         reads = [
             self.texts.get(part) for part in parts if isinstance(part, ast.Call) and _called(part) in ("table", "sql")

@@ -16,7 +16,7 @@ class LocalModules:
         self._seen: dict[str, tuple[bytes, list[str]] | None] = {}
 
     def sources(self, names: Iterable[str]) -> dict[str, bytes]:
-        """The source of each local module that importing these names would run."""
+        """Returns the source of each local module that importing these names would run."""
         found: dict[str, bytes] = {}
         pending, visited = list(names), set()
         while pending:
@@ -46,7 +46,7 @@ def module_words(source: bytes) -> frozenset[str]:
 
 
 def imported_names(source: str | bytes, package: str = "") -> list[str]:
-    """Every dotted name that the code imports and that might be a module."""
+    """Returns every dotted name that the code imports and that might be a module."""
     names = []
     for node in ast.walk(parse_or_empty(source)):
         match node:

@@ -50,14 +50,14 @@ def scan_python(text: str) -> LogicScan:
 
 
 def texts_of(tree: ast.Module) -> dict[ast.Call, str | None]:
-    """The text of each call's first argument, with a name in place of each unknown piece. None if all is unknown."""
+    """Returns the text of each call's first argument, with a name for each unknown piece, or None if all is unknown."""
     scanner = _Scanner(tree)
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args)
     return {call: None if (text := scanner.text_of(call.args[0])) == _UNKNOWN else text for call in calls}
 
 
 def words_in(tree: ast.AST) -> set[str]:
-    """The attributes, keywords and texts below this node, whole and word by word, in lower case.
+    """Returns the attributes, keywords and texts below this node, whole and word by word, in lower case.
 
     Docstrings don't count, nor do the names of the columns that it drops.
     """
@@ -116,7 +116,7 @@ class _Scanner:
                 self.found.variables.add(ANY_VARIABLE if _UNKNOWN in name else name)
 
     def _is_session(self, node: ast.expr) -> bool:
-        """Whether this is the session, or a reader or builder that hangs off it."""
+        """Says whether this is the session, or a reader or builder that hangs off it."""
         while isinstance(node, ast.Attribute | ast.Call):
             if isinstance(node, ast.Attribute) and node.attr in self.sessions:
                 return True

@@ -26,7 +26,7 @@ _WIDEST_KEY = 4
 
 
 def slicing_of(graph: Graph, table: Table, schemas: Schemas) -> Slicing:
-    """For a table with SQL logic that reads nothing but the pipeline's tables."""
+    """Finds the best key for a table whose SQL reads nothing but the pipeline's tables."""
     best, logic = _attempt(graph, table, schemas, _Search.best), graph.logic[table.fqn]
     statements = [statement for text in logic.texts for statement, _ in split(text)]
     names = {fqn: [field["name"].lower() for field in _seen(logic, schema)] for fqn, schema in schemas.items()}
@@ -34,7 +34,7 @@ def slicing_of(graph: Graph, table: Table, schemas: Schemas) -> Slicing:
 
 
 def slicing_by(graph: Graph, table: Table, schemas: Schemas, name: str) -> Slicing:
-    """What the result's rows for one value of this column need of the pipeline's tables."""
+    """Returns what the result's rows for one value of this column need of the pipeline's tables."""
     return _attempt(graph, table, schemas, lambda search: search.by((name,)))
 
 
@@ -114,7 +114,7 @@ class _Search:
         return Slicing(key, tuple(dict.fromkeys(proof.cuts)), proof.whole, proof.has_unknown_types)
 
     def _cost(self, slicing: Slicing) -> tuple[int, ...]:
-        """Few parents read whole, few ways into each, and then the narrowest slices."""
+        """The best key has few parents read whole, few ways into each, and then the narrowest slices."""
         cuts = [cut for cut in slicing.cuts if cut.table not in slicing.whole]
         by_their_key = sum(
             bool(key := self._key_of(cut.table)) and {*map(quote, key)} <= {value.lower() for value in cut.values}

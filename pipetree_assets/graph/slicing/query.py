@@ -64,7 +64,7 @@ class _Names:
 
 
 def relation_of(statements: Sequence[Statement], parent: Callable[[exp.Table], QueryPart]) -> QueryPart:
-    """Of the last statement. Those before it make temporary views."""
+    """Returns the last statement as a query part. The statements before it make temporary views."""
     names, views = _Names(parent), [statement.created_view for statement in statements[:-1]]
     for statement, view in zip(statements, [*views, None], strict=True):
         if (tree := statement.tree) is None or "|>" in statement.words or "collate" in statement.words:
@@ -78,7 +78,7 @@ def relation_of(statements: Sequence[Statement], parent: Callable[[exp.Table], Q
 
 
 def columns_read(statements: Sequence[Statement], names: Sequence[str]) -> frozenset[str]:
-    """Those of a parent's columns that may have an effect on the result."""
+    """Returns those of a parent's columns that may have an effect on the result."""
     nodes = [node for statement in statements if statement.tree for node in statement.tree.walk()]
     # The tree lacks some arguments of some functions.
     written = {token.text.lower() for statement in statements for token in statement.tokens}
@@ -98,7 +98,7 @@ def _is_made_up(alias: exp.TableAlias) -> bool:
 
 
 def _select_of(star: exp.Star) -> exp.Select | None:
-    """None for a star that is a function's argument."""
+    """Returns None for a star that is a function's argument."""
     item = star.parent if isinstance(star.parent, exp.Column) else star
     return item.parent if isinstance(item.parent, exp.Select) else None
 

@@ -56,7 +56,7 @@ def nowhere(pairs: Sequence[Pair[exp.Expr]]) -> None:
 
 
 def through(pairs: Sequence[Pair[_Other]], meaning: Callable[[exp.Column], exp.Expr | None]) -> list[Pair[_Other]]:
-    """Those of the pairs whose columns all have a meaning one level down."""
+    """Keeps the pairs whose columns all have a meaning one level down, and puts that meaning in their place."""
     found = ((pair, substituted(pair.value, meaning)) for pair in pairs)
     return [replace(pair, value=value) for pair, value in found if value]
 

@@ -99,7 +99,7 @@ class Select(QueryPart):
         return found
 
     def _across(self, found: _Found, place: int, pairs: Sequence[Pair[exp.Expr]]) -> list[Need] | None:
-        """What is needed of a relation whose values must equal these of the source at this place."""
+        """Returns what is needed of a relation whose values must equal these of the source at this place."""
         pairs = [pair for pair in pairs if self._sources.can_pair(Value(place, pair.value), pair.rejects_null)]
         equal = {pair.value: pair.other for pair in pairs}
 
@@ -113,7 +113,7 @@ class Select(QueryPart):
 
     @cached_property
     def _partition(self) -> list[Value] | None:
-        """The values by which all its windows are partitioned. None if it has no window."""
+        """Returns the values by which all its windows are partitioned. None if it has no window."""
         named = {window.name.lower(): window for window in self._node.args.get("windows") or []}
         shared: list[Value] | None = None
         for window in self._own(exp.Window):
@@ -220,7 +220,10 @@ class Select(QueryPart):
         return [(f"#{place}", self._sources.value(item))]
 
     def _own(self, kind: type[exp.Expr]) -> Iterator[exp.Expr]:
-        """Nodes of this SELECT itself. Of a subquery in an expression only its top is one, and of a source nothing."""
+        """Yields the nodes of this SELECT itself.
+
+        They include the top of a subquery in an expression, but no source.
+        """
 
         def is_source(node: exp.Expr) -> bool:
             return isinstance(node, exp.With | exp.From) or (

@@ -79,7 +79,7 @@ class Sources:
         return found[0] if len(found) == 1 else None
 
     def lacks(self, written: exp.Column) -> bool:
-        """Whether the column must be an outer query's. A first part may also name a struct."""
+        """Says whether the column must be an outer query's. A first part may also name a struct."""
         first = written.parts[0].name.lower()
         if any(first in source.relation.names for source in self.all):
             return False
@@ -133,7 +133,7 @@ class Sources:
 
 
 def equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Expr, exp.Expr, bool]]:
-    """Both sides of each equality that the condition requires, and whether it rejects NULL."""
+    """Returns both sides of each equality that the condition requires, and whether it rejects NULL."""
     for part in conjuncts(condition):
         if isinstance(part, exp.EQ | exp.NullSafeEQ):
             yield part.this, part.expression, isinstance(part, exp.EQ)

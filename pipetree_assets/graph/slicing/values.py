@@ -35,7 +35,7 @@ def column(name: str) -> exp.Column:
 
 
 def substituted(value: exp.Expr, meaning: Callable[[exp.Column], exp.Expr | None]) -> exp.Expr | None:
-    """The value with each column replaced by its meaning; None if one has none."""
+    """Returns the value with each column replaced by its meaning; None if one has none."""
     if isinstance(value := value.unnest(), exp.Column):
         return meaning(value)
     value = value.copy()

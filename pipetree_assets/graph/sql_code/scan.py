@@ -50,7 +50,7 @@ def scan_statement(statement: Statement, above: int, views: set[str], found: Log
 
 
 def aggregate_in(text: str) -> str | None:
-    """A call in the expression that would need all rows at once. A window or a subquery may have one."""
+    """Returns a call in the expression that would need all rows at once. A window or a subquery may have one."""
     tree = statement_of(f"SELECT {text}").tree
     calls = tree.find_all(exp.AggFunc) if tree else ()
     return next((c.sql(DIALECT) for c in calls if c.parent_select is tree and not c.find_ancestor(exp.Window)), None)

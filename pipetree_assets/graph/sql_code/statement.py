@@ -48,7 +48,7 @@ class Statement:
 
     @cached_property
     def words(self) -> list[str]:
-        """Each token as written, in lower case: quoted ones keep their quotes, so they never pass for keywords."""
+        """These are the tokens in lower case. Quoted ones keep their quotes, so they never pass for keywords."""
         return [" ".join(self.text[token.start : token.end + 1].lower().split()) for token in self.tokens]
 
     def word(self, index: int) -> str:
@@ -58,7 +58,7 @@ class Statement:
         return bool(re.fullmatch(r"`.*`|\w*[^\W\d]\w*", self.word(index)))
 
     def chain(self, first: int) -> list[int]:
-        """The tokens of the dotted name that starts here."""
+        """Returns the tokens of the dotted name that starts here."""
         indexes = [first]
         while self.word(indexes[-1] + 1) == "." and (
             self.is_name(indexes[-1] + 2) or self.word(indexes[-1] + 2) == "*"
@@ -75,7 +75,7 @@ class Statement:
         return len(self.words) - 1
 
     def end_of_sample(self, read: TableRead) -> int:
-        """The last token before the place of the table's alias."""
+        """Returns the last token before the place of the table's alias."""
         last = read.last
         while self.word(last + 1) in ("with", "tablesample", "repeatable") and self.word(last + 2) == "(":
             last = self.closing(last + 2)
@@ -110,7 +110,7 @@ class Statement:
 
     @property
     def tree(self) -> exp.Expr | None:
-        """Shared by all callers: copy it before changing it."""
+        """All callers share this tree, so copy it before changing it."""
         return None if isinstance(self._parsed, SqlSyntaxError) else self._parsed
 
     @property
@@ -124,11 +124,11 @@ class Statement:
 
     @cached_property
     def relation_aliases(self) -> set[str]:
-        """The names given to tables, subqueries and CTEs, in lower case."""
+        """Returns the names given to tables, subqueries and CTEs, in lower case."""
         return {alias.name.lower() for alias in self.tree.find_all(exp.TableAlias)} if self.tree else set()
 
     def bare_qualifiers(self) -> Iterator[tuple[int, int, tuple[str, str]]]:
-        """For each `table.column` that means one table without an alias: where `table` stands, and its full name."""
+        """Yields where `table` stands, and its full name, for each `table.column` of one table without an alias."""
         for column in self.tree.find_all(exp.Column) if self.tree else ():
             name, select = column.parts[0], column.parent_select
             while select and column.table and "start" in name.meta:
@@ -175,7 +175,7 @@ class Statement:
 
     @cached_property
     def reads(self) -> list[TableRead]:
-        """Every table and view that is read, in the order of the text. A best guess if the statement does not parse."""
+        """Lists the tables and views that are read, in the text's order. It guesses if the statement does not parse."""
         if self.dropped_view:
             return []
         firsts = self._tables_in_tree(self.tree) if self.tree else self._tables_in_tokens()
@@ -183,16 +183,16 @@ class Statement:
 
     @property
     def run_time_name_line(self) -> int | None:
-        """The line of a table name that is computed, or is a parameter."""
+        """Returns the line of a table name that is computed, or is a parameter."""
         known = {read.first for read in self.reads}
         for index, word in enumerate(self.words):
             is_computed = word == "identifier" and self.word(index + 1) == "(" and index not in known
             if is_computed and self.word(index - 1) in ("from", "join"):
                 return self.tokens[index].line
-        marks = [token.line for token, word in zip(self.tokens, self.words, strict=True) if word[:1] in "$:?{"]
-        for table in self.tree.find_all(exp.Table) if self.tree and marks else ():
+        lines = [token.line for token, word in zip(self.tokens, self.words, strict=True) if word[:1] in "$:?{"]
+        for table in self.tree.find_all(exp.Table) if self.tree and lines else ():
             if any(isinstance(part, exp.Parameter | exp.Placeholder) for part in table.args.values()):
-                return marks[0]
+                return lines[0]
         return None
 
     def _read_at(self, first: int) -> TableRead | None:
@@ -257,7 +257,7 @@ statement_of = lru_cache(maxsize=8192)(Statement)
 
 @lru_cache(maxsize=8192)
 def split(text: str) -> list[tuple[Statement, int]]:
-    """Each statement, without the comments around it, and the number of lines above it."""
+    """Returns each statement, without the comments around it, and the number of lines above it."""
     groups: list[list[Token]] = [[]]
     for token in tokenize(text):
         if token.token_type is TokenType.SEMICOLON:

@@ -84,7 +84,7 @@ class Database(ABC):
 
     @abstractmethod
     def literal(self, value: Value, column: SqlColumn) -> str:
-        """As a lower bound for the column."""
+        """Spells the value in SQL, as a lower bound for the column."""
 
     @abstractmethod
     def table(self, parts: Sequence[str]) -> SqlRelation: ...
@@ -95,14 +95,14 @@ class Database(ABC):
 
     @abstractmethod
     def rows(self, relation: SqlRelation) -> Iterator[pa.RecordBatch]:
-        """At least one batch."""
+        """Yields at least one batch, so that the columns are known."""
 
     def open_transactions(self) -> set[str]:
-        """Those that may yet commit rows, as far as this user may see them."""
+        """Returns the transactions that may yet commit rows, as far as this user may see them."""
         return set()
 
     def settled(self, column: SqlColumn, watermark: Watermark) -> str | None:
-        """A condition on the column that no open transaction's values meet, where the database knows one."""
+        """Returns a condition on the column that no open transaction's values meet, where the database knows one."""
         return None
 
     def as_declared(self, column: SqlColumn) -> SqlColumn:
@@ -119,7 +119,7 @@ class Database(ABC):
         return self.table([p[1:-1].replace(p[-1] * 2, p[-1]) if p[0] in '["`' else p for p in parts])
 
     def values(self, relation: SqlRelation) -> list[Any]:
-        """Those of a small result's first column."""
+        """Returns the values of a small result's first column."""
         return [value for batch in self.rows(relation) for value in batch[0].to_pylist()]
 
     def extract(self, relation: SqlRelation, *, may_split: bool = False) -> "ParquetFiles | DataFrame":

@@ -24,7 +24,7 @@ _SPARK_TYPES = {"tinyint": "smallint", "smallint": "smallint", "real": "float", 
 
 class Jdbc(SqlServer):
     def rows(self, relation: SqlRelation) -> Iterator[pa.RecordBatch]:
-        """A small result, through memory."""
+        """Reads a small result into memory."""
         from pipetree_assets.engine.pyspark_private import to_arrow
 
         with self._drivers_errors():

@@ -65,7 +65,7 @@ class Odbc(SqlServer):
         return ParquetFiles([file for part in parts for file in part.files], parts[0].schema)
 
     def _batches(self, relation: SqlRelation, sql: str) -> Generator[pa.RecordBatch, None, None]:
-        """An empty batch, then the rows."""
+        """Yields an empty batch, then the rows."""
         names, rows = [column.name for column in relation.columns], FIRST_BATCH_ROWS
         with self._cursor() as cursor:
             cursor.execute(sql)

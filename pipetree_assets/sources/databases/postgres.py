@@ -83,9 +83,9 @@ class Postgres(Database):
                     self._cursor.execute(f"SET LOCAL {setting}")
                 yield
             finally:
-                for held in (self._cursor, connection):
+                for resource in (self._cursor, connection):
                     with suppress(dbapi.Error):
-                        held.close()
+                        resource.close()
         except dbapi.Error as error:
             raise self._failure(error) from None
 
@@ -98,7 +98,7 @@ class Postgres(Database):
         return f"'{text}'"
 
     def table(self, parts: Sequence[str]) -> SqlRelation:
-        """As it is spelled, or else in lower case, as PostgreSQL reads a name without quotes."""
+        """Tries the name as it is spelled, and then in lower case, as PostgreSQL reads a name without quotes."""
         name = ".".join(map(self.quote, parts))
         self._cursor.execute("SELECT to_regclass($1) IS NULL AND to_regclass($2) IS NOT NULL", (name, name.lower()))
         ((is_lower,),) = self._cursor.fetchall()
@@ -199,7 +199,7 @@ class Postgres(Database):
 
 
 def _decimal(modifier: int) -> pa.DataType | None:
-    """From PostgreSQL's packed precision and scale. None if Delta has no such decimal."""
+    """Unpacks PostgreSQL's precision and scale. Returns None if Delta has no such decimal."""
     if modifier < 0:
         return NARROWEST
     precision, scale = divmod(modifier - 4, 1 << 16)

@@ -151,7 +151,7 @@ class SqlServer(Database):
         return f"{select} FROM {relation.sql}" if relation.sql else select
 
     def split(self, relation: SqlRelation) -> tuple[list[str], list[str]]:
-        """A further item to select, and conditions on it that every row meets exactly one of."""
+        """Returns a further item to select, and conditions on it of which every row meets exactly one."""
         options, columns = self.options, {column.name.lower(): column for column in relation.columns}
         name, count = options.partition_column, options.partitions
         lower, upper = options.lower_bound, options.upper_bound

@@ -58,7 +58,7 @@ class Converter:
         has_stray_text = str in found and kind != pa.string() and (kind is not None or len(found) > 1)
         has_epoch_seconds = int in found and kind is not None and pa.types.is_temporal(kind)
         if has_stray_text or has_epoch_seconds:
-            values = [self._tidied(value, column) for value in values]
+            values = [self._normalized(value, column) for value in values]
             found = set(map(type, values)) - {NoneType}
         if not found:
             return pa.nulls(len(values), kind or pa.null())
@@ -74,8 +74,8 @@ class Converter:
             return parse(text, kind, Spelling(), declared=True, cut_nanoseconds=lambda: note(cut))
         return _cast(values, found, kind) if len(found) == 1 or found <= {int, float} else None
 
-    def _tidied(self, value: Any, column: SqlColumn) -> Any:
-        """The everyday spellings of programs that write to SQLite and MySQL."""
+    def _normalized(self, value: Any, column: SqlColumn) -> Any:
+        """Normalizes the everyday spellings of programs that write to SQLite and MySQL."""
         kind = column.type or pa.null()
         if type(value) is int and pa.types.is_temporal(kind) and value in _EPOCH_SECONDS:
             value = f"{datetime.fromtimestamp(value, UTC):%F %T}"

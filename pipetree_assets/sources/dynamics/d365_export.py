@@ -63,10 +63,10 @@ class _TableThenFeed(Reader):
         table = self.request.table
         can_compare = table.strategy is not Strategy.APPEND and table.merge.history == "arrival"
         if not (self.request.full and can_compare):
-            mend = f"Run with `--run-mode full --select {table.fqn}`, which compares the table with the export."
+            advice = f"Run with `--run-mode full --select {table.fqn}`, which compares the table with the export."
             raise SourceError(
                 "None of the change feed's files that were read before is left, so changes may be missing. "
-                + (mend if can_compare else f"Read the export into a new table, or {self.request.starting_over}.")
+                + (advice if can_compare else f"Read the export into a new table, or {self.request.starting_over}.")
             )
 
     def survey(self) -> Survey:
@@ -103,7 +103,10 @@ class _TableThenFeed(Reader):
         return batch
 
     def _floor(self, changes: Iterable[pa.RecordBatch]) -> str:
-        """A position between the wiped feed and the new one. A fresh copy's rows have none, and would count as old."""
+        """Returns a position between the wiped feed and the new one.
+
+        A fresh copy's rows have none, and would count as old.
+        """
         if self._position:
             return self._position
         first = min((pc.min(batch["Start_LSN"]).as_py() or HIGHEST_LSN for batch in changes), default=HIGHEST_LSN)
@@ -149,7 +152,7 @@ def _as_changes(schema: pa.Schema, columns: Columns) -> pa.RecordBatch:
 
 
 def _positions(text: pa.Array) -> pa.Array:
-    """Log positions in one spelling, so that they sort as text; NULL for what is none."""
+    """Spells log positions in one way, so that they sort as text. Anything else becomes NULL."""
     text = pc.ascii_upper(text)
     digits = pc.utf8_lpad(pc.replace_substring(text, "0X", ""), 20, "0")
     valid = matches(text, "0X[0-9A-F]{1,20}|[0-9A-F]{20}")

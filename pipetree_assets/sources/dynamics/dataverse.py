@@ -29,7 +29,7 @@ class Entity:
 
 
 def find_entity(folder: Location, name: str) -> Entity | None:
-    """From the folder's `model.json` or, as that may lack some tables, from the table's own."""
+    """Looks in the folder's `model.json` and, as that may lack some tables, in the table's own."""
     for file in (folder / "model.json", folder / f"Microsoft.Athena.TrickleFeedService/{name.lower()}-model.json"):
         model = read_document(file)
         with understood(file):

@@ -18,11 +18,11 @@ def export_reader(request: ReadRequest, find_layout: Callable[[ReadRequest, Loca
 
 
 def subfolder(folder: Location, *names: str) -> Location | None:
-    """The first of the named folders that exists, in any letter case."""
+    """Returns the first of the named folders that exists, in any letter case."""
     found = {name.lower(): name for name in folder.children()[0]}
     return next((folder / found[name.lower()] for name in names if name.lower() in found), None)
 
 
 def csv_files(folder: Location) -> list[FileInfo]:
-    """Not those of subfolders: `Snapshot` holds the same rows again."""
+    """Subfolders are left out, because `Snapshot` holds the same rows again."""
     return [file for file in folder.children()[1] if file.path.lower().endswith(".csv") and file.path[0] != "."]

@@ -70,7 +70,7 @@ class IncrementalFolders(Reader):
 
     @cached_property
     def _unread(self) -> list[tuple[str, list[FileInfo]]]:
-        """The closed folders after the last one read, with the table's files in each."""
+        """Returns the closed folders after the last one read, with the table's files in each."""
         after = folder_time(self._last_read or "")
         if self._has_gap and not self.request.full:
             raise SourceError(
@@ -95,7 +95,7 @@ class IncrementalFolders(Reader):
         return unread
 
     def _open_from(self) -> datetime:
-        """The time of the folder that is being written."""
+        """Returns the time of the folder that is being written."""
         marker = self._root / "Changelog/changelog.info"
         if marker.info():
             with understood(marker):

@@ -25,7 +25,7 @@ class Exported:
 
 
 class Manifests:
-    """Those below `Tables` or below `ChangeFeed`."""
+    """Holds the manifests below one area of the export: `Tables` or `ChangeFeed`."""
 
     def __init__(self, root: Location, area: str) -> None:
         self._root = root
@@ -85,7 +85,7 @@ class Manifests:
         return [replace(files[path], path=path) for path in sorted(files)]
 
     def _path(self, manifest: str, written: str) -> str:
-        """From the export's root. A path with a namespace or a leading `/` starts somewhere above it."""
+        """Returns the path from the export's root. One with a namespace or a leading `/` starts above the root."""
         area = manifest.partition("/")[0]
         bare = re.sub(r"^\w+:", "", written)
         if bare != written or bare.startswith("/"):

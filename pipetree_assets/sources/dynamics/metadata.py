@@ -40,7 +40,7 @@ def understood(file: Location) -> Iterator[None]:
 
 
 def read_document(file: Location) -> dict[str, Any]:
-    """Empty for a file that is missing, or not filled in yet."""
+    """A file that is missing, or not filled in yet, gives an empty document."""
     content = file.read_bytes().strip() if file.info() else b""
     with understood(file):
         return dict(json.loads(content or b"{}"))

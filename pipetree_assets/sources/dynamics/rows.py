@@ -29,7 +29,7 @@ class Part:
 
 
 def united(schemas: Iterable[pa.Schema], options: FileOptions) -> pa.Schema:
-    """All the columns, each with the type that `columns` or else the last schema gives it."""
+    """Returns all the columns, each with the type that `columns` or else the last schema gives it."""
     fields = {field.name.lower(): field for schema in schemas for field in schema}
     declared = options.declared_types
     return pa.schema((field.name, declared.get(key, field.type)) for key, field in fields.items())

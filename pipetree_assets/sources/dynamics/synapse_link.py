@@ -43,7 +43,7 @@ def _find_layout(request: ReadRequest, root: Location, options: FileOptions) -> 
 
 
 class _TableFolder(Reader):
-    """In place and append only: all files are read whenever one has changed."""
+    """Reads the layouts "in place" and "append only". All files are read whenever one has changed."""
 
     def __init__(self, request: ReadRequest, root: Location, options: FileOptions) -> None:
         super().__init__(request)

@@ -58,7 +58,7 @@ def stage_chunks(
 
 
 def _path_columns(files: Sequence[ListedFile], rules: Rules) -> dict[str, pa.Array]:
-    """The columns that `name=value` folders and `{date}` give, with one value for each file."""
+    """Returns the columns that `name=value` folders and `{date}` give, with one value for each file."""
     names = {name.lower(): name for match in files for name in match.columns}
     by_file = [{name.lower(): value for name, value in match.columns.items()} for match in files]
     day_column = (rules.request.table.partition_by or "").lower() if any(match.day for match in files) else None

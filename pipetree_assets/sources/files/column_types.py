@@ -31,7 +31,7 @@ from pipetree_assets.sources.values.spellings import (
     first,
     from_serials,
     misspelled,
-    tidied,
+    normalized,
 )
 
 BOOLEANS, NUMBERS, TIMES = (pa.bool_(),), (pa.int64(), pa.float64()), (pa.date32(), TIMESTAMP)
@@ -55,7 +55,7 @@ class Misfit(Exception):
 
 @dataclass
 class Rules:
-    """What all columns of one read share."""
+    """All columns of one read share these settings and findings."""
 
     request: ReadRequest
     options: FileOptions
@@ -77,17 +77,17 @@ class Rules:
             self.request.note(text)
 
     def column(self, name: str, stored: pa.DataType | None, declared: pa.DataType | None) -> "TextColumn":
-        """A column of the files' content, whose spelling is found from all its values by `find_spellings`."""
+        """Adds a column of the files' content, whose spelling `find_spellings` finds from all its values."""
         self._columns.append(TextColumn(name, self, stored, declared, finds_spelling=True))
         return self._columns[-1]
 
     def find_spellings(self) -> None:
-        """After a whole reading. It becomes `unsettled` if a column is to be read again."""
+        """Call this after a whole reading. It sets `unsettled` if a column is to be read again."""
         for column in self._columns:
             column.settle_spelling()
 
     def expects_decimal_commas(self, column: str) -> bool:
-        """Whether anything but this column says so."""
+        """Says whether the delimiter or another column speaks for decimal commas."""
         others = (options for name, options in self.spellings.items() if name != column.lower())
         return self.has_semicolons or any(options.get("decimal") == "," for options in others)
 
@@ -133,7 +133,7 @@ class TextColumn:
         self._candidates = [declared] if declared else [*([stored] if stored else []), *inferred, pa.string()]
         self._has_type = bool(self.expected)
         # The keys `1,5` or `(7)` are codes, not amounts.
-        self._is_tidied = self._is_from_people and not self.is_key and (is_spelled or self._has_type)
+        self._is_normalized = self._is_from_people and not self.is_key and (is_spelled or self._has_type)
         self._dropped_blanks = False
 
     def keep_as_text(self) -> None:
@@ -180,7 +180,7 @@ class TextColumn:
         inferable: Collection[pa.DataType] = (*BOOLEANS, *NUMBERS, *TIMES),
         as_typed: pa.Array | None = None,
     ) -> pa.Array:
-        """The values in the column's type so far, which is null until there is a value.
+        """Returns the values in the column's type so far, which is null until there is a value.
 
         `as_typed` is the text with a 0 for each number that a workbook holds as such, and that shows no spelling.
         """
@@ -222,7 +222,7 @@ class TextColumn:
         return text
 
     def in_present_type(self, text: pa.Array) -> pa.Array | None:
-        """None if the type would have to change, or `convert` would fail."""
+        """Converts the text, but returns None if the type would have to change or `convert` would fail."""
         if self._search:
             self._search.narrow(text)
         return None if self._doubt else self._parse(text, self._candidates[0])
@@ -237,12 +237,12 @@ class TextColumn:
             return parse(text, kind, self.spelling, declared=bool(self._declared), cut_nanoseconds=cut_nanoseconds)
 
         has_serials = self._is_from_people and kind in TIMES and self.expected in TIMES
-        if (converted := exactly(values)) is not None or not (self._is_tidied or has_serials):
+        if (converted := exactly(values)) is not None or not (self._is_normalized or has_serials):
             return converted
         # A declared column may have any currency, but only one.
         if self.spelling.currency == CURRENCY and (sign := currency_in(values)):
             self.spelling = replace(self.spelling, currency=sign)
-        values = tidied(values, self.spelling.currency) if self._is_tidied else values
+        values = normalized(values, self.spelling.currency) if self._is_normalized else values
         return exactly(from_serials(values) if has_serials else values)
 
     def _not_as_declared(self, values: pa.Array, kind: pa.DataType) -> Misfit:

@@ -35,7 +35,7 @@ class Ledger:
         return [file for file in unread if not self.entries.get(file.path, "").startswith(_stamp(file))]
 
     def rows_read(self, file: FileInfo) -> int | None:
-        """How many of its first rows have been read. None if it has been overwritten with other content."""
+        """Returns how many of the file's first rows have been read, or None if it has been overwritten."""
         if file.path not in self.entries:
             return 0
         _, *known = self.entries[file.path].split(":")
@@ -48,7 +48,10 @@ class Ledger:
         return int(known[2]) if starts_anew else None
 
     def with_read(self, files: Sequence[FileInfo], rows: Sequence[int] = ()) -> dict[str, Any]:
-        """The memory to commit with these files' rows. With the number of `rows` in each, they can be read on."""
+        """Returns the memory to commit with these files' rows.
+
+        With the number of `rows` in each, they can be read on.
+        """
         contents = for_each(_content, [file.location for file in files])
         counts = list(map(str, rows)) or [""] * len(files)
         read = {f.path: f"{_stamp(f)}:{content}:{n}" for f, content, n in zip(files, contents, counts, strict=True)}
@@ -71,11 +74,11 @@ def _stamp(file: FileInfo) -> str:
 
 
 def _content(file: Location) -> str:
-    size, total, held = 0, 0, b""
+    size, total, pending = 0, 0, b""
     with file.open() as stream:
         while piece := stream.read(1 << 20):
-            body = (held := held + piece).rstrip(_CLOSING)
-            size, total, held = size + len(body), zlib.crc32(body, total), held[len(body) :]
+            body = (pending := pending + piece).rstrip(_CLOSING)
+            size, total, pending = size + len(body), zlib.crc32(body, total), pending[len(body) :]
     return f"{size}:{total}"
 
 

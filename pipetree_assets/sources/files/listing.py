@@ -43,7 +43,7 @@ class ListedFile:
 
 
 def find_files(request: ReadRequest, path: str, latest: bool = False) -> list[ListedFile]:
-    """In name order; with `latest`, those of the last file or folder that matches."""
+    """Lists the files in name order. With `latest`, it takes only the last file or folder that matches."""
     path = path.replace("{object}", request.source.object).rstrip("/") or "/"
     whole = request.locate(path)
     if file := whole.info():
@@ -78,7 +78,7 @@ def digest(*parts: str) -> str:
 
 
 def checksum(file: Location, size: int) -> int:
-    """Of the file's first `size` bytes."""
+    """Returns the CRC of the file's first `size` bytes."""
     total = 0
     with file.open() as stream:
         while size and (content := stream.read(min(size, 1 << 20))):

@@ -31,5 +31,5 @@ class FileOptions(ExportOptions, SheetOptions):
 
     @property
     def declared_types(self) -> dict[str, pa.DataType]:
-        """By lower-case name."""
+        """The keys are the columns' names in lower case."""
         return {name.lower(): arrow_type(simple_type(kind)) for name, kind in (self.table_types | self.columns).items()}

@@ -84,7 +84,7 @@ def _opened(file: Location) -> Iterator[pq.ParquetFile]:
 
 
 def _footer(rename: Mapping[str, str], file: Location) -> tuple[pa.Schema, bool, int]:
-    """The file's portable schema, whether both engines read its columns as just that, and its number of rows."""
+    """Returns the file's portable schema, whether both engines read its columns as that, and its row count."""
     with _opened(file) as parquet:
         named = pa.schema(field.with_name(rename.get(field.name, field.name)) for field in parquet.schema_arrow)
         refuse_repeats(named.names, "The file", "Give one another name with `rename` on the system.")
@@ -139,7 +139,7 @@ def _common_field(known: pa.Field, field: pa.Field, file: Location) -> pa.Field:
 
 
 def _rounds(first: pa.DataType, second: pa.DataType) -> bool:
-    """Whether Arrow would unite the two by turning a decimal into a float, or text into bytes."""
+    """Says whether Arrow would unite the two by turning a decimal into a float, or text into bytes."""
     if types.is_struct(first) and types.is_struct(second):
         return any(_rounds(field.type, second.field(field.name).type) for field in first if field.name in second.names)
     if first.num_fields == second.num_fields == 1:

@@ -47,7 +47,7 @@ class FileReader(Reader):
 
     @cached_property
     def _unrecorded(self) -> list[FileInfo]:
-        """The files that an `append` table holds, though its memory does not name them."""
+        """Returns the files that an `append` table holds, though its memory does not name them."""
         last = None if "written" in self.request.memory else self.request.last_append()
         return appended_earlier([match.file for match in self._files], self._settings, last) if last else []
 

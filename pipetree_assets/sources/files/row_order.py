@@ -56,7 +56,7 @@ def _delivery(file: FileInfo, before: Sequence[int] | None) -> list[int]:
 
 
 def _misnumbered(paths: Iterable[str], new: set[str]) -> tuple[str, str] | None:
-    """Two names, one of them new, that sort against their numbers, as `10.csv` and `9.csv` do."""
+    """Returns two names, one of them new, that sort against their numbers, as `10.csv` and `9.csv` do."""
     series = defaultdict(list)
     for path in sorted(paths):
         series[_DIGITS.sub("0", path)].append(path)

@@ -21,7 +21,7 @@ class FittedDecimals:
         self._kinds = dict(request.stored_types)
 
     def __call__(self, column: str, text: pa.Array) -> pa.Array | None:
-        """None if no decimal holds these numbers beside the earlier ones."""
+        """Returns None if no decimal holds these numbers beside the earlier ones."""
         kind = self._kinds.get(column.lower(), NARROWEST)
         kind = kind.value_type if pa.types.is_list(kind) else kind
         kind = kind if pa.types.is_decimal(kind) else NARROWEST

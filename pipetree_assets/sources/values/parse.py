@@ -29,7 +29,7 @@ class _Inexact(ValueError):
 
 @dataclass(frozen=True)
 class Spelling:
-    """How a source writes its values."""
+    """A spelling says how a source writes its values."""
 
     # Once the decimal mark is named, the other mark, a space or `'` may group thousands.
     decimal: str | None = None
@@ -41,7 +41,7 @@ class Spelling:
     currency: str | None = None
 
     def completed(self, options: Mapping[str, Any]) -> "Spelling":
-        """With those of the options that it does not set itself."""
+        """Returns a copy that also has those of the options that this spelling does not set."""
         return replace(self, **{option: value for option, value in options.items() if not getattr(self, option)})
 
 
@@ -61,7 +61,7 @@ def parse(
     declared: bool = False,
     cut_nanoseconds: Callable[[], None] = lambda: None,
 ) -> pa.Array | None:
-    """None unless every value is of this type. A `declared` number may be written `+007`, and a boolean 0 or 1."""
+    """Returns None unless every value fits. A `declared` number may be written `+007`, and a boolean 0 or 1."""
     if types.is_string(kind):
         return text
     if len(text) > _PROBE and parse(text.drop_null()[:_PROBE], kind, spelling, declared=declared) is None:
@@ -85,7 +85,7 @@ def parse(
 
 
 def first_misfit(text: pa.Array, fits: Callable[[pa.Array], bool]) -> int:
-    """The place of the first value that keeps `text` from fitting."""
+    """Returns the place of the first value that keeps `text` from fitting."""
     start, end = 0, len(text)
     while end - start > 1:
         middle = (start + end) // 2

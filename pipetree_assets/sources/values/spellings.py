@@ -39,8 +39,8 @@ _PROBE = 64
 _NUMBERS = (pa.int64(), pa.float64())
 
 
-def tidied(text: pa.Array, currency: str | None) -> pa.Array:
-    """For a column of numbers or dates: `(7.75)`, `7.75-`, `−7.75` and `-$7.75` become `-7.75`, and `N/A` NULL."""
+def normalized(text: pa.Array, currency: str | None) -> pa.Array:
+    """Turns `(7.75)`, `7.75-`, `−7.75` and `-$7.75` into `-7.75`, and `N/A` into NULL."""
     text = pc.if_else(matches(text, "[０-９．，－]+"), pc.utf8_normalize(text, "NFKC"), pc.utf8_trim_whitespace(text))
     text = pc.if_else(matches(text, f"|{NO_VALUE}"), NO_TEXT, text)
     if currency:
@@ -59,7 +59,7 @@ def tidied(text: pa.Array, currency: str | None) -> pa.Array:
 
 
 def currency_in(values: pa.Array) -> str | None:
-    """The first sign of one."""
+    """Returns the first currency sign among the values."""
     sign = re.search(CURRENCY, first(values, f".*{CURRENCY}.*") or "")
     return sign[0] if sign else None
 
@@ -76,7 +76,7 @@ class SpellingSearch:
     """Starts with each way to read a column as other than text, and drops those that a value rules out."""
 
     def __init__(self, given: Spelling, reads_numbers: bool) -> None:
-        """What the system's options and earlier files say, in `given`, stands."""
+        """`given` has what the system's options and earlier files say, which the search does not question."""
         self._given, self._reads_numbers = given, reads_numbers
         # Each is a type, and a decimal mark or a day's format. The empty one needs no option.
         self._readings = [(TIMESTAMP, "")]
@@ -96,7 +96,7 @@ class SpellingSearch:
         if not every(matches(values[:_PROBE], _MAY_BE_TYPED)):
             self._readings = []
         if self._readings and self._reads_numbers:
-            values = self._tidied(values)
+            values = self._normalized(values)
         if not self._readings or values.null_count == len(values):
             return
         self._has_values, self._has_bare_days = True, self._has_bare_days or bool(first(values, DAY))
@@ -111,7 +111,7 @@ class SpellingSearch:
             if parse(values, kind, self._given.completed(self._options(spelling))) is not None
         ]
 
-    def _tidied(self, values: pa.Array) -> pa.Array:
+    def _normalized(self, values: pa.Array) -> pa.Array:
         self.placeholder = self.placeholder or first(values, PLACEHOLDER)
         values = values.filter(pc.invert(matches(values, PLACEHOLDER)))
         self._currency = self._currency or currency_in(values)
@@ -119,7 +119,7 @@ class SpellingSearch:
         # Without a fraction or a currency, `(4)` and `4-` may be labels.
         if not (self._currency or self._given.decimal) and first(values, r"\(.*\)|.*\d-"):
             self._readings = [reading for reading in self._readings if reading[1]]
-        return tidied(values, self._currency)
+        return normalized(values, self._currency)
 
     @property
     def example(self) -> str:
@@ -127,7 +127,7 @@ class SpellingSearch:
 
     @property
     def spellings(self) -> list[str]:
-        """Those that fit all the values; none if the column is text."""
+        """Returns the spellings that fit all the values. A column of text has none."""
         if self._may_be_addresses or not self._has_values:
             return []
         fitting = list(dict.fromkeys(spelling for _, spelling in self._readings))
@@ -139,14 +139,14 @@ class SpellingSearch:
 
     @property
     def certain(self) -> dict[str, str] | None:
-        """The options to read the column with; None if there is doubt."""
+        """Returns the options to read the column with; None if there is doubt."""
         if len(fitting := self.spellings) != 1 or self.lacks_century:
             return None
         return self._options(fitting[0]) | ({"currency": self._currency} if self._currency else {})
 
     @property
     def settings(self) -> list[str]:
-        """Each spelling that fits, as it is written in the pipeline file."""
+        """Returns each spelling that fits, as it is written in the pipeline file."""
 
         def needs(option: str) -> bool:
             is_unused = option == "date_format" and self._time and not self._has_bare_days
@@ -165,7 +165,7 @@ class SpellingSearch:
 
 
 def misspelled(values: pa.Array, shape: str, spelling: Spelling) -> str | None:
-    """The first value of this shape that the spelling does not read as a number or a time."""
+    """Returns the first value of this shape that the spelling does not read as a number or a time."""
 
     def fits(some: pa.Array) -> bool:
         return any(parse(some, kind, spelling) is not None for kind in (*_NUMBERS, TIMESTAMP))
@@ -175,7 +175,7 @@ def misspelled(values: pa.Array, shape: str, spelling: Spelling) -> str | None:
 
 
 def first(values: pa.Array, wanted: pa.Array | str) -> str | None:
-    """The first value that is marked, or that matches a pattern."""
+    """Returns the first value that a mask selects, or that matches a pattern."""
     row = pc.index(matches(values, wanted) if isinstance(wanted, str) else wanted, True).as_py()
     return None if row < 0 else values[row].as_py()
 

@@ -30,7 +30,7 @@ _FIELDS = {
 
 @cache
 def time_pattern(written: str) -> str:
-    """The regular expression for a format such as `dd.MM.yyyy` or `%d.%m.%Y`."""
+    """Returns the regular expression for a format such as `dd.MM.yyyy` or `%d.%m.%Y`."""
     tokens = [token[0] for token in re.finditer("%.|." if "%" in written else r"'[^']*'|([A-Za-z])\1*|.", written)]
     parts = []
     for token in tokens:

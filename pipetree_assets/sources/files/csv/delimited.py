@@ -49,7 +49,7 @@ class Block:
     delimiter: str
 
     def rows(self) -> Iterator[tuple[int, str]]:
-        """The line and text of each row that is not blank."""
+        """Returns the line and text of each row that is not blank."""
         line = self.first_line
         for row in _grammar(self.delimiter).row.finditer(self.text):
             if row[1].strip(" \t"):
@@ -57,7 +57,7 @@ class Block:
             line += row[0].count("\n")
 
     def without(self, row: str) -> "Block":
-        """With a blank line in place of each row of this text, which may follow a byte order mark."""
+        """Puts a blank line in place of each row that has this text, perhaps after a byte order mark."""
 
         def blanked(found: re.Match[str]) -> str:
             return "\n" if found[1].lstrip("\ufeff") == row else found[0]
@@ -71,17 +71,17 @@ class Block:
         return (_grammar(self.delimiter).quoted.sub("", row) if '"' in row else row).count(self.delimiter) + 1
 
     def parse(
-        self, names: Sequence[str], mend: Callable[[int, str, int], str], unquoted_nulls: Sequence[str] | None
+        self, names: Sequence[str], repair: Callable[[int, str, int], str], unquoted_nulls: Sequence[str] | None
     ) -> pa.Table:
-        """`mend` gets the line, text and width of each row, if any row has another width than `names`.
+        """`repair` gets the line, text and width of each row, if any row has another width than `names`.
 
         `unquoted_nulls` mean NULL only without quotes. If that is None, an empty field is NULL in either form.
         """
         try:
             return self._read(self.text.encode(), names, unquoted_nulls)
         except pa.ArrowInvalid:
-            mended = "".join(f"{mend(line, row, self.width(row))}\n" for line, row in self.rows())
-            return self._read(mended.encode(), names, unquoted_nulls)
+            repaired = "".join(f"{repair(line, row, self.width(row))}\n" for line, row in self.rows())
+            return self._read(repaired.encode(), names, unquoted_nulls)
 
     def _read(self, content: bytes, names: Sequence[str], unquoted_nulls: Sequence[str] | None) -> pa.Table:
         return pyarrow.csv.read_csv(
@@ -101,11 +101,11 @@ class Block:
 def blocks(
     stream: TextIO, file: Location, delimiter: str, start: str = "", line: int = 1, spaced: bool = False
 ) -> Iterator[Block]:
-    """The rows of `start`, which begins at `line`, and of the rest of the stream. `spaced` is for `a, b`."""
+    """Returns the rows of `start`, which begins at `line`, and of the rest of the stream. `spaced` is for `a, b`."""
     sound = _grammar(delimiter).sound
-    tidy: Callable[[str], str] = partial(_grammar(delimiter).indent.sub, r"\1") if spaced else str
+    unindent: Callable[[str], str] = partial(_grammar(delimiter).indent.sub, r"\1") if spaced else str
     while text := start + stream.read(limits.BLOCK) + read_line(stream, file):
-        text, checked = tidy(text), 0
+        text, checked = unindent(text), 0
         while (checked := sound.match(text, checked).end()) < len(text):  # type: ignore[union-attr]
             rest = _up_to_closing_quote(stream, file) if _STILL_OPEN.match(text, checked) else ""
             if not rest:
@@ -116,7 +116,7 @@ def blocks(
                     ' Close it, and write a quote inside a quoted value twice (`""`).'
                     """ If the file writes it as `\\"`, set `escape: '\\'`.""",
                 )
-            text = text[:checked] + tidy(text[checked:] + rest)
+            text = text[:checked] + unindent(text[checked:] + rest)
         yield Block(file, line, text, delimiter)
         start, line = "", line + text.count("\n")
 
@@ -129,7 +129,7 @@ def read_line(stream: TextIO, file: Location) -> str:
 
 
 def _up_to_closing_quote(stream: TextIO, file: Location) -> str:
-    """Empty if the file ends, or the row grows too long, before the quote closes."""
+    """Reads on to the closing quote. Returns nothing if the file ends, or the row grows too long, before it."""
     lines, size = [], 0
     while size < limits.MAX_ROW and (line := read_line(stream, file)):
         lines.append(line)

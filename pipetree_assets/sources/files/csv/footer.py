@@ -27,7 +27,7 @@ class Footer(NamedTuple):
 
 
 class _Shape:
-    """What the table's rows look like, and so which lines may be none."""
+    """Knows what the table's rows look like, and so which lines may be no rows."""
 
     def __init__(self, header: Header, null_padding: bool) -> None:
         self._header, self._null_padding = header, null_padding
@@ -48,7 +48,7 @@ class _Shape:
         return self.is_prose(row) or (is_set_off and has_columns and not any(map(mentions_total, row.filled)))
 
     def is_scribble(self, row: Row) -> bool:
-        """A few words, in a table that has numbers or dates."""
+        """Says whether the row is only a few words, in a table that has numbers or dates."""
         is_sparse = len(row.filled) * 2 < len(self._header.names)
         return is_sparse and bool(self._typed) and not any(map(is_typed, row.cells))
 
@@ -59,7 +59,7 @@ class _Shape:
 
 
 def find_footer(block: Block, header: Header, null_padding: bool) -> Footer | None:
-    """The lines at the end of a file's last block that may be no rows."""
+    """Returns the lines at the end of a file's last block that may be no rows."""
     shape, lines = _Shape(header, null_padding), _last_lines(block.text)
     # Without a blank line, an ordinary last row settles it. That spares a folder of small files the closer look.
     if all(line.strip(f'" \t\n{header.delimiter}') for line in lines):
@@ -94,6 +94,6 @@ def _last_lines(text: str) -> list[str]:
 
 
 def _goes_on_after_total(footer: list[Row]) -> bool:
-    """As with `Average` below `Total`."""
+    """Says whether another summary follows the total, as `Average` does below `Total`."""
     labels = [row.filled[0] for row in footer if _is_summary(row.filled[0])]
     return any(map(is_total, labels)) and not is_total(labels[-1])

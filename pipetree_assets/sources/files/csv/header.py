@@ -43,22 +43,22 @@ class Header:
 
     @property
     def width(self) -> int:
-        """The number of fields in each row."""
+        """Returns the number of fields in each row."""
         return len(self.names) + self.has_trailing_delimiter
 
     @property
     def agreement(self) -> float:
-        """The share of the rows that have the right width."""
+        """Returns the share of the rows that have the right width."""
         return sum(len(row.cells) == self.width for row in self.rows) / max(len(self.rows), 1)
 
     @property
     def is_plain(self) -> bool:
-        """It is the first row, and the second has the right width."""
+        """Says whether the header is the first row, and the second row has the right width."""
         return not self.titles and any(len(row.cells) == self.width for row in self.rows[:1])
 
 
 def read_rows(lines: Iterable[str], delimiter: str) -> list[Row]:
-    """Those that are not blank. A very long value ends them."""
+    """Returns the rows that are not blank. A very long value ends them."""
     reader, start, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0, list[Row]()
     with suppress(csv.Error):
         for cells in reader:
@@ -71,7 +71,7 @@ def read_rows(lines: Iterable[str], delimiter: str) -> list[Row]:
 
 
 def find_header(lines: Sequence[str], options: FileOptions, known: Collection[str]) -> Header | None:
-    """The reading of a file's first lines that makes the best table; None if they are all blank.
+    """Reads a file's first lines in the way that makes the best table. Returns None if they are all blank.
 
     Python's and DuckDB's sniffers give up on title lines and footers, so `csv.reader` tries each delimiter.
     A lone cell that names a `known` column is a header, never a title.
@@ -93,7 +93,7 @@ def find_header(lines: Sequence[str], options: FileOptions, known: Collection[st
 
 
 def is_spaced(lines: Sequence[str], delimiter: str) -> bool:
-    """Whether the first line and all the others put a space after each delimiter."""
+    """Says whether the first line and all the others put a space after each delimiter."""
     unquoted = re.sub(r'"[^"]*"?', '""', "".join(lines))
     return f"{delimiter} " in lines[0] and not re.search(f'{re.escape(delimiter)}[^ "\\n]', unquoted)
 

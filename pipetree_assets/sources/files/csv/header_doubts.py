@@ -35,7 +35,7 @@ def is_word(cell: str) -> bool:
 def doubts(
     header: Header, options: FileOptions, known: Known, skipped: int, whole: Sequence[str]
 ) -> Iterator[tuple[int, str]]:
-    """Each is a line of the file and a problem.
+    """Yields the line and the problem of each doubt.
 
     `skipped` lines came before those that the header was found in. `whole` has those lines if the file ends with them.
     """
@@ -76,7 +76,7 @@ def doubts(
 
 
 def repeats_are_headers(header: Header) -> bool | None:
-    """Whether a later line that equals the header is one, as in files that were joined. None if it may be a row."""
+    """Says whether a later line that equals the header is one, as in joined files. None means it may be a row."""
     words = list(filter(is_word, header.names))
     if len(header.names) < 2 or not words:
         return False
@@ -85,7 +85,7 @@ def repeats_are_headers(header: Header) -> bool | None:
 
 
 def _above_values(cells: Sequence[str], rows: Sequence[Row]) -> list[tuple[str, str]]:
-    """For each column in which the rows hold only numbers, dates or booleans: the cell above, and the first value."""
+    """Pairs the cell above with the first value, for each column that holds only numbers, dates or booleans."""
     columns = zip(cells, *(row.cells + [""] * len(cells) for row in rows[:_ROWS_JUDGED]), strict=False)
     filled = ((cell, [value for value in below if not is_gap(value)]) for cell, *below in columns)
     return [(cell, values[0]) for cell, values in filled if values and all(map(is_typed, values))]
@@ -105,7 +105,7 @@ def _may_be_one_column(header: Header, options: FileOptions, known: Collection[s
 
 
 def _later_header(header: Header) -> Row | None:
-    """The header of a table below a summary: a row of words, wider than those before it or after a blank line."""
+    """Finds a header below a summary: a row of words, wider than those before it or after a blank line."""
     found, widest = [], len(list(filter(None, header.names)))
     for place, row in enumerate(header.rows[:-1]):
         width = len(row.filled)
@@ -144,7 +144,7 @@ def _continues_header(header: Header, row: Row, below: Sequence[Row], known: Kno
 
 
 def _looks_like_a_row(header: Header) -> bool:
-    """It has numbers or dates wherever the rows do or, in a file of text, a name that is like the values below it."""
+    """A header is suspect if it has numbers or dates wherever the rows do, or a name like the values below it."""
     names, rows = header.names, header.rows
     if not rows:
         return any(map(is_typed, names))

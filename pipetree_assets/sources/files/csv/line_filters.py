@@ -26,15 +26,15 @@ class LineStream(io.TextIOBase):
 
 
 def without_footer(lines: Iterable[str], count: int) -> Iterator[str]:
-    """All but the last `count` lines that are not blank."""
-    held: deque[str] = deque()
+    """Returns all but the last `count` lines that are not blank."""
+    pending: deque[str] = deque()
     filled = 0
     for line in lines:
-        held.append(line)
+        pending.append(line)
         filled += not line.isspace()
         while filled > count:
-            filled -= not held[0].isspace()
-            yield held.popleft()
+            filled -= not pending[0].isspace()
+            yield pending.popleft()
 
 
 def with_doubled_quotes(lines: Iterable[str], escape: str, delimiters: str) -> Iterator[str]:

@@ -41,7 +41,7 @@ def in_groups(pieces: Iterable[ParsedBlock]) -> Iterator[list[ParsedBlock]]:
 
 
 def text_columns(pieces: Sequence[ParsedBlock], keys: Iterable[str]) -> Iterator[pa.Array]:
-    """Each column over all the pieces; NULL where a piece lacks it."""
+    """Returns each column over all the pieces; NULL where a piece lacks it."""
     table = pa.concat_tables([piece.table for piece in pieces], promote_options="default")
     present = set(table.column_names)
     return (table[key].combine_chunks() if key in present else pa.nulls(len(table), pa.string()) for key in keys)

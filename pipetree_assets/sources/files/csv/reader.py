@@ -60,7 +60,7 @@ class CsvFiles:
             yield piece
 
     def _totals(self, piece: ParsedBlock, is_first: bool, is_last: bool) -> Totals | None:
-        """Those that are certain. Others fail the table, unless `skip_footer` says where the rows end."""
+        """Returns totals that are certain. Doubtful ones fail the table, unless `skip_footer` says where rows end."""
 
         def all_rows() -> Iterator[pa.Table]:
             return (each.table for each in self._pieces(piece.place))

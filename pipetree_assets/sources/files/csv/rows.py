@@ -55,11 +55,14 @@ class CsvRows:
         self.header = header and self._named(header)
 
     def line_of(self, header: Header) -> int:
-        """The header's last line, or the first row's if the file has no header."""
+        """Returns the header's last line, or the first row's if the file has no header."""
         return self._first_line + max(header.lines - 1, 0)
 
     def tables(self, header: Header) -> Iterator[tuple[Block, pa.Table]]:
-        """The rows that are not blank, as text under lower-case names. The last block is never a small remainder."""
+        """Returns the rows that are not blank, as text under lower-case names.
+
+        The last block is never a small remainder.
+        """
         # The added blank line makes a block, and so the columns, of a file without rows.
         start = "".join(self._sample[header.lines :]) or "\n"
         spaced = is_spaced(self._sample[max(header.lines - 1, 0) :], header.delimiter)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from pipetree_assets.sources.files.csv.header_doubts import is_gap, is_typed, is_word
 from pipetree_assets.sources.values.parse import Spelling, matches, parse
-from pipetree_assets.sources.values.spellings import CURRENCY, DAY, SAVED_POINT, tidied
+from pipetree_assets.sources.values.spellings import CURRENCY, DAY, SAVED_POINT, normalized
 
 TOTAL = (
     r"(?:(?:grand |sub-?)?tota(?:l[est]?|al|ux)|sum(?:m[ae])?|(?:gesamt|end|zwischen)summe|gesamt|gesamtergebnis"
@@ -44,7 +44,7 @@ class Totals(NamedTuple):
 
 @dataclass
 class _Tally:
-    """One column, read with one decimal mark."""
+    """Adds up one column, read with one decimal mark."""
 
     # The sum of the ordinary rows, and how many of them are not zero.
     whole: float = 0.0
@@ -61,7 +61,7 @@ class _Tally:
 
     @cached_property
     def adding_up(self) -> list[float]:
-        """The totals that sum the rows back to another total or the file's start, or else those below them."""
+        """Returns the totals that sum the rows back to another total or the file's start, or else those below them."""
         upwards = [(total, self.whole - above) for total, above in reversed(self.totals)]
         return max(_closing_a_run(self.totals), _closing_a_run(upwards), key=len)
 
@@ -75,7 +75,7 @@ class _Tally:
 
     @property
     def is_near(self) -> bool:
-        """As a last total is that was rounded, or that a later edit has outdated."""
+        """Says whether the last total is nearly right, as one is that was rounded or that an edit has outdated."""
         return self.terms > 1 and abs(self.whole) > _SMALL and math.isclose(self.totals[-1][0], self.whole, rel_tol=0.1)
 
     @property
@@ -85,7 +85,7 @@ class _Tally:
 
 
 def _closing_a_run(totals: Iterable[tuple[float, float]]) -> list[float]:
-    """Each comes with the sum of the rows before it. Less the total, that must be the sum at an earlier one."""
+    """Finds the totals that sum the rows since an earlier total. Each comes with the sum of all rows before it."""
     found, starts = [], {0.0}
     for total, before in totals:
         if round(total, 2) and any(round(before - total + error, 2) in starts for error in (-0.004, 0.004)):
@@ -95,7 +95,7 @@ def _closing_a_run(totals: Iterable[tuple[float, float]]) -> list[float]:
 
 
 class _Row:
-    """The first or last row of a file, among the rows of its block."""
+    """Describes the first or last row of a file, among the rows of its block."""
 
     def __init__(self, rows: pa.Table, place: int) -> None:
         self._rows = rows
@@ -130,12 +130,12 @@ class _Row:
 
 
 def totals_above(rows: pa.Table, all_rows: AllRows) -> Totals | None:
-    """For a file that starts with these rows. `all_rows` reads the file again."""
+    """Looks for totals in a file that starts with these rows. `all_rows` reads the file again."""
     return _labelled(_Row(rows, 0), all_rows)
 
 
 def totals_below(rows: pa.Table, all_rows: AllRows) -> Totals | None:
-    """For a file that ends with these rows. It is read again only if the last has a label or a rare gap."""
+    """Looks for totals in a file that ends with these rows. Only a label or a rare gap has it read again."""
     row = _Row(rows, len(rows) - 1)
     if not row.numbers or not (row.label or (row.gaps and not row.has_other_words)):
         return None
@@ -164,17 +164,17 @@ def places_without_label(rows: pa.Table, label: str) -> pa.Array:
 
 
 def with_last(items: Iterable[T]) -> Iterator[tuple[T, bool]]:
-    """Each item, and whether it is the last."""
-    held: list[T] = []
+    """Returns each item, and whether it is the last."""
+    pending: list[T] = []
     for item in items:
-        if held:
-            yield held.pop(), False
-        held.append(item)
-    yield from ((item, True) for item in held)
+        if pending:
+            yield pending.pop(), False
+        pending.append(item)
+    yield from ((item, True) for item in pending)
 
 
 def _labelled(row: _Row, all_rows: AllRows) -> Totals | None:
-    """All rows with a label in the same column as this one's. Each must add up, or it may be a real row."""
+    """Judges all rows with a label in the same column as this row's. Each must add up, or it may be a real row."""
     if not (label := row.label) or not row.numbers:
         return None
     are_bare = True
@@ -203,7 +203,7 @@ def _is_labelled(rows: pa.Table, label: str) -> pa.Array:
 
 
 def _tallies(tables: Iterable[pa.Table], keys: Sequence[str], label: str | None = None) -> list[tuple[str, _Tally]]:
-    """One for each column and decimal mark that reads it. Without a `label`, the last row is the supposed total."""
+    """Adds up each column with each decimal mark. Without a `label`, the last row is the supposed total."""
     tallies = {(key, mark): _Tally() for key in keys for mark in ".,"}
     for table, is_last in with_last(filter(len, tables)):
         if label:
@@ -212,7 +212,7 @@ def _tallies(tables: Iterable[pa.Table], keys: Sequence[str], label: str | None 
             is_marked = pa.concat_arrays([pa.repeat(False, len(table) - 1), pa.array([is_last])])
         for key, mark in [each for each in tallies if each[0] in table.column_names]:
             text = pc.replace_substring(table[key].combine_chunks(), SAVED_POINT, mark)
-            values = parse(tidied(text, CURRENCY), pa.float64(), Spelling(mark), declared=True)
+            values = parse(normalized(text, CURRENCY), pa.float64(), Spelling(mark), declared=True)
             if values is None:
                 del tallies[key, mark]
             else:

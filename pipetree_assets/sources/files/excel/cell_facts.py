@@ -196,7 +196,7 @@ def _linked_path(archive: ZipFile, ending: str, link: str) -> str:
 
 
 def _telling_formats(archive: ZipFile) -> dict[str, str]:
-    """The number format of each style that shows leading zeros or a time."""
+    """Returns the number format of each style that shows leading zeros or a time."""
     if "xl/styles.xml" not in archive.namelist():
         return {}
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))

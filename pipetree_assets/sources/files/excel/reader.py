@@ -66,7 +66,7 @@ class ExcelFiles(CsvFiles):
         if (row := pc.index(pc.and_not(is_error, pc.is_in(text, self._null_values)), True).as_py()) >= 0:
             if (error := text[row].as_py()) == UNCALCULATED:
                 raise Misfit(row, f"column `{name}` has a formula without a result. Open the workbook and save it.")
-            advice = f"Mend the cell or, if it stands for no value, set `null_values: ['{error}']`."
+            advice = f"Fix the cell or, if it stands for no value, set `null_values: ['{error}']`."
             raise Misfit(row, f"column `{name}` holds the error {error}. {advice}")
 
     def _unmerged(self, column: TextColumn, text: pa.Array) -> pa.Array:
@@ -102,7 +102,7 @@ class ExcelFiles(CsvFiles):
         )
 
     def _are_codes(self, column: TextColumn, text: pa.Array) -> bool:
-        """Whether text cells would be lost as numbers: `2E3`, or `1.1` beside `1.10`."""
+        """Says whether text cells would be lost as numbers: `2E3`, or `1.1` beside `1.10`."""
         numerals = self._numerals[column.name]
         numerals.update(text.filter(matches(text, r"\d{1,15}(\.\d+)?")).to_pylist())
         return len(set(map(float, numerals))) < len(numerals) or matches(text, r"\d+[eE]\d+").true_count > 0
@@ -154,7 +154,7 @@ class ExcelFiles(CsvFiles):
             buffer.truncate()
 
     def _holds_totals(self, file: Location, line: int, others: Sequence[str]) -> bool:
-        """For a row that sums cells above it. A real row may do so too, and its `others` are more than a label."""
+        """Judges a row that sums cells above it. A real row may do so too, but its `others` are more than a label."""
         footer = self._options.skip_footer
         is_certain = any(map(mentions_total, others)) or (len(others) <= 1 and all(map(is_word, others)))
         if not is_certain and footer is None:
@@ -166,7 +166,7 @@ class ExcelFiles(CsvFiles):
 
 
 def _rows(sheet: Any, facts: CellFacts) -> Iterator[dict[int, str]]:
-    """The text in each column. A cell that is merged over several rows belongs to each of them."""
+    """Returns the text in each column. A cell that is merged over several rows belongs to each of them."""
     if sheet.start is None:
         return
     merged: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)

@@ -26,7 +26,7 @@ _OPEN, _CLOSE = uuid4().hex, uuid4().hex
 def read_records(
     request: ReadRequest, rows: Iterable[Mapping[str, Any]], origin: str, options: Mapping[str, Any], *, is_whole: bool
 ) -> Extract:
-    """`origin` stands for the rows in messages. Of the `options`, those count that say how to type values."""
+    """Only those `options` count that say how to type values. Messages call the rows `origin`."""
     file, encode = request.staging / "records.jsonl", json.JSONEncoder(default=_plain).encode
     with file.writer() as stream:
         for number, row in enumerate(rows, start=1):

@@ -57,7 +57,7 @@ class JsonRows:
         self.nulls = 0
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], int, int]]:
-        """Each object with its line and its length."""
+        """Yields each object with its line and its length."""
         while sign := self._peek():
             self._in_array = sign == "["
             if not self._in_array:
@@ -74,7 +74,7 @@ class JsonRows:
             self._at += 1
 
     def ahead(self) -> JsonLines | None:
-        """After a row: many next rows, found by looking for what stands between this row and the next."""
+        """After a row, cuts out many next rows by looking for the text that stands between this row and the next."""
         if len(self._text) - self._at < limits.BLOCK // 4:
             self._read_more()
         start = (_NEXT_ITEM if self._in_array else _NEXT_LINE).match(self._text, self._at)

@@ -34,7 +34,7 @@ class Members:
         self._known: dict[str, tuple[list[str], _Values]] = {}
 
     def convert(self, objects: Sequence[dict[str, Any]], limit: int) -> dict[str, pa.Array] | None:
-        """None if they have more than `limit` different keys."""
+        """Returns None if the objects have more than `limit` different keys."""
         for name in dict.fromkeys(chain.from_iterable(objects)):
             self.add(name)
             if len(self._known) > limit:
@@ -44,11 +44,11 @@ class Members:
         }
 
     def parser_fields(self) -> list[pa.Field]:
-        """How Arrow's parser is to read more objects like those converted so far."""
+        """Tells Arrow's parser how to read more objects like those converted so far."""
         return [pa.field(names[0], values.parser_type()) for names, values in self._known.values()]
 
     def adopt(self, parsed: Sequence[pa.Array]) -> dict[str, pa.Array]:
-        """What `convert` would give for the fields that Arrow parsed, provided that no type has to change."""
+        """Returns what `convert` would give for the fields that Arrow parsed, provided that no type has to change."""
         members = zip(self._known.values(), parsed, strict=True)
         return {self._column(names[0]): values.adopt(field) for (names, values), field in members}
 

@@ -37,7 +37,7 @@ _LOGINS = (
 
 
 def frames(request: ReadRequest, query: str) -> Generator[dict[str, Any], None, None]:
-    """The frames of the reply, one in memory at a time. Fractions are `Decimal`s."""
+    """Yields the frames of the reply, one in memory at a time. Fractions are `Decimal`s."""
     settings = request.options(KustoOptions)
     cluster, login = _trusted_cluster(settings.cluster)
     options = {
@@ -81,7 +81,7 @@ def frames(request: ReadRequest, query: str) -> Generator[dict[str, Any], None, 
 
 
 def _session() -> requests.Session:
-    """With the SDK's TCP keep-alive: Azure's load balancer drops a link that is silent for four minutes."""
+    """Uses the SDK's TCP keep-alive, as Azure's load balancer drops a link that is silent for four minutes."""
     options = [*urllib3.connection.HTTPConnection.default_socket_options, *KustoClient.compose_socket_options()]
     session = requests.Session()
     for scheme in ("https://", "http://"):
@@ -90,7 +90,7 @@ def _session() -> requests.Session:
 
 
 def describe(error: Mapping[str, Any]) -> str:
-    """The text of the service's error object."""
+    """Returns the text of the service's error object."""
     detail = error.get("error", error)
     return f"{detail.get('code')}: {detail.get('@message') or detail.get('message')}"
 
@@ -108,7 +108,7 @@ def _refusal(status: int, body: str) -> PipetreeError:
 
 
 def _trusted_cluster(written: str) -> tuple[str, str]:
-    """The cluster's URL and its cloud's sign-in address. A mistyped host must not be sent a token."""
+    """Returns the cluster's URL and its cloud's sign-in address. A mistyped host must not be sent a token."""
     cluster = written.strip().rstrip("/")
     cluster = cluster if "://" in cluster else f"https://{cluster}"
     with suppress(ValueError):

@@ -84,7 +84,7 @@ def _literal(value: Value) -> str:
 
 
 def _batches(reply: Iterable[Mapping[str, Any]], fitted: FittedDecimals) -> Iterator[pa.RecordBatch]:
-    """An empty batch, then the result's rows."""
+    """Yields an empty batch, then the result's rows."""
     tables: dict[int, Mapping[str, Any]] = {}
     result_id, count, complete = None, 0, False
     for frame in reply:

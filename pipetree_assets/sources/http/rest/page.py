@@ -54,7 +54,7 @@ class Page:
         return self.facts[path] if path in self.facts else next(iter(self._find(path)), None)
 
     def named(self, pattern: str, *kinds: type) -> dict[str, Any]:
-        """The facts of these types whose paths end as the pattern says."""
+        """Returns the facts of these types whose paths end as the pattern says."""
         fitting = ((path, value) for path, value in self.facts.items() if type(value) in kinds)
         return {path: value for path, value in fitting if re.search(f"(^|[.])({pattern})$", _folded(path))}
 
@@ -62,33 +62,36 @@ class Page:
         return next((int(n) for n in self.named(pattern, int, str).values() if str(n).isdecimal()), None)
 
     def says_more(self, path: str | None) -> bool | None:
-        """None if it says neither."""
+        """Returns None if the page says neither that there is more nor that it is the last."""
         if path and (said := self.at(path)) is not None:
             return str(said).lower() not in ("false", "0")
         said = [*self.named(MORE, bool).values(), *(not last for last in self.named(NO_MORE, bool).values())]
         return any(said) if said else None
 
     def pointers(self) -> dict[str, Any]:
-        """The links and tokens that lead to a further page, by path."""
+        """Returns the links and tokens that lead to a further page, by path."""
         found = {path: value for path, value in self.named(NEXT, str, int).items() if value}
         return ({"Link": link["url"]} if (link := self.response.links.get("next")) else {}) | found
 
     def likely_tokens(self) -> list[str]:
-        """The paths of values that may lead to a further page. One that we sent, or a plain offset, does not."""
+        """Returns the paths of values that may lead to a further page.
+
+        One that we sent, or a plain offset, does not.
+        """
         sent = {value for _, value in parse_qsl(urlsplit(self.response.url).query)}
         found = {path: str(value) for path, value in self.named(_MAYBE_NEXT, str, int).items() if value}
         places = [path for path, value in found.items() if path.lower().endswith("offset") and value.isdecimal()]
         return [path for path, value in found.items() if value not in sent and path not in places]
 
     def other_pages(self) -> list[str]:
-        """The paths of links to this same list under a name that we don't know."""
+        """Returns the paths of links to this same list under a name that we don't know."""
         here, known = urlsplit(self.response.url), r"self|first|last|prev|delta|current|sync|^(ur[il]|href|link)$|\bid$"
         links = {path: urlsplit(value) for path, value in self.named(".*", str).items() if is_link(value)}
         others = (path for path, url in links.items() if url.path == here.path and url.query not in ("", here.query))
         return [path for path in others if not re.search(known, _folded(path))]
 
     def complaint(self) -> str | None:
-        """The key under which an answer with status 200 reports a failure."""
+        """Returns the key under which an answer with status 200 reports a failure."""
         body = self.body if isinstance(self.body, dict) and self.rows != [self.body] else {}
         failed = [key for key in ("errors", "error", "incomplete_results") if body.get(key) and body[key] != self.rows]
         return next(iter(failed + [key for key in ("ok", "success") if body.get(key) is False]), None)

@@ -32,14 +32,14 @@ class Ask:
 
 
 class ListSize(NamedTuple):
-    """How much an API says that there is."""
+    """An API may say how many rows or pages its list has."""
 
     rows: int | None = None
     pages: int | None = None
 
 
 class Paginator(Options):
-    """By itself, `single_page`."""
+    """This base class is the paginator `single_page`."""
 
     # Only a model that is built has a signature, which tells its settings.
     model_config = ConfigDict(defer_build=False)
