@@ -61,11 +61,13 @@ def write_project(folder: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_project(folder := Path(scratch))
-        for command in ("validate", "test"):
+        environment = {**os.environ, "PIPETREE_CACHE_DIR": str(folder / "cache")}
+        for command, repeats in (("validate", 1), ("validate", 3), ("test", 3)):
             line = [sys.executable, "-m", "pipetree_assets", command]
-            runs = [timed(line, folder, dict(os.environ), folder / "log", 120) for _ in range(3)]
+            runs = [timed(line, folder, environment, folder / "log", 120) for _ in range(repeats)]
             outcome = (folder / "log").read_text().splitlines()[-1]
-            print(f"{command}: {median(run.seconds for run in runs):.1f} s; {outcome}")
+            title = command if repeats > 1 else f"{command}, with an empty cache"
+            print(f"{title}: {median(run.seconds for run in runs):.1f} s; {outcome}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
+import gc
 import os
 import shutil
+import tempfile
 
 import pytest
 
@@ -15,6 +17,10 @@ for name in list(os.environ):
     ):
         del os.environ[name]
 os.environ |= {"DAGSTER_DISABLE_TELEMETRY": "1", "RUNTIME__DLTHUB_TELEMETRY": "false", "SPARK_LOCAL_IP": "127.0.0.1"}
+_CACHE = tempfile.TemporaryDirectory(prefix="pipetree-cache-")
+os.environ["PIPETREE_CACHE_DIR"] = _CACHE.name
+# By default, a tenth of the tests' time goes into looking through the libraries' objects for garbage.
+gc.set_threshold(50_000, 20, 20)
 JAVA_HOME = os.environ.get("JAVA_HOME")
 
 

@@ -52,6 +52,7 @@ class Graph:
         # For each table, the parents that `depends_on` leaves out, with the place where its logic reads them.
         self.unlisted: dict[str, dict[str, Place]] = {}
         named = {fqn: self._read(table) for fqn, table in pipeline.declared.items()}
+        self._files.cache.save()
         self.views = Views(
             {fqn: self.logic[fqn] for fqn in pipeline.views if fqn in self.logic},
             {fqn: named[fqn] for fqn in pipeline.views},

@@ -16,6 +16,7 @@ from pipetree_assets.config.problems import KeyPath, Place, Problems
 from pipetree_assets.config.variables import Variables
 from pipetree_assets.errors import ConfigError, did_you_mean
 from pipetree_assets.graph.logic_scan import ANY_VARIABLE, LogicScan
+from pipetree_assets.graph.parse_cache import ParseCache
 from pipetree_assets.graph.python_code.purity import is_pure_python
 from pipetree_assets.graph.python_code.scan import scan_python
 
@@ -106,12 +107,13 @@ class LogicFiles:
         self._pipeline, self._names, self._problems = pipeline, names, problems
         # The variables that any file has asked for.
         self.asked: set[str] = set()
+        self.cache = ParseCache(pipeline.path, len(pipeline.declared))
 
     def read(self, file: Path, path: KeyPath, *, must_be_sure: str | None) -> LogicFile:
         """`must_be_sure` is the advice for a file whose reads can't all be found; None if that is no fault."""
         language: Literal["sql", "python"] = "sql" if file.suffix.lower() == ".sql" else "python"
         text, refs, place = self._source(file, language, path)
-        found = LogicScan() if text is None else _scan(text, language)
+        found = LogicScan() if text is None else self._scan(text, language)
         found.errors += [(f"{cause}. {must_be_sure}", line) for cause, line in found.doubts if must_be_sure]
         lines: dict[str, int] = {}
         slips: dict[str, str] = {}
@@ -133,6 +135,9 @@ class LogicFiles:
         words = frozenset([*found.words, *re.findall(r"\w+", str(variables.described()).lower() if variables else "")])
         logic = Logic(file, language, text or "", sorted(lines), is_closed, slips, variables=variables, words=words)
         return LogicFile(logic, lambda fqn: place(lines[fqn]), refs & lines.keys())
+
+    def _scan(self, text: str, language: str) -> LogicScan:
+        return LogicScan(**self.cache.get((language, text), lambda: vars(_parse(text, language))))
 
     def _source(self, file: Path, language: str, path: KeyPath) -> tuple[str | None, set[str], Callable[[int], Place]]:
         """The text to run, or None after a fault; the tables that `ref()` named; and where each line was written."""
@@ -185,7 +190,7 @@ class LogicFiles:
     def _templates(self) -> "Templates":
         from pipetree_assets.graph.templates import TemplateFault, Templates
 
-        templates, has_faults = Templates(self._pipeline.variables, self._names), False
+        templates, has_faults = Templates(self._pipeline.variables, self._names, self.cache), False
         for file in sorted((self._pipeline.base_dir / "macros").rglob("[!.]*")):
             if file.suffix.lower() in (".sql", ".jinja", ".j2") and file.is_file():
                 try:
@@ -199,7 +204,7 @@ class LogicFiles:
         return templates
 
 
-def _scan(text: str, language: str) -> LogicScan:
+def _parse(text: str, language: str) -> LogicScan:
     if language == "python":
         return scan_python(text)
     from pipetree_assets.graph.sql_code.scan import scan_sql

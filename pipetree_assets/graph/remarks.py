@@ -12,6 +12,9 @@ _SQL_ON_WHOLE_ROWS = re.compile(
     r"\bnatural\b|\bdistinct (\S+ \. )?\*|\b(?!count\b)\w+ \( (\S+ \. )?\* \)"
     r"|^(?=.*\b(union(?! all)|except(?! \( (?!select))|intersect|minus)\b).*(\bselect|[.,]) \*"
 )
+# A first look at the plain text, which spares most files the tokenizer.
+_MAY_BE_ON_WHOLE_ROWS = re.compile(r"(?i)natural|distinct|union|except|intersect|minus|\*\s*(\)|--|/\*)")
+_COUNT_OF_ROWS = re.compile(r"(?i)\bcount\(\*\)")
 
 
 def remarks(graph: Graph) -> Iterator[str]:
@@ -49,6 +52,8 @@ def _span(graph: Graph, table: Table) -> str | None:
 def _compares_whole_rows(logic: Logic) -> bool:
     if logic.language == "python":
         return not logic.words.isdisjoint(_PYTHON_ON_WHOLE_ROWS)
+    if not any(_MAY_BE_ON_WHOLE_ROWS.search(_COUNT_OF_ROWS.sub("", text)) for text in logic.texts):
+        return False
     from pipetree_assets.graph.sql_code.statement import split
 
     statements = (statement for text in logic.texts for statement, _ in split(text))

@@ -4,9 +4,10 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import wraps
+from types import CodeType
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined, Template, TemplateSyntaxError, nodes
+from jinja2 import Environment, StrictUndefined, TemplateSyntaxError, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -37,7 +38,7 @@ class Sandbox(SandboxedEnvironment):
     def start_clock(self) -> None:
         self._deadline = time.thread_time() + MAX_SECONDS
 
-    def guarded(self, tree: nodes.Template, file: str) -> Template:
+    def guarded(self, tree: nodes.Template, file: str) -> CodeType:
         """Makes each turn of a loop and each assignment a call, since `call` is where the limits are checked."""
         for node in list(tree.find_all((nodes.For, nodes.Assign, *_OF_OTHER_FILES))):
             if isinstance(node, _OF_OTHER_FILES):
@@ -49,7 +50,7 @@ class Sandbox(SandboxedEnvironment):
             setattr(node, field, calling(nodes.EnvironmentAttribute("same"), value, line=node.lineno))
         for joined in list(tree.find_all(nodes.Concat)):
             joined.nodes = [calling(nodes.EnvironmentAttribute("concatenated"), *joined.nodes, line=joined.lineno)]
-        return Template.from_code(self, self.compile(tree, filename=file), self.make_globals(None))
+        return self.compile(tree, filename=file)
 
     @staticmethod
     def same(value: Any) -> Any:

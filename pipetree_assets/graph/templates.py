@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 from jinja2 import Template, TemplateSyntaxError, UndefinedError, nodes
@@ -14,6 +15,7 @@ from pipetree_assets.config.names import TableNames
 from pipetree_assets.config.problems import Place
 from pipetree_assets.config.variables import Variables
 from pipetree_assets.errors import ConfigError, did_you_mean
+from pipetree_assets.graph.parse_cache import ParseCache
 from pipetree_assets.graph.sandbox import OverLimit, Sandbox, calling
 from pipetree_assets.graph.sql import literal, quote
 
@@ -43,8 +45,8 @@ class Rendered:
 
 
 class Templates:
-    def __init__(self, variables: Variables, names: TableNames) -> None:
-        self._variables, self._names = variables, names
+    def __init__(self, variables: Variables, names: TableNames, cache: ParseCache) -> None:
+        self._variables, self._names, self._cache = variables, names, cache
         self._sandbox = Sandbox()
         self._sandbox.filters |= {"literal": literal, "identifier": lambda name: quote(str(name))}
         # Shared, not copied, so that a macro can call one from a file that is read later.
@@ -57,7 +59,7 @@ class Templates:
     def add_macros(self, text: str, file: str) -> None:
         with self._blaming(file):
             tree = self._sandbox.parse(text, filename=file)
-            module = self._compile(tree, file).make_module(self._known, shared=True)
+            module = self._template(self._sandbox.guarded(tree, file)).make_module(self._known, shared=True)
         for macro in (node for node in tree.body if isinstance(node, nodes.Macro)):
             place = Place(file, macro.lineno)
             if macro.name in self._known:
@@ -72,7 +74,8 @@ class Templates:
         self._refs, self._asked = set(), set()
         if re.search(r"\{[{%#]", text):
             with self._blaming(file):
-                text = "".join(self._pieces(self._sandbox.parse(text, filename=file), file))
+                code = self._cache.get(("template", text, file), lambda: self._compile(text, file))
+                text = "".join(self._pieces(code))
         return Rendered(text, self._refs, self._asked)
 
     def lines_of(self, text: str, file: str) -> list[int]:
@@ -86,7 +89,7 @@ class Templates:
         tree = self._sandbox.parse(text, filename=file)
         _announce_outputs(tree)
         tree.set_lineno(1).set_environment(self._sandbox)
-        for piece in self._pieces(tree, file, _at=at):
+        for piece in self._pieces(self._sandbox.guarded(tree, file), _at=at):
             for offset, part in enumerate(piece.split("\n")):
                 if offset:
                     lines.append(line)
@@ -95,17 +98,20 @@ class Templates:
                     lines[-1], is_blank = line + offset * is_written, not part.strip()
         return lines
 
-    def _pieces(self, tree: nodes.Template, file: str, **names: Any) -> Iterator[str]:
+    def _pieces(self, code: CodeType, **names: Any) -> Iterator[str]:
         size = 0
         self._sandbox.start_clock()
-        for piece in self._compile(tree, file).generate(self._known | names):
+        for piece in self._template(code).generate(self._known | names):
             if (size := size + len(piece)) > MAX_BYTES:
                 raise OverLimit("it renders more than the limit of 16 MB")
             yield piece
 
-    def _compile(self, tree: nodes.Template, file: str) -> Template:
-        self._files.add(file)
-        return self._sandbox.guarded(tree, file)
+    def _compile(self, text: str, file: str) -> CodeType:
+        return self._sandbox.guarded(self._sandbox.parse(text, filename=file), file)
+
+    def _template(self, code: CodeType) -> Template:
+        self._files.add(code.co_filename)
+        return Template.from_code(self._sandbox, code, self._sandbox.make_globals(None))
 
     def _var(self, name: str, *default: Any, **named: Any) -> Any:
         self._asked.add(name)

@@ -37,6 +37,37 @@ def test_parents_and_versions_come_from_the_rendered_text(project):
     assert (project.rows("lake.t", "n"), results["lake.a"].up_to_date) == ([(10,)], True)
 
 
+def test_the_cache_of_a_large_project_is_never_stale(project, monkeypatch, tmp_path):
+    def text_and_parents(**variables):
+        graph = load_graph(project.config, variables)
+        return graph.logic["lake.t"].text, graph.parents["lake.t"]
+
+    monkeypatch.setenv("PIPETREE_CACHE_DIR", str(tmp_path / "cache"))
+    project.write("macros/m.sql", "{% macro value() %}1{% endmacro %}")
+    template, others = "select {{ value() }} from {{ ref(var('p')) }}", {f"p{n}": f"select {n}" for n in range(60)}
+    declare(project, "{p: {env: PARENT, default: p0}}", t=template, **others)
+    assert text_and_parents() == ("select 1 from lake.p0", ["lake.p0"])
+    with monkeypatch.context() as patch:
+        patch.delattr("pipetree_assets.graph.logic_files._parse")
+        patch.delattr("pipetree_assets.graph.templates.Templates._compile")
+        assert text_and_parents() == ("select 1 from lake.p0", ["lake.p0"])
+
+    assert text_and_parents(p="p1") == ("select 1 from lake.p1", ["lake.p1"])
+    with pytest.raises(ConfigError, match=r"t\.sql:1.*no table is named `q`"):
+        text_and_parents(p="q")
+    monkeypatch.setenv("PARENT", "p2")
+    project.write("macros/m.sql", "{% macro value() %}(select 2 from p3){% endmacro %}")
+    assert text_and_parents() == ("select (select 2 from p3) from lake.p2", ["lake.p2", "lake.p3"])
+    project.write("t.sql", "select * from {{ ref('p4') }}")
+    assert text_and_parents() == ("select * from lake.p4", ["lake.p4"])
+
+    (file,) = (tmp_path / "cache").iterdir()
+    file.write_bytes(file.read_bytes()[:-9])
+    assert text_and_parents() == ("select * from lake.p4", ["lake.p4"])
+    monkeypatch.setenv("PIPETREE_CACHE_DIR", str(project.config / "not a folder"))
+    assert text_and_parents() == ("select * from lake.p4", ["lake.p4"])
+
+
 def test_any_text_stays_text_as_a_literal(project):
     draw, pieces = random.Random(1), ["'", '"', "\\", "--", ";", "{{", "}}", "${x}", "\n", "/*", "`", "é", "%", " "]
     texts = ["".join(draw.choices(pieces, k=6)) for _ in range(40)]
