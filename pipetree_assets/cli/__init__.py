@@ -7,8 +7,8 @@ import signal
 import sys
 import warnings
 from collections import UserDict
-from importlib import import_module
 from itertools import pairwise
+from pkgutil import resolve_name
 from typing import Any
 
 import click
@@ -65,8 +65,7 @@ class _ImportedOnUse(UserDict[str, Any]):
     """Only the chosen command is imported, and not until `start` has set the process up."""
 
     def __getitem__(self, name: str) -> click.Command:
-        module, _, function = self.data[name].partition(":")
-        return getattr(import_module(f"{__name__}.{module}"), function)
+        return resolve_name(f"{__name__}.{self.data[name]}")
 
 
 class _Commands(click.Group):

@@ -8,7 +8,6 @@ import json
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 
 import dagster as dg
@@ -66,19 +65,15 @@ class RunReport:
             self._log_event(f"{result.table_fqn}: {result.status}", {_RESULT: json.dumps(result.as_row())})
         self.announce(result)
         if result.status == FAILED and self._project.caller:
-            for fqn in sorted(reachable(self._children[result.table_fqn], self._children)):
+            # A table outside the run passes no failure on.
+            below = reachable([result.table_fqn], self._project.graph.children, within={*self.selected})
+            for fqn in sorted(below - {result.table_fqn}):
                 self.announce(self.new_result(fqn, UPSTREAM_FAILED))
 
     def announce(self, result: TableResult) -> None:
         """Hands the result to the progress lines and the live page."""
         if self._project.caller:
             self._project.caller.on_result(result)
-
-    @cached_property
-    def _children(self) -> dict[str, list[str]]:
-        """Only selected tables count, since a table outside the run passes no failure on."""
-        selected, children = set(self.selected), self._project.graph.children
-        return {fqn: [child for child in children[fqn] if child in selected] for fqn in selected}
 
     def send_if_last(self, *, interrupted: bool) -> RunDigest | None:
         """Returns the digest, if this process was the one to report a real run."""

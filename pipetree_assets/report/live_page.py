@@ -113,10 +113,9 @@ class LivePage:
 def _with_causes(graph: Graph, cards: Mapping[str, Card]) -> dict[str, Card]:
     """Each blocked table names the failed ones that it waits for."""
     blocked = {fqn for fqn, card in cards.items() if card.status == UPSTREAM_FAILED}
-    edges = {fqn: [child for child in children if child in blocked] for fqn, children in graph.children.items()}
     causes = defaultdict(list)
     for failed in sorted(fqn for fqn, card in cards.items() if card.status == FAILED):
-        for fqn in reachable(edges[failed], edges):
+        for fqn in reachable([failed], graph.children, within=blocked) & blocked:
             causes[fqn].append(failed)
     return {**cards, **{fqn: replace(cards[fqn], blocked_by=failed) for fqn, failed in causes.items()}}
 

@@ -53,11 +53,9 @@ def run_mail(
     sections = [_Section("Run", [f"Pipeline: {graph.pipeline.path.name}", f"Selection: {selection}", counts])]
     if run_error is not None:
         sections.append(_Section("The run died before it could finish", [], shorten(run_error, _MAX_MESSAGE)))
-    # A table outside the run passes no failure on.
-    edges = {fqn: [child for child in graph.children.get(fqn, []) if child in blocked] for fqn in digest.results}
     for result in failed:
         lines = [f"Error: {result.error_type}", f"Attempts: {result.attempts}"]
-        if below := sorted(reachable(edges[result.table_fqn], edges)):
+        if below := sorted(reachable([result.table_fqn], graph.children, within=blocked) & blocked):
             rest = f" and {len(below) - _MAX_BLOCKED} more" if len(below) > _MAX_BLOCKED else ""
             lines.append(f"Blocked: {', '.join(below[:_MAX_BLOCKED])}{rest}")
         sections.append(

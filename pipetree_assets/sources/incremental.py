@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.durations import parse_overlap
 from pipetree_assets.config.model import Incremental, SchemaPolicy, Strategy
 from pipetree_assets.errors import SourceError, did_you_mean
@@ -91,13 +92,12 @@ class Watermark:
         return False
 
     def find_column(self, names: Iterable[str]) -> str:
-        spellings = {name.lower(): name for name in names}
-        if self.column.lower() not in spellings:
+        if self.column not in (spelled := spellings(names)):
             raise SourceError(
                 f"`source.incremental.column` is `{self.column}`, but the source has no such column."
-                + did_you_mean(self.column, spellings.values())
+                + did_you_mean(self.column, spelled)
             )
-        self.column = spellings[self.column.lower()]
+        self.column = spelled[self.column]
         return self.column
 
     def advanced(self, values: Callable[[Value | None], Iterable[pa.Array]]) -> Value | None:

@@ -1,15 +1,14 @@
 """Finds a system's reader, and the jars that it needs, through the descriptor of its type."""
 
 from collections.abc import Iterable
-from importlib import import_module
+from pkgutil import resolve_name
 
 from pipetree_assets.config.pipeline import Pipeline
 from pipetree_assets.sources.base import Reader, ReadRequest
 
 
 def reader_for(request: ReadRequest) -> Reader:
-    module, _, name = request.system.source_type.reader.partition(":")
-    return getattr(import_module(f"pipetree_assets.sources.{module}"), name)(request)
+    return resolve_name(f"pipetree_assets.sources.{request.system.source_type.reader}")(request)
 
 
 def jars_for(pipeline: Pipeline, selected: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from tenacity import Retrying, retry_if_exception_message, stop_after_attempt, wait_exponential
 
+from pipetree_assets.config.by_name import by_name
 from pipetree_assets.config.server_options import AadToken, SqlServerOptions
 from pipetree_assets.errors import PipetreeError, SourceError, did_you_mean
 from pipetree_assets.sources.base import ReadRequest
@@ -152,14 +153,13 @@ class SqlServer(Database):
 
     def split(self, relation: SqlRelation) -> tuple[list[str], list[str]]:
         """Returns a further item to select, and conditions on it of which every row meets exactly one."""
-        options, columns = self.options, {column.name.lower(): column for column in relation.columns}
+        options, columns = self.options, by_name(relation.columns)
         name, count = options.partition_column, options.partitions
         lower, upper = options.lower_bound, options.upper_bound
         if name is None or count is None:
             return [], []
-        if (column := columns.get(name.lower())) is None:
-            hint = did_you_mean(name, (column.name for column in relation.columns))
-            raise SourceError(f"`partitionColumn` `{name}` is not in the source.{hint}")
+        if (column := columns.get(name)) is None:
+            raise SourceError(f"`partitionColumn` `{name}` is not in the source.{did_you_mean(name, columns)}")
         if column.native not in (MOMENTS if isinstance(lower, datetime) else _NUMBERS):
             raise SourceError(
                 f"`partitionColumn` `{column.name}` is of type {column.native}. It must be a number with whole numbers "

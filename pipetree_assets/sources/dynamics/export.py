@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.sources.base import Reader, ReadRequest
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.files.storage_stream import StorageStreamReader
@@ -19,8 +20,8 @@ def export_reader(request: ReadRequest, find_layout: Callable[[ReadRequest, Loca
 
 def subfolder(folder: Location, *names: str) -> Location | None:
     """Returns the first of the named folders that exists, in any letter case."""
-    found = {name.lower(): name for name in folder.children()[0]}
-    return next((folder / found[name.lower()] for name in names if name.lower() in found), None)
+    found = spellings(folder.children()[0])
+    return next((folder / found[name] for name in names if name in found), None)
 
 
 def csv_files(folder: Location) -> list[FileInfo]:

@@ -8,6 +8,7 @@ from itertools import count, groupby
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipetree_assets.config.by_name import ByName
 from pipetree_assets.config.column_names import safe_name
 from pipetree_assets.errors import SourceError
 from pipetree_assets.partitions.days import DAY_COLUMN, day_number
@@ -60,7 +61,7 @@ def stage_chunks(
 def _path_columns(files: Sequence[ListedFile], rules: Rules) -> dict[str, pa.Array]:
     """Returns the columns that `name=value` folders and `{date}` give, with one value for each file."""
     names = {name.lower(): name for match in files for name in match.columns}
-    by_file = [{name.lower(): value for name, value in match.columns.items()} for match in files]
+    by_file = [ByName(match.columns.items()) for match in files]
     day_column = (rules.request.table.partition_by or "").lower() if any(match.day for match in files) else None
     columns = {}
     if rules.request.table.merge.is_dated:

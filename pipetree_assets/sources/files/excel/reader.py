@@ -14,6 +14,7 @@ from zipfile import BadZipFile, ZipFile
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipetree_assets.config.by_name import ByName
 from pipetree_assets.errors import SourceError, did_you_mean, missing_extra
 from pipetree_assets.sources.files.column_types import TIMES, Misfit, Rules, TextColumn
 from pipetree_assets.sources.files.csv.header_doubts import is_word
@@ -73,7 +74,7 @@ class ExcelFiles(CsvFiles):
         name, is_repeated = column.name, pc.ends_with(text, _REPEATED)
         if not is_repeated.true_count:
             return text
-        choice = {key.lower(): value for key, value in self._options.merged.items()}.get(name.lower())
+        choice = ByName(self._options.merged.items()).get(name)
         if not (choice or column.is_key or column.expected == pa.string()):
             raise Misfit(
                 pc.index(is_repeated, True).as_py(),
