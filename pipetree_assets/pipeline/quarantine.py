@@ -31,7 +31,7 @@ def quarantine(run: Run, main: merge.StoredRows, rejected: Rejected) -> None:
     # An earlier attempt that failed before the table's commit has stored these very rows already.
     if not run.init and (state.inputs == inputs or (state.execution_id, state.content) == (run.execution_id, content)):
         return
-    names = [*rejected.frame.columns, *found.columns.names]
+    names = [*rejected.schema.names, *found.columns.names]
     table = Table(
         layer=owner.layer,
         table_schema=owner.table_schema,

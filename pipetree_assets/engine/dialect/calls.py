@@ -11,6 +11,7 @@ from pipetree_assets.engine.dialect.rules import nested
 from pipetree_assets.engine.dialect.rules.guards import guarded_arguments
 from pipetree_assets.engine.dialect.rules.registry import RULES, words
 from pipetree_assets.engine.dialect.terms import Call, Kind, Term, Trait, canonical
+from pipetree_assets.engine.sql_text import type_name
 
 INFIX = words("+ - * / % div = != < <= > >= <=> and or & | ^")
 _VOLATILE = words("rand randn random uuid shuffle monotonically_increasing_id uniform randstr")
@@ -61,7 +62,7 @@ def _stand_in(name: str, args: Sequence[Term]) -> str | None:
     """The call on constants of its arguments' types."""
     if any(arg.stand_in is None and arg.type is None for arg in args):
         return None
-    stand_ins = [arg.stand_in or f"CAST(NULL AS {types.ddl(arg.type or types.STRING)})" for arg in args]
+    stand_ins = [arg.stand_in or f"CAST(NULL AS {type_name(arg.type or types.STRING)})" for arg in args]
     return f" {name} ".join(stand_ins) if name in INFIX else f"{name}({', '.join(stand_ins)})"
 
 

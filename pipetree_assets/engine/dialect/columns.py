@@ -22,6 +22,7 @@ from pipetree_assets.engine.dialect.statements import UNREADABLE, unchecked
 from pipetree_assets.engine.dialect.syntax import has_doubled_quote, parse_projection
 from pipetree_assets.engine.dialect.terms import Call, Kind, Sail, Term, canonical, compose, quoted, sql_text
 from pipetree_assets.engine.pyspark_private.plans import data_type_of
+from pipetree_assets.engine.sql_text import quote, type_name
 
 _NAMES = {"==": "=", "!": "not"}
 _LITERALS = {"string": types.STRING, "boolean": types.BOOLEAN, "integer": types.INT, "long": types.BIGINT}
@@ -83,9 +84,9 @@ class ColumnReader:
         self.sail.use(f"the PySpark expression `{expression.WhichOneof('expr_type')}`")
         term = compose(_rebuilder(expression), parts, label=parts[0].label if parts else "1")
         if expression.HasField("alias"):
-            kind, name = parts[0].type, types.identifier(expression.alias.name[0])
+            kind, name = parts[0].type, quote(expression.alias.name[0])
             return replace(
-                term, typed=kind, stand_in=None if kind is None else f"CAST(NULL AS {types.ddl(kind)}) AS {name}"
+                term, typed=kind, stand_in=None if kind is None else f"CAST(NULL AS {type_name(kind)}) AS {name}"
             )
         if expression.HasField("sort_order"):
             return replace(term, typed=lambda: parts[0].type)
@@ -121,7 +122,7 @@ class ColumnReader:
 
         if not name.isascii() and len(found := own()) == 1 and found[0].name != name:
             expression = copied(expression)
-            expression.unresolved_attribute.unparsed_identifier = types.identifier(found[0].name)
+            expression.unresolved_attribute.unparsed_identifier = quote(found[0].name)
             term = replace(detached(expression), mended=True)
 
         def typed() -> Kind:

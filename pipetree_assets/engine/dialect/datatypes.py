@@ -1,8 +1,10 @@
-"""Spark's data types as SQL text, and the type to which Spark's ANSI mode brings two values."""
+"""Spark's data types, and the type to which Spark's ANSI mode brings two values."""
 
 from collections.abc import Iterable, Iterator
 
 from pyspark.sql import types as T
+
+from pipetree_assets.config.type_names import MAX_PRECISION, SIMPLE_TYPES, spark_type
 
 BOOLEAN, STRING, BINARY, NULL = T.BooleanType(), T.StringType(), T.BinaryType(), T.NullType()
 INT, BIGINT, FLOAT, DOUBLE = T.IntegerType(), T.LongType(), T.FloatType(), T.DoubleType()
@@ -11,23 +13,7 @@ DATE, TIMESTAMP, TIMESTAMP_NTZ = T.DateType(), T.TimestampType(), T.TimestampNTZ
 DIGITS: dict[T.DataType | None, int] = {T.ByteType(): 3, T.ShortType(): 5, INT: 10, BIGINT: 20}
 FLOATING = (FLOAT, DOUBLE)
 MOMENTS = (DATE, TIMESTAMP_NTZ, TIMESTAMP)
-MAX_PRECISION = 38
-BY_NAME = {kind.simpleString(): kind for kind in (BOOLEAN, STRING, BINARY, NULL, *DIGITS, *FLOATING, *MOMENTS) if kind}
-
-
-def identifier(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
-def ddl(kind: T.DataType) -> str:
-    match kind:
-        case T.ArrayType():
-            return f"array<{ddl(kind.elementType)}>"
-        case T.MapType():
-            return f"map<{ddl(kind.keyType)}, {ddl(kind.valueType)}>"
-        case T.StructType():
-            return f"struct<{', '.join(f'{identifier(field.name)}: {ddl(field.dataType)}' for field in kind)}>"
-    return kind.simpleString()
+BY_NAME = {name: spark_type(name) for name in SIMPLE_TYPES}
 
 
 def same(left: T.DataType | None, right: T.DataType | None) -> bool:

@@ -11,7 +11,7 @@ from sqlglot import exp
 from pipetree_assets.config.sqlglot_private import function
 from pipetree_assets.engine.dialect import datatypes as types
 from pipetree_assets.engine.dialect.calls import mend
-from pipetree_assets.engine.dialect.datatypes import BOOLEAN, family, identifier
+from pipetree_assets.engine.dialect.datatypes import BOOLEAN, family
 from pipetree_assets.engine.dialect.failures import unsupported
 from pipetree_assets.engine.dialect.names_and_literals import NameReader, member, read_literal
 from pipetree_assets.engine.dialect.proven import key_uses
@@ -23,6 +23,7 @@ from pipetree_assets.engine.dialect.scopes import Relation, Scope, UnreadableErr
 from pipetree_assets.engine.dialect.subqueries import SubqueryReader, correlation
 from pipetree_assets.engine.dialect.syntax import as_call, written
 from pipetree_assets.engine.dialect.terms import Call, Kind, Sail, Term, canonical, compose, sql_text
+from pipetree_assets.engine.sql_text import quote, type_name
 
 _MODIFIERS: dict[type[exp.Expr], str] = {
     exp.Window: "OVER",
@@ -113,7 +114,7 @@ class ExpressionReader:
     def _wrapped(self, node: exp.Expr) -> Term:
         inner, stand_in = self.read(node.this), None
         if isinstance(node, exp.Alias) and inner.type is not None:
-            stand_in = f"CAST(NULL AS {types.ddl(inner.type)}) AS {identifier(node.alias)}"
+            stand_in = f"CAST(NULL AS {type_name(inner.type)}) AS {quote(node.alias)}"
         return replace(inner, form=cut_out(node, [node.this]), args=[inner], loose=False, stand_in=stand_in)
 
     def _call(self, node: exp.Expr) -> Term:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from pipetree_assets.engine.dialect.datatypes import identifier
 from pipetree_assets.engine.dialect.expressions import ExpressionReader
 from pipetree_assets.engine.dialect.reshaping import RESHAPED, as_select
 from pipetree_assets.engine.dialect.rules.branches import comparable
@@ -12,6 +11,7 @@ from pipetree_assets.engine.dialect.rules.casts import unified
 from pipetree_assets.engine.dialect.scopes import Column, Output, Relation, UnreadableError, outputs_of, verbatim
 from pipetree_assets.engine.dialect.syntax import written
 from pipetree_assets.engine.dialect.terms import Sail, Term, native
+from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import LogicError, did_you_mean
 
 
@@ -34,12 +34,12 @@ def read_from(reader: ExpressionReader, select: exp.Expr) -> Source:
 def find_view(sail: Sail, name: str) -> Relation:
     """Sail's view names are case-sensitive."""
     sail.inherit_order(name)
-    if (schema := sail.schema(f"SELECT * FROM {identifier(name.lower())}")) is not None:
-        return Relation(identifier(name.lower()), outputs_of(schema))
+    if (schema := sail.schema(f"SELECT * FROM {quote(name.lower())}")) is not None:
+        return Relation(quote(name.lower()), outputs_of(schema))
     views = [table.name for table in sail.session.catalog.listTables()]
     for view in views:
         if view.lower() == name.lower():
-            return Relation(identifier(view), outputs_of(sail.sql(f"SELECT * FROM {identifier(view)}").schema))
+            return Relation(quote(view), outputs_of(sail.sql(f"SELECT * FROM {quote(view)}").schema))
     raise LogicError(f"There is no table or view `{name}`.{did_you_mean(name, views)}")
 
 
@@ -54,7 +54,7 @@ def _source(reader: ExpressionReader, node: exp.Expr, left: list[Column]) -> Sou
             return _joined(reader, Source(f"({inner.text})", inner.columns), joins)
         case exp.Table(this=exp.Identifier()) if not node.db and not node.args.get("version"):
             relation = reader.scope.tables.get(node.name.lower()) or find_view(sail, node.name)
-            sail.mended |= relation.text != identifier(node.name)
+            sail.mended |= relation.text != quote(node.name)
             name = name or node.name
         case exp.Table():
             for part in ("alias", "pivots", "sample"):
@@ -84,12 +84,12 @@ def _source(reader: ExpressionReader, node: exp.Expr, left: list[Column]) -> Sou
         tables = reader.scope.tables | {RESHAPED: Relation(f"(SELECT * FROM {text})", relation.outputs)}
         select = as_select(pivot, [output.name for output in relation.outputs])
         relation, name = reader.subquery(select, replace(reader.scope, tables=tables)), pivot.alias or name
-        text = f"({relation.text}) AS {identifier(name)}"
+        text = f"({relation.text}) AS {quote(name)}"
     return _joined(reader, Source(text, [Column.of(name, output) for output in relation.outputs]), joins)
 
 
 def _alias(name: str, columns: list[str]) -> str:
-    return identifier(name) + (f"({', '.join(map(identifier, columns))})" if columns else "")
+    return quote(name) + (f"({', '.join(map(quote, columns))})" if columns else "")
 
 
 def _opaque(reader: ExpressionReader, text: str) -> Relation:
@@ -163,9 +163,9 @@ def _lateral_view(reader: ExpressionReader, left: Source, view: exp.Expr) -> Sou
     )
     outputs = Relation("", generated(reader.sail, generator)).renamed(names).outputs
     outputs = outputs or [Output(column, verbatim("")) for column in names]
-    columns = f" AS {', '.join(map(identifier, names))}" if names else ""
+    columns = f" AS {', '.join(map(quote, names))}" if names else ""
     outer = "OUTER " if view.args.get("outer") else ""
-    text = f"{left.text} LATERAL VIEW {outer}{reader.sail.text(generator)} {identifier(name)}{columns}"
+    text = f"{left.text} LATERAL VIEW {outer}{reader.sail.text(generator)} {quote(name)}{columns}"
     return Source(text, left.columns + [Column.of(name, output) for output in outputs])
 
 

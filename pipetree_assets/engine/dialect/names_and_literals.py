@@ -8,12 +8,13 @@ from pyspark.sql.types import DataType, DecimalType
 from sqlglot import exp
 
 from pipetree_assets.engine.dialect import datatypes as types
-from pipetree_assets.engine.dialect.datatypes import BOOLEAN, STRING, identifier
+from pipetree_assets.engine.dialect.datatypes import BOOLEAN, STRING
 from pipetree_assets.engine.dialect.failures import unsupported
 from pipetree_assets.engine.dialect.rules.nested import member_type
 from pipetree_assets.engine.dialect.scopes import Column, Scope, verbatim
 from pipetree_assets.engine.dialect.syntax import written
 from pipetree_assets.engine.dialect.terms import Sail, Term, compose, native, quoted
+from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import did_you_mean
 
 _LARGEST_ALIAS = 20_000
@@ -67,7 +68,7 @@ class NameReader:
         is_missed = name.encode().lower() != column.name.encode().lower() or name.lower() in self.scope.shadowed
         if column.term.mended or (is_missed and count == 1):
             return replace(column.term, label=name, mended=True)
-        as_written = text or ".".join(map(identifier, parts))
+        as_written = text or ".".join(map(quote, parts))
         return replace(column.term, form=lambda _: as_written, label=name)
 
     def _alias(self, name: str) -> Term:
@@ -85,7 +86,7 @@ def _members(term: Term, names: list[str]) -> Term:
 
 def member(whole: Term, name: str) -> Term:
     def write(texts: list[str]) -> str:
-        return f"{texts[0]}.{identifier(name)}"
+        return f"{texts[0]}.{quote(name)}"
 
     return compose(write, [whole], typed=lambda: member_type(whole.type, name), label=name)
 

@@ -16,7 +16,6 @@ from sqlglot import exp
 
 from pipetree_assets.engine.dialect import datatypes as types
 from pipetree_assets.engine.dialect.columns import ColumnReader, parts_of
-from pipetree_assets.engine.dialect.datatypes import identifier
 from pipetree_assets.engine.dialect.failures import refusal, unknown_column
 from pipetree_assets.engine.dialect.from_clause import find_view
 from pipetree_assets.engine.dialect.missing_values import filled, replaced
@@ -38,6 +37,7 @@ from pipetree_assets.engine.pyspark_private.plans import (
     watching_settings,
     with_relation,
 )
+from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import LogicError
 
 Outputs = Callable[[], Sequence[Output]]
@@ -199,7 +199,7 @@ class _PlanMender:
             self._sail.use(f"`{kind}` on nested or ambiguous columns")
             return None
         columns = list((filled if kind == "fill_na" else replaced)(step, outputs))
-        columns = columns or [(output.name, attribute(identifier(output.name))) for output in outputs[:1]]
+        columns = columns or [(output.name, attribute(quote(output.name))) for output in outputs[:1]]
         aliases = [named(column, name).alias for name, column in columns]
         return built(Relation, "with_columns", input=step.input, aliases=aliases)
 
@@ -296,7 +296,7 @@ def _column_as(output: Output | None, kind: Kind) -> Expression:
 
 
 def _term_of(output: Output) -> Term:
-    return replace(detached(attribute(identifier(output.name))), typed=output.term.type)
+    return replace(detached(attribute(quote(output.name))), typed=output.term.type)
 
 
 def _project(source: Relation, expressions: list[Expression]) -> Relation:

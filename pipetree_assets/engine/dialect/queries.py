@@ -7,13 +7,13 @@ from uuid import uuid4
 from sqlglot import exp
 
 from pipetree_assets.engine.dialect import datatypes as types
-from pipetree_assets.engine.dialect.datatypes import identifier
 from pipetree_assets.engine.dialect.expressions import ExpressionReader
 from pipetree_assets.engine.dialect.proven import key_uses
 from pipetree_assets.engine.dialect.rules.casts import cast, unified
 from pipetree_assets.engine.dialect.scopes import Output, Relation, Scope, UnreadableError, verbatim
 from pipetree_assets.engine.dialect.selects import limits, read_select
 from pipetree_assets.engine.dialect.terms import Kind, Sail, checked_key
+from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import LogicError
 
 # Spark's own limits on a recursive query.
@@ -33,8 +33,8 @@ def read_query(sail: Sail, node: exp.Expr, outer: Scope, as_scalar: bool = False
             name, names = table.alias.lower(), table.alias_column_names
             recurs = clause.recursive and any(used.name.lower() == name for used in table.this.find_all(exp.Table))
             relation = _recursive(sail, table, scope) if recurs else read_query(sail, table.this, scope)
-            own = identifier(f"{name}_{len(scope.with_clause)}" if name in scope.tables else name)
-            columns = f"({', '.join(map(identifier, names))})" if names else ""
+            own = quote(f"{name}_{len(scope.with_clause)}" if name in scope.tables else name)
+            columns = f"({', '.join(map(quote, names))})" if names else ""
             definitions.append(f"{own}{columns} AS ({relation.text})")
             sail.mended |= name != table.alias
             tables = scope.tables | {name: Relation(own, relation.renamed(names).outputs)}
@@ -94,7 +94,7 @@ def _as_types(sail: Sail, relation: Relation, kinds: list[Kind], *, are_keys: bo
     if casts == columns:
         return relation.text
     pairs = zip(casts, relation.outputs, strict=True)
-    shown = ", ".join(f"{sail.text(term)} AS {identifier(output.name)}" for term, output in pairs)
+    shown = ", ".join(f"{sail.text(term)} AS {quote(output.name)}" for term, output in pairs)
     return f"SELECT {shown} FROM ({relation.text}) AS _side({', '.join(map(sail.text, columns))})"
 
 

@@ -2,10 +2,10 @@
 
 from sqlglot import exp
 
-from pipetree_assets.engine.dialect.datatypes import identifier
 from pipetree_assets.engine.dialect.rules.aggregates import AGGREGATES
 from pipetree_assets.engine.dialect.syntax import parse, written
 from pipetree_assets.engine.dialect.terms import quoted
+from pipetree_assets.engine.sql_text import quote
 
 # The name under which those queries find their input.
 RESHAPED = "_reshaped"
@@ -13,7 +13,7 @@ RESHAPED = "_reshaped"
 
 def as_select(pivot: exp.Expr, columns: list[str]) -> exp.Expr:
     used = {column.name.lower() for column in pivot.find_all(exp.Column)}
-    kept = [identifier(name) for name in columns if name.lower() not in used]
+    kept = [quote(name) for name in columns if name.lower() not in used]
     return parse((_unpivot if pivot.args.get("unpivot") else _pivot)(pivot, pivot.args["fields"][0], kept))
 
 
@@ -32,7 +32,7 @@ def _pivot(pivot: exp.Expr, choice: exp.Expr, kept: list[str]) -> str:
             name = heading if len(pivot.expressions) == 1 else f"{heading}_{measure.alias or written(measure)}"
             cell = parse(written(measure.unalias()))
             cell = cell.transform(lambda node, test=test: _filtered(node, test))
-            cells.append(f"CASE WHEN count_if({test}) > 0 THEN {written(cell)} END AS {identifier(name)}")
+            cells.append(f"CASE WHEN count_if({test}) > 0 THEN {written(cell)} END AS {quote(name)}")
     return f"SELECT {', '.join(kept + cells)} FROM {RESHAPED}" + (f" GROUP BY {', '.join(kept)}" if kept else "")
 
 

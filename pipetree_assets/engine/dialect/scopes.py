@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from pyspark.sql.types import StructType
 
-from pipetree_assets.engine.dialect.datatypes import identifier
 from pipetree_assets.engine.dialect.terms import Kind, Term
+from pipetree_assets.engine.sql_text import quote
 
 
 class UnreadableError(Exception):
@@ -49,7 +49,7 @@ class Column:
 
     @staticmethod
     def of(table: str | None, output: Output) -> "Column":
-        text = ".".join(identifier(part) for part in (table, output.name) if part is not None)
+        text = ".".join(quote(part) for part in (table, output.name) if part is not None)
         term = verbatim(text, lambda: output.term.type, label=output.name, identity=text, traits=frozenset({"column"}))
         return Column(table, output.name, term)
 

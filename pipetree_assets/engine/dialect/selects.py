@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql.types import StructField, StructType
 from sqlglot import exp
 
-from pipetree_assets.engine.dialect.datatypes import FLOATING, NULL, identifier
+from pipetree_assets.engine.dialect.datatypes import FLOATING, NULL
 from pipetree_assets.engine.dialect.expressions import ExpressionReader
 from pipetree_assets.engine.dialect.from_clause import generated, read_from
 from pipetree_assets.engine.dialect.grouping import read_grouping
@@ -16,6 +16,7 @@ from pipetree_assets.engine.dialect.rules.nested import GENERATORS
 from pipetree_assets.engine.dialect.scopes import Output, Relation, UnreadableError
 from pipetree_assets.engine.dialect.syntax import written
 from pipetree_assets.engine.dialect.terms import Term, canonical, checked_key, native, slots, sql_text, string
+from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import LogicError, did_you_mean
 
 # Hints, DISTRIBUTE BY, SORT BY and CLUSTER BY only arrange rows, and are left out.
@@ -37,7 +38,7 @@ class _Item:
     outputs: list[Output]
 
     def text(self, names: list[str]) -> str:
-        quoted = ", ".join(map(identifier, names))
+        quoted = ", ".join(map(quote, names))
         return sql_text(self.term) + (f" AS {quoted if len(names) == 1 else f'({quoted})'}" if names else "")
 
 
@@ -101,7 +102,7 @@ def read_select(reader: ExpressionReader, select: exp.Select, *, as_scalar: bool
     numbers = iter(range(1, len(outputs) + len(hidden) + 1))
     items += [_Item(term, [Output("", term)]) for term in hidden]
     inner = ", ".join(item.text([f"_c{next(numbers)}" for _ in item.outputs]) for item in items)
-    shown = ", ".join(f"_c{n} AS {identifier(output.name)}" for n, output in enumerate(outputs, 1))
+    shown = ", ".join(f"_c{n} AS {quote(output.name)}" for n, output in enumerate(outputs, 1))
     qualified = f" WHERE _c{len(outputs) + 1}" if "qualify" in clauses else ""
     order = _order_by(keys, "{}" if distinct else "_c{}")
     return Relation(f"SELECT {distinct}{shown} FROM (SELECT {inner}{body}){qualified}{order}{ending}", outputs)

@@ -9,13 +9,13 @@ from pyspark.sql.types import StructType
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from pipetree_assets.engine.dialect.datatypes import identifier
 from pipetree_assets.engine.dialect.failures import refusal
 from pipetree_assets.engine.dialect.proven import report, unproven_uses
 from pipetree_assets.engine.dialect.queries import expression_reader, read_query
 from pipetree_assets.engine.dialect.scopes import Column, Scope, UnreadableError, outputs_of
 from pipetree_assets.engine.dialect.syntax import has_doubled_quote, parse, parse_projection
 from pipetree_assets.engine.dialect.terms import REFUSALS, Sail
+from pipetree_assets.engine.sql_text import quote
 
 UNREADABLE = (SqlglotError, UnreadableError, RecursionError)
 
@@ -68,12 +68,12 @@ def _mended(sail: Sail, node: exp.Expr) -> str | None:
     if view is None or view.db:
         return None
     sail.mended |= view.name != view.name.lower()
-    name = identifier(view.name.lower())
+    name = quote(view.name.lower())
     if isinstance(node, exp.Drop):
         return f"DROP VIEW {'IF EXISTS ' * bool(node.args.get('exists'))}{name}"
     if not node.expression or not node.find(exp.TemporaryProperty) or node.find(exp.GlobalProperty):
         raise UnreadableError(node.key)
-    columns = f"({', '.join(identifier(column.name) for column in node.this.expressions)})"
+    columns = f"({', '.join(quote(column.name) for column in node.this.expressions)})"
     query = read_query(sail, node.expression, Scope()).text
     sail.note_order(view.name)
     replacing, if_new = "OR REPLACE " * bool(node.args.get("replace")), "IF NOT EXISTS " * bool(node.args.get("exists"))

@@ -12,8 +12,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.connect import proto
 from pyspark.sql.types import DataType, StructType
 
-from pipetree_assets.engine.dialect.datatypes import FLOATING, STRING, ddl
+from pipetree_assets.engine.dialect.datatypes import FLOATING, STRING
 from pipetree_assets.engine.dialect.doubts import GUARD_MESSAGE, HAS_GUARDS, OnDoubt
+from pipetree_assets.engine.sql_text import type_name
 
 Trait = Literal["column", "outer", "aggregate", "window", "volatile"]
 Kind = DataType | None
@@ -96,7 +97,7 @@ def canonical(term: Term) -> Term:
     """For comparing. Sail tells -0.0 from 0.0 and one NaN from another, and trusts statistics that leave NaN out."""
     if term.value or (kind := term.type) not in FLOATING:
         return term
-    return native(f"(nanvl({{0}}, CAST('NaN' AS {ddl(kind)})) + CAST(0 AS {ddl(kind)}))", term, type=kind)
+    return native(f"(nanvl({{0}}, CAST('NaN' AS {type_name(kind)})) + CAST(0 AS {type_name(kind)}))", term, type=kind)
 
 
 def checked_key(term: Term) -> Term:

@@ -2,7 +2,8 @@
 
 from pyspark.sql.types import ArrayType, DecimalType, StructType
 
-from pipetree_assets.engine.dialect.datatypes import BIGINT, DIGITS, DOUBLE, FLOATING, MAX_PRECISION, STRING
+from pipetree_assets.config.type_names import MAX_PRECISION
+from pipetree_assets.engine.dialect.datatypes import BIGINT, DIGITS, DOUBLE, FLOATING, STRING
 from pipetree_assets.engine.dialect.rules.casts import cast, plain_cast
 from pipetree_assets.engine.dialect.rules.nested import COMPACT
 from pipetree_assets.engine.dialect.rules.registry import rule, words

@@ -2,6 +2,7 @@
 
 from pyspark.sql.types import DecimalType, StructType
 
+from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.engine.dialect import datatypes as types
 from pipetree_assets.engine.dialect.datatypes import DIGITS, FLOATING, INT, MOMENTS
 from pipetree_assets.engine.dialect.rules.casts import cast, field_of, sealed, unified
@@ -12,7 +13,7 @@ from pipetree_assets.engine.dialect.terms import Call, Term, canonical, native, 
 def comparable(terms: list[Term]) -> list[Term]:
     """The operands of a comparison, cast where Sail would choose another type than Spark."""
     kind = types.common(term.type for term in terms)
-    if kind is None or (isinstance(kind, DecimalType) and kind.precision < types.MAX_PRECISION):
+    if kind is None or (isinstance(kind, DecimalType) and kind.precision < MAX_PRECISION):
         return terms
 
     has_float = any(term.type == types.FLOAT for term in terms)

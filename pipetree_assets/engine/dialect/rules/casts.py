@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.dialect import datatypes as types
-from pipetree_assets.engine.dialect.datatypes import BOOLEAN, DATE, DOUBLE, FLOATING, STRING, ddl
+from pipetree_assets.engine.dialect.datatypes import BOOLEAN, DATE, DOUBLE, FLOATING, STRING
 from pipetree_assets.engine.dialect.rules.registry import rule
 from pipetree_assets.engine.dialect.terms import Call, Kind, Term, guarded, matching, native, slots, string
+from pipetree_assets.engine.sql_text import type_name
 
 # Java writes 1.0E7 and 1.0E-4. {0} is Sail's text: 10000000.0, 0.0001, 1e16 or inf.
 _JAVA_NOTATION = r"""CASE
@@ -48,7 +49,7 @@ def cast(term: Term, to: Kind, how: str = "cast") -> Term:
 
 
 def plain_cast(term: Term, to: T.DataType, how: str = "cast") -> Term:
-    result = native(f"{how}({{0}} AS {ddl(to).replace('{', '{{').replace('}', '}}')})", term, type=to)
+    result = native(f"{how}({{0}} AS {type_name(to).replace('{', '{{').replace('}', '}}')})", term, type=to)
     return sealed(result) if _is_lossy(term, to) else result
 
 
@@ -88,8 +89,8 @@ def _mended_cast(term: Term, to: T.DataType, how: str) -> Term | None:
             term = guarded(
                 term, matching(_UNUSUAL_DIGITS + "|[eE]-" * (to.scale > 18)), "an unusual number as a decimal"
             )
-            exponent = f"{how}({how}({{0}} AS double) AS {ddl(to)})"
-            return native(f"if(rlike({{0}}, '[0-9.][eE]'), {exponent}, {how}({{0}} AS {ddl(to)}))", term, type=to)
+            exponent = f"{how}({how}({{0}} AS double) AS {type_name(to)})"
+            return native(f"if(rlike({{0}}, '[0-9.][eE]'), {exponent}, {how}({{0}} AS {type_name(to)}))", term, type=to)
     if to in FLOATING and source == STRING and how == "try_cast":
         # Java reads `8D` and `1.5f` as numbers.
         return plain_cast(native("regexp_replace({0}, {1}, '$1')", term, string(r"([0-9.])[dDfF]\s*$")), to, how)

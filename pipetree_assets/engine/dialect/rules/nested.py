@@ -11,6 +11,7 @@ from pipetree_assets.engine.dialect.datatypes import BOOLEAN, FLOATING, STRING, 
 from pipetree_assets.engine.dialect.rules.casts import cast, plain_cast, unified
 from pipetree_assets.engine.dialect.rules.registry import MANY, rule, words
 from pipetree_assets.engine.dialect.terms import Call, Kind, Term, compose, guarded, matching, native, quoted, string
+from pipetree_assets.engine.sql_text import type_name
 
 GENERATORS = words("explode explode_outer posexplode posexplode_outer inline inline_outer stack json_tuple")
 # Sail's `array_compact` reads other rows' items where a batch has been cut, as by OFFSET or a window.
@@ -48,7 +49,7 @@ def lambda_types(function: str, values: list[Term], *, is_last: bool) -> list[Ki
 
 
 def lambda_term(form: Callable[[list[Any]], Any], names: list[str], body: Term) -> Term:
-    stand_in = None if body.type is None else f"({', '.join(names)}) -> CAST(NULL AS {types.ddl(body.type)})"
+    stand_in = None if body.type is None else f"({', '.join(names)}) -> CAST(NULL AS {type_name(body.type)})"
     return compose(form, [body], value=tuple(names), stand_in=stand_in, label=f"lambdafunction({body.label})")
 
 
@@ -115,16 +116,16 @@ def from_json(call: Call) -> Term | None:
         rare.append(r"^\s*\[\s*[^\s{\]]" if isinstance(kind.elementType, StructType) else r"^\s*\{")
     if rare:
         text = guarded(text, matching("|".join(rare)), "JSON of another shape than the schema's")
-    wide = string(re.sub(r"`[^`]*`|\w+", lambda word: _READ_AS.get(word[0], word[0]), types.ddl(kind)))
+    wide = string(re.sub(r"`[^`]*`|\w+", lambda word: _READ_AS.get(word[0], word[0]), type_name(kind)))
     if STRING in leaves or TIMESTAMP in leaves:
         # Only if the document has such a number is it worth asking whether that is read as text.
         is_rare = matching(UNUSUAL_NUMBER + r"|[:,\[]\s*-?\d+\s*[,}\]]" * (TIMESTAMP in leaves))
         is_rare += " AND " + matching(r'"(-?\d[\d.e+-]*"[^:]|[{\[])', "to_json({1})")
         text = guarded(text, is_rare, "a JSON number as text or as a time", call.again(text, wide))
     parsed = call.again(text, wide, type=kind)
-    if re.search("array<(?!string)", types.ddl(kind)):
+    if re.search("array<(?!string)", type_name(kind)):
         parsed = guarded(parsed, matching(r"[\[,]null", "to_json({0})"), "a JSON array with an item of another type")
-    return parsed if wide.value == types.ddl(kind) else plain_cast(parsed, kind, "try_cast")
+    return parsed if wide.value == type_name(kind) else plain_cast(parsed, kind, "try_cast")
 
 
 @rule("get_json_object", 2)

@@ -6,8 +6,9 @@ from decimal import Decimal
 
 from pyspark.sql.types import DataType, DecimalType, NumericType
 
+from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.engine.dialect import datatypes as types
-from pipetree_assets.engine.dialect.datatypes import BIGINT, DIGITS, DOUBLE, FLOATING, MAX_PRECISION, STRING
+from pipetree_assets.engine.dialect.datatypes import BIGINT, DIGITS, DOUBLE, FLOATING, STRING
 from pipetree_assets.engine.dialect.rules.casts import cast, plain_cast, sealed, unified
 from pipetree_assets.engine.dialect.rules.registry import rule
 from pipetree_assets.engine.dialect.terms import Call, Term, native
