@@ -1,20 +1,20 @@
 """A table's code version: a hash of whatever in its keys and code can change its rows, and of nothing else.
 
-The hashes are stored with every day of a partitioned table, and a new one restates those days. So they must not
-depend on the version of Python or of sqlglot.
+Dagster shows the version of the code as it is written. A table's inputs hold that of the code with ids in place of the
+tables' names, and a new one restates the table's days. So a hash must not depend on the version of Python or sqlglot.
 """
 
 import ast
 import hashlib
 import json
 import re
-from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from pipetree_assets.config.checks import Check
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.pipeline import System
 from pipetree_assets.config.rules import KEYED
@@ -41,15 +41,6 @@ all and anti as asc between by case create cross desc distinct else end except e
 inner intersect is join lateral left like limit not null nulls on or order outer over partition qualify right select
 semi temp temporary then true union using view when where with
 """
-# Where a table's name without its schema may have been changed along with the table. Group 1 is the text before it.
-BARE_NAMES = (
-    # Nowhere, and everywhere.
-    r"()(?!)",
-    r"(?i)()\b{name}\b",
-    # Only where a table is read, or also where it qualifies a column: a column or an alias may have the same name.
-    r"""(?i)(\b(?:from|join)\s+`?|\b(?:read|table)\(\s*["']){name}\b(?!`?[.])""",
-    r"(?i)(\b(?:from|join)\s+`?|(?<![.\w])(?={name}`?[.])){name}\b",
-)
 
 
 @dataclass(frozen=True)
@@ -59,91 +50,83 @@ class Code:
     # The logic's language, its text and the pipeline's tables that it reads.
     logic: tuple[str, str, list[str]] | None
     # The source of each module beside the pipeline file that the table's Python imports, by dotted name.
-    modules: Mapping[str, bytes]
+    modules: Mapping[str, str | bytes]
     parents: list[str]
     # The SQL of the views that the logic reads, and that of the `sql` checks with their views.
     views: list[str]
     checks: list[str]
-    # Those that Python logic asks for. A template's show in its text.
+    # The variables that Python logic asks for. Those of a template show in its text.
     variables: Variables | None
 
     def version(self) -> str:
         table = self.table.without_warnings()
-        return _hash(
-            _with_plain_sql(_with_duplicate_rule(_keys(table), table), table.expressions),
+        return hash_of(
+            _with_plain_sql(_with_duplicate_rule(keys_that_shape_rows(table), table), table.expressions),
             self.system and [self.system.type, self.system.options_that_affect_rows],
             self.logic and [self.logic[0], _meaning(*self.logic[:2]), self.logic[2]],
-            self._parents_of_days(table),
+            self.parents_of_days(table),
             {name: _meaning("python", source) for name, source in self.modules.items()},
             *(_meaning("sql", text) for text in self.views),
             *(self.variables.described() if self.variables else []),
         )
 
     def declaration(self, of_parents: list[str]) -> str:
-        """Also changes with what bears on a run but not on the rows, such as a `warn` check or the order of files."""
+        """This hash also changes with what bears on a run but not on the rows, such as a `warn` check."""
         table = self.table
         keys = table.model_dump(mode="json", include=_EFFECT_ON_RUNS, exclude_defaults=True)
         columns = {
             name: c.model_dump(exclude={"description"}, exclude_defaults=True) for name, c in table.columns.items()
         }
         columns = {name: column for name, column in columns.items() if column}
-        return _hash(self.version(), keys, columns, of_parents, *(_meaning("sql", text) for text in self.checks))
+        return hash_of(self.version(), keys, columns, of_parents, *(_meaning("sql", text) for text in self.checks))
 
-    def under_names(self, former: Mapping[str, str], bare: str) -> "Code":
-        """A guess at this code before some tables were renamed.
+    def with_tables_named(self, names: Mapping[str, str]) -> "Code":
+        """Gives this code as it would be if those tables had these names, with or without a schema."""
 
-        `former` has their old full names, by today's. `bare` is one of `BARE_NAMES`.
-        """
+        def listed(tables: list[str]) -> list[str]:
+            return [names.get(fqn, fqn) for fqn in tables]
 
-        def listed(names: list[str]) -> list[str]:
-            return [former.get(name, name) for name in names]
+        def referring(check: Check) -> Check:
+            if check.references is None:
+                return check
+            (name,) = listed([check.references.table])
+            return check.model_copy(update={"references": check.references.model_copy(update={"table": name})})
 
-        def reworded(text: str) -> str:
-            for new, old in former.items():
-                (schema, name), (old_schema, old_name) = new.split("."), old.split(".")
-                text = re.sub(rf"(?i)\b{schema}(`?[.]`?){name}\b", rf"{old_schema}\g<1>{old_name}", text)
-                text = re.sub(bare.format(name=name), rf"\g<1>{old_name}", text)
-            return text
+        table = self.table
+        schema, _, name = names.get(table.fqn, table.fqn).rpartition(".")
+        keys = {
+            "table_schema": schema,
+            "name": name,
+            "depends_on": "auto" if table.depends_on == "auto" else listed(table.listed_parents),
+            "ignore_changes": listed(table.ignore_changes),
+            "incremental": listed(table.incremental),
+            "checks": list(map(referring, table.checks)),
+        }
+        code = replace(self, table=table.model_copy(update=keys), parents=sorted(listed(self.parents)))
+        if self.logic is None:
+            return code
+        from pipetree_assets.graph.table_references import TableRenaming
 
-        keys = self.table.model_dump()
-        keys["table_schema"], keys["name"] = former.get(self.table.fqn, self.table.fqn).split(".")
-        keys["ignore_changes"] = listed(keys["ignore_changes"])
-        keys["depends_on"] = "auto" if keys["depends_on"] == "auto" else listed(keys["depends_on"])
-        for reference in filter(None, (check["references"] for check in keys["checks"])):
-            (reference["table"],) = listed([reference["table"]])
-        logic = self.logic and (self.logic[0], reworded(self.logic[1]), sorted(listed(self.logic[2])))
-        table, parents, views = (
-            Table.model_validate(keys),
-            sorted(listed(self.parents)),
-            list(map(reworded, self.views)),
-        )
-        return replace(self, table=table, logic=logic, parents=parents, views=views)
-
-    def version_in_first_release(self) -> str:
-        """Release 0.1 hashed everything as it was written. This recognises the days that it built."""
-        return _hash(
-            _keys(self.table),
-            self.system and [self.system.type, self.system.options],
-            self.logic,
-            self._parents_of_days(self.table),
-            {name: _hash_of_lines(source) for name, source in self.modules.items()},
+        renaming, (language, text, tables) = TableRenaming(names), self.logic
+        text = renaming.in_sql(text) if language == "sql" else str(renaming.in_python(text))
+        return replace(
+            code,
+            logic=(language, text, sorted(listed(tables))),
+            modules={name: renaming.in_python(source) for name, source in self.modules.items()},
+            views=list(map(renaming.in_sql, self.views)),
         )
 
-    def _parents_of_days(self, table: Table) -> list[str]:
+    def parents_of_days(self, table: Table) -> list[str]:
         """A partitioned table's parents decide which days it has. One that `depends_on` omits shows in the logic."""
         read = self.logic[2] if self.logic and table.depends_on == "auto" else list(table.depends_on)
         return [name for name in self.parents if name in {*read, *table.references}] if table.partition_by else []
 
 
-def _hash(*facts: Any) -> str:
+def hash_of(*facts: Any) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _hash_of_lines(source: bytes) -> str:
-    return hashlib.sha256(b"\n".join(source.removeprefix(BOM_UTF8).splitlines())).hexdigest()
-
-
-def _keys(table: Table) -> dict[str, Any]:
+def keys_that_shape_rows(table: Table) -> dict[str, Any]:
     # A partitioned table's stored columns keep their names, so no built day would change.
     left_out = _NO_EFFECT_ON_ROWS | ({"column_names"} if table.partition_by else set())
     # Without defaults, so that a new option leaves existing versions alone.
@@ -175,8 +158,8 @@ def _with_plain_sql(value: Any, expressions: Collection[str]) -> Any:
 def _meaning(language: str, source: str | bytes) -> str:
     """A hash of code without its comments and layout. A module that does not parse counts as it is written."""
     with suppress(SyntaxError):
-        return _hash(*(_sql_words(str(source)) if language == "sql" else _python_nodes(source)))
-    return _hash(repr(source))
+        return hash_of(*(_sql_words(str(source)) if language == "sql" else _python_nodes(source)))
+    return hash_of(repr(source))
 
 
 def _sql_words(text: str) -> Iterator[str]:

@@ -14,6 +14,7 @@ from pipetree_assets.config.problems import Place, Problems
 from pipetree_assets.errors import UsageError, did_you_mean
 from pipetree_assets.graph.code_version import Code
 from pipetree_assets.graph.logic_files import Logic, LogicFiles
+from pipetree_assets.graph.logic_scan import ANY_VARIABLE
 from pipetree_assets.graph.pii import with_derived_pii
 from pipetree_assets.graph.python_code.modules import LocalModules, imported_names, module_words
 from pipetree_assets.graph.sql import split_statements
@@ -106,6 +107,11 @@ class Graph:
             checks=[text for query in self.check_logic[fqn].values() for text in query.texts],
             variables=logic.variables if logic else None,
         )
+
+    def described_variable(self, name: str) -> list[str]:
+        """Gives the value as text. Logic that computes a variable's name depends on all of them."""
+        variables = self.pipeline.variables
+        return (variables if name == ANY_VARIABLE else variables.only({name})).described()
 
     def declaration(self, fqn: str) -> str:
         """A hash of how the table and all above it are declared, for `--changed`."""

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from importlib.util import decode_source
 from pathlib import Path
@@ -52,6 +52,8 @@ class Logic:
     views: Mapping[str, str] = field(default_factory=dict)
     # For Python: the variables that it asks for.
     variables: Variables | None = None
+    # The names of the variables that it or its views ask for, in either language.
+    asked: frozenset[str] = frozenset()
     run: RunFacts = RunFacts()
     # The words of its code, its views, its modules and its variables, in lower case.
     words: frozenset[str] = frozenset()
@@ -112,7 +114,7 @@ class LogicFiles:
     def read(self, file: Path, path: KeyPath, *, must_be_sure: str | None) -> LogicFile:
         """`must_be_sure` is the advice for a file whose reads can't all be found; None if that is no fault."""
         language: Literal["sql", "python"] = "sql" if file.suffix.lower() == ".sql" else "python"
-        text, refs, place = self._source(file, language, path)
+        text, rendered, place = self._source(file, language, path)
         found = LogicScan() if text is None else self._scan(text, language)
         found.errors += [(f"{cause}. {must_be_sure}", line) for cause, line in found.doubts if must_be_sure]
         lines: dict[str, int] = {}
@@ -134,20 +136,23 @@ class LogicFiles:
         variables = self._asked_for(found)
         words = frozenset([*found.words, *re.findall(r"\w+", str(variables.described()).lower() if variables else "")])
         logic = Logic(file, language, text or "", sorted(lines), is_closed, slips, variables=variables, words=words)
-        return LogicFile(logic, lambda fqn: place(lines[fqn]), refs & lines.keys())
+        logic = replace(logic, asked=frozenset(rendered.variables if rendered else found.variables))
+        return LogicFile(logic, lambda fqn: place(lines[fqn]), rendered.refs & lines.keys() if rendered else set())
 
     def _scan(self, text: str, language: str) -> LogicScan:
         return LogicScan(**self.cache.get((language, text), lambda: vars(_parse(text, language))))
 
-    def _source(self, file: Path, language: str, path: KeyPath) -> tuple[str | None, set[str], Callable[[int], Place]]:
-        """The text to run, or None after a fault; the tables that `ref()` named; and where each line was written."""
+    def _source(
+        self, file: Path, language: str, path: KeyPath
+    ) -> tuple[str | None, "Rendered | None", Callable[[int], Place]]:
+        """The text to run, or None after a fault; the template as rendered; and where each line was written."""
         shown, written = self._shown(file), self._text(file, path)
         if not (written and language == "sql" and self._pipeline.defaults.templates):
-            return written, set(), partial(Place, shown)
+            return written, None, partial(Place, shown)
         if (rendered := self._render(written, shown, path)) is None:
-            return None, set(), partial(Place, shown)
+            return None, None, partial(Place, shown)
         origins = cache(lambda: self._templates.lines_of(written, shown))
-        return rendered.text, rendered.refs, lambda line: Place(shown, origins()[min(line, len(origins())) - 1])
+        return rendered.text, rendered, lambda line: Place(shown, origins()[min(line, len(origins())) - 1])
 
     def _asked_for(self, found: LogicScan) -> Variables | None:
         variables = self._pipeline.variables

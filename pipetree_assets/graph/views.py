@@ -33,5 +33,6 @@ class Views:
             is_closed=logic.is_closed and all(view.is_closed for view in views),
             slips={name: slip for each in [*views, logic] for name, slip in each.slips.items()},
             views=queries,
+            asked=logic.asked.union(*(view.asked for view in views)),
             words=logic.words.union(*(view.words for view in views)),
         )

@@ -13,13 +13,13 @@ EMBEDDED_REVISION = 4
 class ComputedBy(StrEnum):
     SPARK = "spark"
     EMBEDDED = "embedded"
-    # With a doubt, because the table has `engine: embedded`.
+    # Spark might have given other rows, but the table has `engine: embedded`.
     EMBEDDED_IN_DOUBT = "doubted"
 
 
 @dataclass(frozen=True)
 class EngineStamps:
-    """A stamp is a word beside a fingerprint that says how the rows were computed. It is empty if no engine matters."""
+    """A stamp is the word in `Inputs.engine` that says how rows were computed. It is empty if no engine matters."""
 
     table: Table
     # The run's engine, which also evaluates `delete_when`, checks and the other expressions among the table's keys.
@@ -34,7 +34,7 @@ class EngineStamps:
         return computer.value if is_all_spark else f"{computer}{EMBEDDED_REVISION}"
 
     def accepted(self) -> list[str]:
-        """The stamps of rows that this run need not compute again. Spark's are right, unless the table says no."""
+        """Lists the stamps of rows that may stay. Spark's may, unless the table has `engine: embedded`."""
         if self.engine == "spark" or not self.of(None):
             return [self.of(None)]
         embedded = [self.of(ComputedBy.EMBEDDED), self.of(ComputedBy.EMBEDDED_IN_DOUBT)]
@@ -42,11 +42,6 @@ class EngineStamps:
         if self.table.engine:
             return embedded if self.table.engine == "embedded" else spark
         return embedded[:1] + spark
-
-    @property
-    def setting(self) -> str:
-        """The stamp of a table whose days have stamps of their own, all of which this run accepts."""
-        return ",".join(self.accepted())
 
     @cached_property
     def _has_expressions(self) -> bool:

@@ -44,6 +44,10 @@ class TableView:
         return TableView(table.log, table.state, table.log.schema, table.log.partition_by)
 
     @property
+    def id(self) -> str:
+        return self.state.table_id or (str(self.log.delta.metadata().id) if self.log.delta else "")
+
+    @property
     def files(self) -> Sequence[DataFile]:
         return [*self.preview.kept, *self.preview.added] if self.preview else self.log.files
 

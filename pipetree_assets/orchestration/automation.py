@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from pipetree_assets.orchestration import dagster_private as private
-from pipetree_assets.orchestration.deliveries import Delivery
+from pipetree_assets.orchestration.deliveries import WatchedSource
 from pipetree_assets.orchestration.freshness_sensor import freshness_sensor
 from pipetree_assets.orchestration.jobs import job_names
 from pipetree_assets.orchestration.project import IO_MANAGER, Project, dagster_names
@@ -62,7 +62,7 @@ def _delivery_sensor(project: Project, tag: str, name: str, job: str) -> dg.Sens
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         tick = tick_at(private.now())
         key = tick.astimezone(UTC).isoformat()
-        # `tick`: the last one that was looked at. `waiting`: it has no run yet. `doubts`: see `Delivery.missing`.
+        # `tick`: the last one that was looked at. `waiting`: it has no run yet. `doubts`: see `WatchedSource.missing`.
         last = json.loads(context.cursor or "{}")
         if last.get("tick") == key and not last.get("waiting"):
             return dg.SkipReason(f"The run for {tick:%Y-%m-%d %H:%M %Z} has been launched.")
@@ -73,7 +73,7 @@ def _delivery_sensor(project: Project, tag: str, name: str, job: str) -> dg.Sens
         # Files that a run has yet to commit would look new.
         busy = _runs_under_way(project, context.instance, tag)
         tables = [] if busy else [pipeline.tables[fqn] for fqn in project.tagged[tag]]
-        deliveries = filter(None, (Delivery.of(run, context.instance, table) for table in tables))
+        deliveries = filter(None, (WatchedSource.of(run, context.instance, table) for table in tables))
         missing = list(filter(None, (delivery.missing(tag, doubts) for delivery in deliveries)))
         # A listing takes time, in which a run may have begun.
         busy = busy or _runs_under_way(project, context.instance, tag)

@@ -17,17 +17,17 @@ import dagster as dg
 
 from pipetree_assets.config.model import Source, Table
 from pipetree_assets.orchestration import dagster_private as private
-from pipetree_assets.pipeline.fingerprints import Inputs
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.failures import describe
 from pipetree_assets.sources.base import ReadRequest, Survey
 from pipetree_assets.sources.registry import reader_for
+from pipetree_assets.table.former_inputs import FormerHashes
 from pipetree_assets.table.state import State, fingerprint
 
 _DOUBT = "the table was built by an earlier release, perhaps from these files; if they are new, materialize it by hand"
 
 
-class Delivery:
+class WatchedSource:
     """The source files of one table."""
 
     def __init__(self, run: Run, instance: dg.DagsterInstance, table: Table, source: Source) -> None:
@@ -36,7 +36,7 @@ class Delivery:
 
     @classmethod
     def of(cls, run: Run, instance: dg.DagsterInstance, table: Table) -> Self | None:
-        """None unless the table reads files."""
+        """Gives None unless the table reads files."""
         system = run.graph.pipeline.system_of(table)
         return (
             cls(run, instance, table, table.source)
@@ -45,7 +45,7 @@ class Delivery:
         )
 
     def missing(self, tag: str, doubts: dict[str, str]) -> str | None:
-        """The source in words, unless it is new to the tag.
+        """Describes the source that the tag is waiting for. Gives None once it has new files.
 
         Of an `append` table that an earlier release built, nothing may say which files it holds. Its first listing is
         then added to `doubts`, which the sensor keeps, and only a later one counts as new.
@@ -63,19 +63,22 @@ class Delivery:
                 return name if _receipt(delivery, tag) in receipts else None
             # A table that is safe to run twice may have taken in only some days of its last listing.
             appends = not self._table.strategy.is_idempotent
-            known = set(filter(None, [appends and state.listing, self._listing_of_first_release()]))
+            known = set(filter(None, [appends and state.inputs.source, self._listing_of_first_release()]))
             if survey.nothing_new or delivery in known:
                 return name
             if appends and not (known or receipts):
                 return f"{name} ({_DOUBT})" if doubts.setdefault(fqn, delivery) == delivery else None
-            parents = {p: run.view(p) for p in run.graph.reads[fqn]}
-            inputs = Inputs(run.graph, self._table, parents, survey, run.platform.settings.engine)
-            return name if inputs.were_read_by(stored) else None
+            if state.inputs.is_conclusive and state.inputs.source == delivery:
+                return name
+            if (later := stored.uncommitted_inputs()) and later.source == delivery:
+                return name
+            parents = {parent: run.view(parent) for parent in run.graph.reads[fqn]}
+            return name if FormerHashes(run.graph, self._table, parents, state.inputs).is_of_listing(delivery) else None
         except Exception as error:
             return f"{name} ({describe(error, run.redact).message})"
 
     def leave_receipts(self, listing: str | None, state: State, tags: Iterable[str]) -> None:
-        """After the table has taken the listed files in, and has this state."""
+        """Records that the table has taken the listed files in, after which it has this state."""
         delivery, found = _identify(listing, state), self._receipts()
         folder = self._run.platform.warehouse.receipts_folder(self._stored_name)
         for name in [*(_receipt(delivery, tag) for tag in tags), delivery]:

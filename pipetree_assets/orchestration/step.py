@@ -20,7 +20,7 @@ from pipetree_assets.orchestration.check_events import (
     severity_of,
     with_warning,
 )
-from pipetree_assets.orchestration.deliveries import Delivery
+from pipetree_assets.orchestration.deliveries import WatchedSource
 from pipetree_assets.orchestration.markdown import as_markdown
 from pipetree_assets.orchestration.metadata import materialization_metadata
 from pipetree_assets.orchestration.partition_events import PartitionEvents
@@ -148,13 +148,13 @@ class TableStep:
         return PartitionEvents(self._context, days, self.plan) if days and self._is_recorded else None
 
     @cached_property
-    def _delivery(self) -> Delivery | None:
+    def _delivery(self) -> WatchedSource | None:
         """None unless a sensor may be watching the table's files, and this run takes all of them in."""
         run, table, instance = self._state.run, self._asset.table, self._context.instance
         is_watched = not (private.is_temporary(instance) or self._state.project.crons.keys().isdisjoint(table.tags))
-        return Delivery.of(run, instance, table) if is_watched and not run.options.is_partial else None
+        return WatchedSource.of(run, instance, table) if is_watched and not run.options.is_partial else None
 
-    def _leave_receipts(self, delivery: Delivery) -> None:
+    def _leave_receipts(self, delivery: WatchedSource) -> None:
         try:
             delivery.leave_receipts(self.plan.listing, self.plan.view.state, self._state.whole_tags(self._asset.table))
         except (OSError, TransientError) as error:

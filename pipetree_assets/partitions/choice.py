@@ -3,25 +3,26 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 from pipetree_assets.partitions.options import RunMode, RunOptions
 
 
 @dataclass(frozen=True)
 class DayChoice:
-    # Each day to build, with the fingerprint of its inputs.
-    build: Mapping[date, str]
+    # Each day to build, with its inputs: the `Inputs` of a partition, or the listing of a dated extract.
+    build: Mapping[date, Any]
     remove: frozenset[date]
     # Afterwards every upstream day is built from its present inputs.
     is_complete: bool
-    # Built days whose rows stay, but which are to be remembered under a new fingerprint.
-    renewed: Mapping[date, str] = field(default_factory=dict)
+    # Built days whose rows stay, but which are to be remembered with new inputs.
+    renewed: Mapping[date, Any] = field(default_factory=dict)
 
 
 def choose_days(
-    upstream: Mapping[date, str], built: Mapping[date, str | None], options: RunOptions, *, days_expire: bool
+    upstream: Mapping[date, object], built: Mapping[date, object], options: RunOptions, *, days_expire: bool
 ) -> DayChoice:
-    """Both mappings give each day's input fingerprint. A source's days expire; a day that logic drops is removed."""
+    """Both mappings give each day's inputs. A source's days expire; a day that logic drops is removed."""
     days = sorted(upstream)
     chosen = set(_by_mode(days, built, options))
     if options.detects_changes:
@@ -35,7 +36,7 @@ def choose_days(
     return DayChoice({day: upstream[day] for day in sorted(chosen)}, frozenset(remove), is_complete)
 
 
-def _by_mode(days: list[date], built: Mapping[date, str | None], options: RunOptions) -> list[date]:
+def _by_mode(days: list[date], built: Mapping[date, object], options: RunOptions) -> list[date]:
     window = options.window_days or 0
     match options.run_mode:
         case RunMode.AUTO:

@@ -56,7 +56,7 @@ def difference(
 ) -> Difference:
     """Values are compared as text, so that a column may have changed its type."""
     columns = _columns(table, before, after)
-    wanted = table.business_key or (after.state.basis.sliced_by if after.state.basis else [])
+    wanted = table.business_key or list(after.state.inputs.sliced_by)
     key = [column for column in columns if column.name.lower() in map(str.lower, wanted)]
     remarks = list(filter(None, map(_remark, columns))) if before.schema["fields"] else []
     sides = [

@@ -21,25 +21,30 @@ from pipetree_assets.merge.target import Target
 from pipetree_assets.partitions.days import with_lookback
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.live_rows import require_nothing_removed
+from pipetree_assets.pipeline.refresh.changed_parents import changed_parents
 from pipetree_assets.pipeline.refresh.increments import without_outlived_removals
-from pipetree_assets.pipeline.survey import Scope
+from pipetree_assets.pipeline.scope import Days, Keys, Whole
+from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Report
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.workspace import Workspace
 
 
-def compute_batch(attempt: Attempt, work: Workspace, target: Target, scope: Scope) -> tuple[Batch, ComputedBy]:
-    graph, table, aligned = attempt.run.graph, attempt.table, scope.inputs.aligned
+def compute_batch(
+    attempt: Attempt, upstream: Upstream, work: Workspace, target: Target, scope: Whole | Days | Keys
+) -> tuple[Batch, ComputedBy]:
+    graph, table, aligned = attempt.run.graph, attempt.table, upstream.aligned
     code = replace(graph.logic[table.fqn], run=RunFacts(attempt.run.dry_run, attempt.run.production is not None))
-    seen_days = with_lookback(scope.days.build if scope.days else [], table.lookback_days)
+    seen_days = with_lookback(scope.choice.build if isinstance(scope, Days) else [], table.lookback_days)
+    cut_parents = dict(scope.cut_parents) if isinstance(scope, Keys) else {}
 
     def parent(fqn: str) -> Input:
         _require_awaited(graph, table, fqn)
-        return Input(fqn, scope.views.get(fqn) or attempt.parents[fqn], seen_days if fqn in aligned else None)
+        return Input(fqn, cut_parents.get(fqn) or attempt.parents[fqn], seen_days if fqn in aligned else None)
 
     def as_batch(rows: DataFrame, schema: StructType) -> Batch:
         if table.incremental and "_is_deleted" not in map(str.lower, schema.names):
-            require_nothing_removed(attempt, scope.views)
+            require_nothing_removed(attempt, cut_parents)
         # Not pinned even if it is in files, because those are removed before the merge.
         return take_batch(work, target, rows, schema, is_pinned=False)
 
@@ -51,14 +56,16 @@ def compute_batch(attempt: Attempt, work: Workspace, target: Target, scope: Scop
         return as_batch(frame, StructType.fromJson(dict(rows.schema)))
 
     with Report() as report, ExitStack() as cleanup:
-        if scope.inputs.span:
-            report.note(f"the logic has {scope.inputs.span}, so it was computed from all days")
+        if table.incremental and attempt.state.is_built:
+            cut_parents |= changed_parents(attempt, upstream.committed, work, report)
+        if upstream.span:
+            report.note(f"the logic has {upstream.span}, so it was computed from all days")
         task = Task(code, graph.pipeline.base_dir, graph.modules[table.fqn])
         engines = Engines(attempt.run.platform, task, finder(graph, parent), cleanup)
         batch, computer = Choice(engines, from_frame, from_files, report.note).compute(table.engine)
         report.add(batch.findings)
     if table.incremental:
-        batch = without_outlived_removals(attempt, scope.views, batch)
+        batch = without_outlived_removals(attempt, cut_parents, batch)
     return replace(batch, findings=report.findings), computer
 
 

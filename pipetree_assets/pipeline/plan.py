@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from pipetree_assets.logic.table_view import Preview, TableView
 from pipetree_assets.pipeline.attempt import Attempt
-from pipetree_assets.pipeline.survey import Nothing
+from pipetree_assets.pipeline.scope import Nothing
 from pipetree_assets.results import SKIPPED, Findings
+from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.deleted_rows import pending_switch
 from pipetree_assets.table.transaction import Transaction
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Merge:
+class PlannedWrite:
     write: "Write"
     rejected: "Rejected | None"
     # Raises `TransientError` if the source's files have changed since the guard and the checks saw them.
@@ -29,12 +30,12 @@ class Merge:
 class Plan:
     attempt: Attempt
     # None for a table that is left alone.
-    merge: Merge | None
+    merge: PlannedWrite | None
     findings: Findings
-    # See `State.listing`.
+    # The fingerprint of the source's files, for a sensor's receipt.
     listing: str | None = None
-    # Of a table that is left alone: the days whose fingerprints are to be stored anew.
-    renewed_days: Mapping[date, str] = field(default_factory=dict)
+    # A table that is left alone may have days whose inputs are to be stored anew.
+    renewed_days: Mapping[date, Inputs] = field(default_factory=dict)
 
     @property
     def view(self) -> TableView:
@@ -52,11 +53,11 @@ class Plan:
         return replace(self.view, preview=Preview(kept, added, work, self.attempt.stored.state))
 
 
-def plan_without_batch(attempt: Attempt, nothing: Nothing) -> Plan:
+def plan_without_batch(attempt: Attempt, nothing: Nothing, findings: Findings) -> Plan:
     """The table is left alone, unless a column is to be renamed, or deletion vectors switched on or off."""
     run, table = attempt.run, attempt.table
-    if run.init or nothing.findings.figures.get("status") == SKIPPED or not _is_behind(attempt):
-        return Plan(attempt, None, replace(nothing.findings, effects=()), nothing.listing, nothing.renewed_days)
+    if run.init or findings.figures.get("status") == SKIPPED or not _is_behind(attempt):
+        return Plan(attempt, None, replace(findings, effects=()), nothing.listing, nothing.renewed_days)
     from pipetree_assets import merge
     from pipetree_assets.merge.change_set import ChangeSet
     from pipetree_assets.merge.restating import restated_events, stored_layout
@@ -66,9 +67,9 @@ def plan_without_batch(attempt: Attempt, nothing: Nothing) -> Plan:
     work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
     stored, state = merge.StoredRows(work, target, stored_layout(target)), target.state
     change = merge.add_unknown_member(stored, restated_events(stored) if target.renames else ChangeSet())
-    write = merge.decide_write(stored, change, state.inputs, state.source, state.listing)
-    findings = nothing.findings + Findings(figures={"up_to_date": False})
-    return Plan(attempt, Merge(write, None, lambda: None), findings, nothing.listing)
+    write = merge.decide_write(stored, change, state.inputs, state.source)
+    findings += Findings(figures={"up_to_date": False})
+    return Plan(attempt, PlannedWrite(write, None, lambda: None), findings, nothing.listing)
 
 
 def _is_behind(attempt: Attempt) -> bool:

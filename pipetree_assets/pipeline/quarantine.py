@@ -10,6 +10,7 @@ from pipetree_assets.merge.sql.compare import rows_digest
 from pipetree_assets.merge.writing.commit import commit_files
 from pipetree_assets.merge.writing.write import write_files
 from pipetree_assets.pipeline.run import Run
+from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import fingerprint
 from pipetree_assets.table.warehouse import QUARANTINE
@@ -27,7 +28,7 @@ def quarantine(run: Run, main: merge.StoredRows, rejected: Rejected) -> None:
     found = open_quarantine(run, main.target.stored)
     digest = rows_digest((field.name, field.dataType) for field in rejected.frame.schema.fields)
     content = fingerprint(*rejected.frame.selectExpr("count(*)", digest).collect()[0])
-    inputs, state = fingerprint(main.target.stored.state_number, content), found.state
+    inputs, state = Inputs(source=fingerprint(main.target.stored.state_number, content)), found.state
     # An earlier attempt that failed before the table's commit has stored these very rows already.
     if not run.init and (state.inputs == inputs or (state.execution_id, state.content) == (run.execution_id, content)):
         return

@@ -21,10 +21,11 @@ from pipetree_assets.merge.target import Target
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import with_lookback
 from pipetree_assets.pipeline.attempt import Attempt
-from pipetree_assets.pipeline.day_fingerprints import UpstreamDays
+from pipetree_assets.pipeline.day_inputs import UpstreamDays
 from pipetree_assets.pipeline.extract_batches import batch_of_extracts
 from pipetree_assets.pipeline.logic_batch import compute_batch
-from pipetree_assets.pipeline.survey import Scope, days_to_build
+from pipetree_assets.pipeline.scope import Days, Keys, Whole
+from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Findings, Report
 from pipetree_assets.sources.base import ParquetFiles
 from pipetree_assets.table.log.data_files import count_rows
@@ -45,17 +46,18 @@ class Delivery:
     computed_by: ComputedBy | None = None
 
 
-def read(attempt: Attempt, work: Workspace, target: Target, scope: Scope) -> Delivery:
-    if scope.source is None:
+def read(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target, scope: Whole | Days | Keys) -> Delivery:
+    if upstream.source is None:
         with _naming_slips(attempt.run.graph.logic[attempt.table.fqn].slips):
-            batch, computer = compute_batch(attempt, work, target, scope)
+            batch, computer = compute_batch(attempt, upstream, work, target, scope)
         return Delivery(batch, _findings(batch), computed_by=computer)
-    with scope.source.report as report:
-        extract = scope.source.reader.read(list(scope.days.build) if scope.days else None)
+    days = scope.choice if isinstance(scope, Days) else None
+    with upstream.source.report as report:
+        extract = upstream.source.reader.read(list(days.build) if days else None)
         attempt.run.stop_if_cancelled()
-        if target.needs.dated and scope.days and isinstance(extract.data, ParquetFiles):
-            batch = batch_of_extracts(work, target, extract.data, extract.days, scope.days)
-            report.set(partitions=[day.isoformat() for day in scope.days.build])
+        if target.needs.dated and days and isinstance(extract.data, ParquetFiles):
+            batch = batch_of_extracts(work, target, extract.data, extract.days, days)
+            report.set(partitions=[day.isoformat() for day in days.build])
         else:
             batch = _source_batch(work, target, extract.data)
     memory = extract.memory
@@ -66,22 +68,25 @@ def read(attempt: Attempt, work: Workspace, target: Target, scope: Scope) -> Del
     return Delivery(batch, report.findings + _findings(batch), memory, extract.verify, extract.is_once_only, keys)
 
 
-def cut_to_scope(attempt: Attempt, scope: Scope, delivery: Delivery) -> Batch:
+def cut_to_scope(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys, delivery: Delivery) -> Batch:
     """Leaves only the rows of the slices or days to build. Where only the batch can tell the days, settles them."""
-    column, batch = attempt.table.partition_by, delivery.batch
-    if column is None:
-        return cut_to_slices(batch, scope.slices) if scope.slices else batch
-    found = days_in(batch, column, with_content=scope.days is None, is_pii=attempt.table.is_pii(column))
-    with Report() as report:
-        days = scope.days or _days_of_batch(attempt, scope.inputs.of_batch_days(found), delivery.is_once_only, report)
-    if scope.days and (outside := sorted(found.keys() - with_lookback(days.build, attempt.table.lookback_days))):
+    table, batch, report = attempt.table, delivery.batch, Report()
+    if (column := table.partition_by) is None:
+        return cut_to_slices(batch, scope.slices) if isinstance(scope, Keys) else batch
+    found = days_in(batch, column, with_content=not isinstance(scope, Days), is_pii=table.is_pii(column))
+    if not isinstance(scope, Days):
+        with report:
+            days = UpstreamDays(upstream, found, is_of_batch=True)
+            choice = _days_of_batch(attempt, days, delivery.is_once_only, report)
+    elif outside := sorted(found.keys() - with_lookback((choice := scope.choice).build, table.lookback_days)):
         raise BatchError(
             f"The batch has rows for {outside[0]}, which is not among the days being built. A day's rows must come "
             f"from that day of its inputs: keep `{batch.column(column).name}` as it is, or partition by another name."
         )
-    days = scope.inputs.stamped(days, delivery.computed_by)
-    report.set(partitions=[day.isoformat() for day in days.build])
-    return replace(cut_to_days(batch, column, found, days), findings=report.findings)
+    engine = upstream.engines.of(delivery.computed_by)
+    choice = replace(choice, build={day: inputs._replace(engine=engine) for day, inputs in choice.build.items()})
+    report.set(partitions=[day.isoformat() for day in choice.build])
+    return replace(cut_to_days(batch, column, found, choice), findings=report.findings)
 
 
 def referenced_tables(attempt: Attempt, work: Workspace) -> dict[str, Referenced]:
@@ -124,7 +129,7 @@ def source_frame(work: Workspace, data: ParquetFiles) -> tuple[DataFrame, T.Stru
 
 
 def _days_of_batch(attempt: Attempt, days: UpstreamDays, is_once_only: bool, report: Report) -> DayChoice:
-    choice, options, upstream = days_to_build(attempt, days, report), attempt.run.options, days.fingerprints
+    choice, options, upstream = days.choose(report), attempt.run.options, days.inputs
     if not is_once_only:
         return choice
     # The source will not deliver these rows again, so no day of theirs may be left out.

@@ -9,6 +9,8 @@ from pipetree_assets.config.by_name import ByName, by_name, spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
 from pipetree_assets.table.former_names import FormerNames, folded
+from pipetree_assets.table.log.delta_log import plain_schema
+from pipetree_assets.table.state import fingerprint
 
 # A field of a schema in Delta's JSON form.
 DeltaField = Mapping[str, Any]
@@ -101,3 +103,8 @@ class Columns:
 
     def _once_named(self, name: str) -> TableColumn | None:
         return next((column for column in self if name in self.former_names.of(column.id)), None)
+
+
+def columns_fingerprint(schema: Mapping[str, Any]) -> str:
+    """It changes with the columns' names and types, and not with their descriptions."""
+    return fingerprint(plain_schema(dict(schema)))[:12]

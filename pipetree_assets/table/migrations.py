@@ -10,6 +10,7 @@ from typing import Any
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
+from pipetree_assets.table.former_inputs import wrap_hashes
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.state import FORMAT, State
 from pipetree_assets.table.state_number import HIGH_WATER_MARK, search_entries
@@ -53,6 +54,7 @@ def _from_format_1(fields: Fields, log: DeltaLog) -> None:
 def _from_format_2(fields: Fields, log: DeltaLog) -> None:
     if fields["identity"]:
         fields["identity"].setdefault("first_version", "first_seen")
+    wrap_hashes(fields)
     fields["high_water_mark"] = fields.pop("surrogate_mark", None) or 0
     # The ids stay empty, as in a table's first state. `Snapshot` then works them out from the log and the renames.
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 
 from pipetree_assets.config.by_name import spellings
@@ -13,11 +13,12 @@ from pipetree_assets.storage import Location
 from pipetree_assets.table.columns import Columns
 from pipetree_assets.table.erasures import ColumnNames, Erasures
 from pipetree_assets.table.former_names import FormerNames
+from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.data_files import DataFile, count_rows
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.source_files import SourceFiles
-from pipetree_assets.table.state import Basis, State, fingerprint, new_token
+from pipetree_assets.table.state import State, fingerprint, new_token
 from pipetree_assets.table.state_number import HIGH_WATER_MARK, STATE, lost_state_number
 
 EXECUTION_ID = "pipetree.execution_id"
@@ -165,27 +166,21 @@ class Snapshot:
                     f"{location}, a file of {self.fqn}, is missing. Restore it from a backup. {start_over(self.fqn)}"
                 )
 
-    def is_result_of(self, inputs: str | None) -> bool:
-        return inputs is not None and (inputs == self.state.inputs or self._hint(inputs).info() is not None)
-
-    def note_result_of(self, inputs: str, basis: Basis | None) -> None:
+    def note_result_of(self, inputs: Inputs) -> None:
         """Records, without a commit, that these inputs change nothing. Losing the hint costs only work."""
         (self.state_folder / "hints").delete()
         with suppress(OSError):
-            self._hint(inputs).create(json.dumps([inputs, asdict(basis)]).encode() if basis else b"")
+            self._hint.create(json.dumps(inputs.to_json()).encode())
 
-    @cached_property
-    def latest(self) -> State:
-        """The state, with the inputs and the basis of a later run that changed nothing."""
-        for hint in (self.state_folder / "hints").files():
-            with suppress(OSError, ValueError, TypeError):
-                inputs, basis = json.loads(hint.location.read_bytes())
-                if hint.location.name == self._hint(inputs).name:
-                    return replace(self.state, inputs=inputs, basis=Basis(**basis))
-        return self.state
+    def uncommitted_inputs(self) -> Inputs | None:
+        """Gives those of the last run, if it changed nothing."""
+        with suppress(OSError, ValueError, TypeError):
+            return Inputs.of(json.loads(self._hint.read_bytes()))
+        return None
 
-    def _hint(self, inputs: str) -> Location:
-        return self.state_folder / f"hints/{fingerprint(self.state_number, self.outside_write, inputs)}"
+    @property
+    def _hint(self) -> Location:
+        return self.state_folder / f"hints/{fingerprint(self.state_number, self.outside_write)}"
 
     def _read_state(self) -> State:
         if self.log.version < 0:

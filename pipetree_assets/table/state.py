@@ -10,6 +10,7 @@ from datetime import date
 from typing import Any
 
 from pipetree_assets.config.by_name import ByName
+from pipetree_assets.table.inputs import DayPacking, Inputs
 
 FORMAT = 3
 
@@ -35,23 +36,11 @@ def fingerprint(*parts: Any) -> str:
 class Day:
     """A day that has been built, perhaps with no rows."""
 
-    # Fingerprints of what it was built from and of what came out. None: unknown.
-    inputs: str | None
+    inputs: Inputs
+    # A fingerprint of the day's rows. None: unknown.
     content: str | None
     # A random token that changes whenever the day's rows change.
     data_version: str
-
-
-@dataclass(frozen=True)
-class Basis:
-    """What a table's logic was last computed from."""
-
-    # The data version of each parent.
-    parents: dict[str, str]
-    # A fingerprint of the table's checks and erased keys, if all rows passed the checks.
-    passed_checks: str | None
-    # The columns by which the logic can be computed in slices.
-    sliced_by: list[str]
 
 
 @dataclass(frozen=True)
@@ -71,14 +60,12 @@ class State:
     data_version: str = ""
     # A random token that changes with `--init` and rollback. Children notice it even under `ignore_changes`.
     epoch: str = ""
-    # Fingerprints of what the table was built from and, for `replace`, of its rows. None: unknown.
-    inputs: str | None = None
+    # What the table was last built from.
+    inputs: Inputs = field(default_factory=Inputs)
+    # For `replace`, a fingerprint of the table's rows. None: unknown.
     content: str | None = None
     # The sum of the rows' hashes that went into `content`, so that it can be kept up slice by slice.
     digest: str | None = None
-    basis: Basis | None = None
-    # By this an `append` table knows its last delivery: the fingerprint of the source's files, or see `logic_delivery`.
-    listing: str | None = None
     # The fingerprint of the `import` that started the table, by which a repeat of it knows that it is done.
     imported: str | None = None
     has_unknown_member: bool = False
@@ -112,14 +99,9 @@ class State:
         """Every file that this state names, relative to the state folder."""
         return [*self.event_files, *self.source_files]
 
-    def taken_from(self, parent: str) -> list[str]:
-        """The data version of the parent that was last taken in. One that was renamed is among the others'."""
-        taken = self.basis.parents if self.basis else {}
-        return [taken[parent]] if parent in taken else list(taken.values())
-
-    def with_day_inputs(self, inputs: Mapping[date, str]) -> "State":
-        """These built days get new fingerprints of their inputs. Their rows stay, so children see no change."""
-        renewed = {str(day): replace(self.days[str(day)], inputs=text) for day, text in inputs.items()}
+    def with_day_inputs(self, inputs: Mapping[date, Inputs]) -> "State":
+        """These built days get new inputs. Their rows stay, so children see no change."""
+        renewed = {str(day): replace(self.days[str(day)], inputs=new) for day, new in inputs.items()}
         return replace(self, days=self.days | renewed)
 
     def renamed(self, renames: Mapping[str, str]) -> "State":
@@ -144,18 +126,21 @@ class State:
 
     def after_outside_write(self, version: int) -> "State":
         """Another program changed the rows, so no fingerprint of ours describes them."""
-        days = {day: Day(None, None, f"{known.data_version}+{version}") for day, known in self.days.items()}
+        days = {day: Day(Inputs(), None, f"{known.data_version}+{version}") for day, known in self.days.items()}
         changed = f"{self.data_version}+{version}"
-        return replace(self, data_version=changed, inputs=None, content=None, unfilled=[], days=days)
+        return replace(self, data_version=changed, inputs=self.inputs.in_doubt(), content=None, unfilled=[], days=days)
 
     def to_json(self) -> bytes:
-        days = {day: vars(known) for day, known in self.days.items()}
+        packing = DayPacking()
+        days = {day: vars(known) | {"inputs": packing.pack(known.inputs)} for day, known in self.days.items()}
         fields = asdict(replace(self, days={}, source={})) | {"days": days, "source": self.source}
+        fields |= {"inputs": self.inputs.to_json(), "day_inputs": packing.shared}
         return json.dumps({"format": FORMAT, **fields}, separators=(",", ":")).encode()
 
     @staticmethod
     def of(fields: dict[str, Any]) -> "State":
         """Takes the content of a state file in today's format. `migrations.py` brings older ones to that."""
-        days = {day: Day(**known) for day, known in fields["days"].items()}
-        typed: dict[str, Any] = {"days": days, "basis": fields.get("basis") and Basis(**fields["basis"])}
+        unpack = DayPacking(fields.pop("day_inputs")).unpack
+        days = {day: Day(**known | {"inputs": unpack(known["inputs"])}) for day, known in fields["days"].items()}
+        typed: dict[str, Any] = {"days": days, "inputs": Inputs.of(fields["inputs"])}
         return State(**fields | typed)

@@ -107,27 +107,37 @@ def test_drop_takes_a_damaged_table_and_nothing_that_is_not_ours(renamed):
 
 
 @pytest.mark.parametrize(
-    "query",
+    ("file", "logic"),
     [
-        "select day, city from lake.sale join lake.{0} using (id)",
-        "select day, c.city, c.id as visitor from sale join {0} c using (id)",
-        "select day, {0}.city, {0}.id as visitor from sale join {0} using (id)",
+        ("fact.sql", "select day, c.visitor as city from sale join {0} c using (id)"),
+        (
+            "fact.sql",
+            "select /*+ broadcast({0}) */ day, {0}.city, lake.{0}.id as visitor from sale join lake.{0} using (id)",
+        ),
+        (
+            "fact.py",
+            "name, low = '{0}', 0\n"
+            "sold = spark.sql(f\"select * from sale where id > '{{low}}' and id in (select id from {0})\")\n"
+            "result = sold.join(spark.table(name), 'id').select('day', 'city', 'visitor')",
+        ),
     ],
+    ids=["a column has the new name", "qualifiers", "Python"],
 )
-def test_renaming_restates_no_protected_day(project, query):
+def test_renaming_restates_no_protected_day(project, file, logic):
     def declare(dimension, fact, **former):
-        project.write("fact.sql", query.format(dimension))
+        project.write(file, logic.format(dimension))
         days = {"strategy": "replace", "partition_by": "day"}
         tables = {
             dimension: {"strategy": "scd1", "business_key": ["id"], "source": CLIENT["source"]},
-            fact: days | {"logic": "fact.sql", "depends_on": "auto", "ignore_changes": [dimension]},
+            fact: days | {"logic": file, "depends_on": "auto", "ignore_changes": [dimension]},
         }
         project.tables("csv", sale=days, **{n: t | {"renamed_from": former.get(n)} for n, t in tables.items()})
 
     declare("client", "fact")
     project.write("data/sale.csv", "day,id\n2026-03-01,1\n")
-    deliver(project, "1,Oslo")
-    deliver(project, "1,Bern")
+    for city in ("Oslo", "Bern"):
+        project.write("data/client.csv", f"id,city,visitor\n1,{city},{city}\n")
+        project.build()
     for names, former in [
         (("visitor", "fact"), {"visitor": "lake.client"}),
         (("visitor", "visit"), {"visitor": "lake.client", "visit": "lake.fact"}),

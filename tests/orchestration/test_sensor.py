@@ -197,7 +197,7 @@ def forget_listing(project):
     """Leaves lake.log's state as the first release wrote it. Gives the listing, which that release told Dagster."""
     (file,) = (project.warehouse / "_meta/state/lake/log").glob("*.json")
     state = json.loads(file.read_text())
-    listing = state.pop("listing")
+    listing = state["inputs"].pop("source")
     file.write_text(json.dumps(state | {"source": {}}))
     return listing
 

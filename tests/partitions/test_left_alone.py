@@ -1,6 +1,7 @@
 """A table is left alone only where we can prove that nothing changed."""
 
 import os
+from datetime import date, timedelta
 
 import pytest
 from deltalake import write_deltalake
@@ -79,3 +80,29 @@ def test_a_table_that_another_program_changed_is_put_right(pair):
     assert results["lake.child"].notes == ["another program changed this table (version 1)"]
     assert pair.rows("lake.child") == pair.rows("lake.parent") == [{"k": 1, "v": "a"}]
     assert left_alone(pair.build()) == ["child", "parent"]
+
+
+def test_a_run_names_the_input_that_has_changed(project):
+    def reason(**options):
+        return project.build(**options)["lake.child"].refresh_reason
+
+    project.tables("csv", parent={"strategy": "replace"}, child=logic("child.sql"))
+    project.pipeline(project.config.read_text() + "defaults: {templates: true}\nvars: {least: 0, other: 0}\n")
+    project.write("child.sql", "select k from parent where k > {{ var('least') }}")
+    project.write("data/parent.csv", "k\n1\n2\n")
+    assert reason() == "a first load"
+    assert reason(vars={"other": 1}) is None
+    assert reason(vars={"least": 1}) == "the variable `least` has changed"
+    project.write("child.sql", "select k from parent where k >= {{ var('least') }}")
+    assert reason(vars={"least": 1, "other": 1}) == "the logic or the table's keys have changed"
+
+
+def test_the_state_takes_little_room_for_each_day(project):
+    days = {"strategy": "replace", "partition_by": "day"}
+    project.tables("csv", sale=days, shop={"strategy": "replace"}, child=logic("child.sql", **days))
+    project.write("child.sql", "select day, shop.id from sale join shop on sale.id = shop.id")
+    project.write("data/shop.csv", "id\n1\n")
+    project.write("data/sale.csv", [{"day": date(2026, 1, 1) + timedelta(n), "id": 1} for n in range(50)])
+    assert len(project.build()["lake.child"].partitions) == 50
+    (state,) = (project.warehouse / "_meta/state/lake/child").glob("*.json")
+    assert state.stat().st_size < 2000 + 50 * 140

@@ -3,8 +3,11 @@
 That release built the archive's two days, after which shop `a` moved from the north to the west.
 """
 
+import re
 import shutil
 from pathlib import Path
+
+import pytest
 
 from tests.support import daily
 
@@ -28,3 +31,32 @@ def test_protected_days_outlast_the_upgrade_and_later_comments(project):
     for fqn in PROTECTED:
         assert (results[fqn].partitions, results[fqn].notes) == (daily.days(3), [])
         assert [day.day for day, region in project.rows(fqn, "day", "region") if region == "west"] == [3]
+
+
+@pytest.mark.parametrize("renames_at_once", [False, True])
+def test_format_2_is_recognised_and_a_rename_then_restates_and_repeats_nothing(project, renames_at_once):
+    """The release of format 2 built this archive in the same way, with an engine that has been corrected since.
+
+    `log` and `feed` append the rows of `shops`.
+    """
+    shutil.unpack_archive(Path(__file__).with_name("protected-days-2.tar.gz"), project.folder)
+    children = [*PROTECTED, "lake.rolling", "lake.total", "lake.log", "lake.feed"]
+    before = {fqn: project.rows(fqn) for fqn in children}
+    corrected = ["lake.rolling", "lake.total"]
+
+    def computed():
+        results = project.build()
+        return [fqn for fqn in children if not results[fqn].up_to_date]
+
+    if not renames_at_once:
+        assert computed() == corrected
+
+    for file in [project.config, *project.folder.glob("*.sql"), *project.folder.glob("*.py")]:
+        file.write_text(re.sub(r"(join |from |table\('|\[)shops\b", r"\1stores", file.read_text()))
+    project.pipeline(project.config.read_text().replace("shops: {", "stores: {renamed_from: lake.shops, "))
+    assert computed() == (corrected if renames_at_once else [])
+    assert {fqn: project.rows(fqn) for fqn in children} == before
+
+    project.write("shops.csv", "shop,region\na,west\nb,east\n")
+    results = project.build()
+    assert [results[fqn].rows_inserted for fqn in children] == [0, 0, 0, 0, 2, 1]

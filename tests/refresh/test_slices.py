@@ -110,7 +110,7 @@ def test_what_could_make_the_other_slices_wrong_computes_the_table_whole(shop, p
     shop.declare(TOTALS)
     shop.refresh()
     shop.declare(TOTALS.replace("sum", "max"))
-    assert told(shop.refresh()) == ("full", "the logic, the table's keys or the engine have changed")
+    assert told(shop.refresh()) == ("full", "the logic or the table's keys have changed")
 
     project.delta("lake.child").delete("customer = 1")
     assert told(shop.refresh()) == ("full", "it is not known what the stored rows were computed from")

@@ -17,12 +17,11 @@ PARENTS = {
     "loose": {"strategy": "replace"},
     "history": {"strategy": "scd2", "business_key": ["id"], "merge": MIRROR},
 }
-STEPS = ("change", "skip", "change", "rollback", "column", "change")
-_VERDICT = ("status", "error_message")
+STEPS = ("change", "skip", "change", "rollback", "column", "rename")
 
 
 def check_random_refreshes(project, seed, forms=FORMS, steps=STEPS):
-    """One child for each form. Gives how often children were computed in part and whole, also by step."""
+    """Each form gets one child. Gives how often children were computed in part and whole, also by step."""
     with patch.dict(os.environ, PIPETREE_FILE_SIZE="4kB"):
         world = _World(project, Random(seed), forms)
         world.run("first")
@@ -41,8 +40,8 @@ class _World:
         for number, form in enumerate(forms):
             earlier = chance.sample(list(self.children), min(len(self.children), 1))
             self.children[f"{form}{number}"] = self._child(f"{form}{number}", form, [*PARENTS, *earlier])
-        twins = {f"{name}_twin": child | {"refresh": "full"} for name, child in self.children.items()}
-        project.tables(**PARENTS, **self.children, **twins)
+        self.parents = dict(PARENTS)
+        self._declare()
 
     def change(self):
         for name in self.chance.sample(list(PARENTS), 2):
@@ -59,17 +58,15 @@ class _World:
         """The children miss a run of their parents, and a compaction."""
         self.change()
         self._deliver()
-        self.project.build(select=list(PARENTS))
-        assert (
-            self.project.invoke("maintain", "--select", ",".join(PARENTS), "--engine", self.project.engine).exit_code
-            == 0
-        )
+        self.project.build(select=list(self.parents))
+        done = self.project.invoke("maintain", "--select", ",".join(self.parents), "--engine", self.project.engine)
+        assert done.exit_code == 0, done.output
         self.change()
 
     def rollback(self):
         """Undoes a run that the children have taken part in."""
         self.change()
-        undone = self.run("change")["lake.marked"]._execution_id
+        undone = self.run("change").execution_id
         done = self.project.invoke("rollback", undone, "--yes")
         assert done.exit_code == 0, done.output
         self.change()
@@ -78,24 +75,40 @@ class _World:
         self.columns[self.chance.choice(list(PARENTS))] |= {"v": pa.int64(), "added": pa.string()}
         self.change()
 
+    def rename(self):
+        """A parent gets another name, in its children's logic too. That is no reason to compute them whole."""
+        old = self.chance.choice(list(self.parents))
+        table, new = self.parents.pop(old), f"{old}_renamed"
+        self.parents[new] = {"source": {"system": "files", "object": old}} | table | {"renamed_from": f"lake.{old}"}
+        for child in self.children.values():
+            file = self.project.folder / child["logic"]
+            file.write_text(re.sub(rf"\bfrom {old}\b", f"from {new}", file.read_text()))
+            child["all_rows"] = [new if name == old else name for name in child["all_rows"]]
+        self._declare()
+        self.change()
+
     def run(self, step):
+        """Every query is valid, so no table may fail: a twin that fails alike would prove nothing."""
         self._deliver()
-        results = self.project.run().results
-        assert all(results[f"lake.{name}"].error_type is None for name in PARENTS), results
+        digest = self.project.run()
         for name, table in self.children.items():
-            child, twin = results[f"lake.{name}"], results[f"lake.{name}_twin"]
+            child, twin = digest.results[f"lake.{name}"], digest.results[f"lake.{name}_twin"]
             query = (self.project.folder / table["logic"]).read_text()
             case = f"{name} after {step}: {child.refresh_reason}\n{table}\n{query}"
-            assert [child[field] for field in _VERDICT] == [twin[field] for field in _VERDICT], case
-            if self.project.exists(child.table_fqn):
-                assert lasting_rows(self.project, child.table_fqn) == lasting_rows(self.project, twin.table_fqn), case
-            if child.error_type:
-                self.seen["failed", child.error_message] += 1
-            elif child.refresh and step != "first":
+            assert child.has_succeeded and twin.has_succeeded, (child.error_message, twin.error_message, case)
+            assert twin.refresh in ("full", None), case
+            assert lasting_rows(self.project, child.table_fqn) == lasting_rows(self.project, twin.table_fqn), case
+            if child.refresh and step != "first":
+                assert "the logic or the table's keys" not in child.refresh_reason, case
                 self.seen.update([child.refresh, (child.refresh, step), (child.refresh, table["strategy"])])
                 self.seen["why", child.refresh_reason] += child.refresh == "full"
                 self.seen["changed in part"] += child.refresh == "incremental" and child.rows_written > 0
-        return results
+        assert digest.succeeded, digest.results
+        return digest
+
+    def _declare(self):
+        twins = {f"{name}_twin": child | {"refresh": "full"} for name, child in self.children.items()}
+        self.project.tables(**self.parents, **self.children, **twins)
 
     def _child(self, name, form, tables):
         query, strategy = (

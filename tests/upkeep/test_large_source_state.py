@@ -49,7 +49,7 @@ def test_a_long_list_of_format_1_carries_on_and_a_lost_layer_reads_nothing_twice
     run_with(project, range(150))
     [layer] = state_files(project, "source.json")
     [file] = state_files(project) - {layer}
-    state = json.loads(file.read_text()) | {"format": 1, "source": json.loads(layer.read_text())}
+    state = json.loads(file.read_text()) | {"format": 1, "inputs": None, "source": json.loads(layer.read_text())}
     del state["source_files"]
     file.write_text(json.dumps(state))
     layer.unlink()

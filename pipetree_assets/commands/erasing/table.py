@@ -154,9 +154,9 @@ def _next_state(state: State, thinned: list[DataFile], events: dict[str, str | N
     state = replace(state, event_files=[kept for path in state.event_files if (kept := events.get(path, path))])
     if not thinned:
         return state
-    if state.basis and state.basis.passed_checks:
+    if state.inputs.passed_checks:
         # The keys may be let in again before the next run, which must then compute their slices too.
-        state = replace(state, basis=replace(state.basis, passed_checks=new_token()))
+        state = replace(state, inputs=state.inputs._replace(passed_checks=new_token()))
     changed = {str(file.day) for file in thinned} & state.days.keys()
     days = state.days | {day: Day(state.days[day].inputs, None, new_token()) for day in changed}
     return replace(state, data_version=after_erasure(state.data_version), content=None, days=days)

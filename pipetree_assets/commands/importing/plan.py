@@ -77,7 +77,10 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
         change = replace(change, inserts=(*change.inserts, finished.member))
     else:
         change = merge.add_unknown_member(stored, change)
-    write = merge.decide_write(stored, replace(change, remembers={**change.remembers, "imported": imported}), None, {})
+    inputs = stored.target.state.inputs.in_doubt()._replace(source=None)
+    write = merge.decide_write(
+        stored, replace(change, remembers={**change.remembers, "imported": imported}), inputs, {}
+    )
 
     def apply() -> int:
         # An erasure makes no commit to a table that is not built.

@@ -19,7 +19,9 @@ from pipetree_assets.merge.sql.frames import first_rows
 from pipetree_assets.pipeline.attempt import open_attempt
 from pipetree_assets.pipeline.reading import read
 from pipetree_assets.pipeline.run import Run
-from pipetree_assets.pipeline.survey import Nothing, survey
+from pipetree_assets.pipeline.scope import Days, Nothing
+from pipetree_assets.pipeline.survey import survey
+from pipetree_assets.pipeline.upstream import Upstream
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,14 @@ def ask_source(run: Run, target: merge.Target) -> SourceTypes:
             open_attempt(replace(run, dry_run=True, init=True), target.table, 1) as attempt,
             attempt.classifying_errors(),
         ):
-            if isinstance(scope := survey(attempt), Nothing):
+            upstream = Upstream(attempt)
+            if isinstance(scope := survey(attempt, upstream).scope, Nothing):
                 return SourceTypes(failure="the source has no rows yet")
-            if scope.days:
+            if isinstance(scope, Days):
                 # Of dated extracts, the last is enough.
-                scope = replace(scope, days=replace(scope.days, build=dict(sorted(scope.days.build.items())[-1:])))
+                scope = Days(replace(scope.choice, build=dict(sorted(scope.choice.build.items())[-1:])))
             work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
-            batch = read(attempt, work, target, scope).batch
+            batch = read(attempt, upstream, work, target, scope).batch
             is_empty = [f"{column.slot} = ''" for column in batch.columns if column.type == T.StringType()]
             has_empty_text = bool(first_rows(batch.frame.where(any_of(is_empty)).selectExpr("1"), 1))
     except PipetreeError as error:

@@ -7,6 +7,7 @@ from pipetree_assets.commands.migrating.draft import Draft
 from pipetree_assets.merge.batch.days import days_in
 from pipetree_assets.merge.batch.intake import Batch, Column
 from pipetree_assets.merge.schema.layout import Field
+from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.state import Day, new_token
 
 
@@ -28,4 +29,4 @@ def change_days(draft: Draft) -> tuple[Draft, frozenset[date], dict[str, Day]]:
     draft = draft.saying(
         f"sorts the rows into {len(days)} day(s); the next run builds those that its inputs still have"
     )
-    return draft, days, {str(day): Day(None, None, new_token()) for day in sorted(days)}
+    return draft, days, {str(day): Day(Inputs(), None, new_token()) for day in sorted(days)}

@@ -77,9 +77,8 @@ def _plan(run: Run, table: Table) -> Alteration | None:
     write = merge.decide_write(
         draft.after,
         merge.add_unknown_member(draft.after, change, _member_audit(draft.before)),
-        None,
+        state.inputs.in_doubt(),
         state.source,
-        state.listing,
     )
     before, kept = Discarded.of(stored).rows, change.counts.updated
     figures = row_figures(change.counts.inserted, kept, max(before - kept, 0))

@@ -84,11 +84,11 @@ class _Scanner:
         bindings = Counter(name for node in ast.walk(tree) for name in _names_bound_by(node))
         self.has_own_var = "var" in bindings
         for node in tree.body:
-            for name, value in _assignments(node):
+            for name, value in assignments_in(node):
                 if bindings[name] == 1:
                     self.constants[name] = self.text_of(value)
         for inner in ast.walk(tree):
-            self.sessions.update(name for name, value in _assignments(inner) if self._is_session(value))
+            self.sessions.update(name for name, value in assignments_in(inner) if self._is_session(value))
 
     def visit(self, call: ast.Call) -> None:
         if not isinstance(call.func, ast.Attribute):
@@ -202,7 +202,7 @@ def _without_widths(template: str, pattern: str) -> str:
     return template
 
 
-def _assignments(node: ast.AST) -> list[tuple[str, ast.expr]]:
+def assignments_in(node: ast.AST) -> list[tuple[str, ast.expr]]:
     match node:
         case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)) if len(names) == len(values):
             pairs = list(zip(names, values, strict=True))

@@ -8,7 +8,7 @@ def commit_files(write: Write, transaction: Transaction, token: str) -> int:
     """Gives the table's version afterwards. A later attempt can find the commit by its `token`."""
     target = write.stored.target
     if not write.needs_commit:
-        if write.state.inputs:
-            target.stored.note_result_of(write.state.inputs, write.state.basis)
+        if write.state.inputs.is_conclusive:
+            target.stored.note_result_of(write.state.inputs)
         return target.stored.log.version
     return transaction.commit(token)

@@ -8,7 +8,8 @@ from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.schema.late_renames import require_no_value_lost
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.identity import identity_of
-from pipetree_assets.table.state import Basis, State, new_token
+from pipetree_assets.table.inputs import Inputs
+from pipetree_assets.table.state import State, new_token
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,8 @@ class Write:
     needs_commit: bool
 
 
-def decide_write(
-    stored: StoredRows,
-    change: ChangeSet,
-    inputs: str | None,
-    memory: Mapping[str, Any],
-    listing: str | None = None,
-    basis: Basis | None = None,
-) -> Write:
-    """`inputs` is the fingerprint of what the table will be the result of, and `listing` that of its source files.
-
-    `memory` is the source reader's. Without a `basis`, the stored one stays.
-    """
+def decide_write(stored: StoredRows, change: ChangeSet, inputs: Inputs, memory: Mapping[str, Any]) -> Write:
+    """`inputs` is what the table will have been built from, and `memory` is the source reader's."""
     require_no_value_lost(stored)
     target = stored.target
     state = replace(target.state, source=dict(memory), has_unknown_member=target.has_unknown_member, **change.remembers)
@@ -45,7 +36,7 @@ def decide_write(
         state = replace(state, now=target.now)
     # New inputs alone are worth no commit: a hint beside the state records them.
     needs_commit = state != target.state or target.marks_switch is not None
-    state = replace(state, inputs=inputs, listing=listing, basis=basis or state.basis)
+    state = replace(state, inputs=inputs)
     # But a hint may be lost, and `incremental` must never show a row twice.
-    needs_commit |= bool(target.table.incremental) and state.basis != target.state.basis
+    needs_commit |= bool(target.table.incremental) and inputs.parents != target.state.inputs.parents
     return Write(stored, change, state, needs_commit)

@@ -1,17 +1,37 @@
-"""Says in words how a table refreshes, for `pipetree explain`."""
+"""Says how a table can refresh, without reading a row: for a run, and in words for `pipetree explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from pipetree_assets.config.model import Table
+from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.graph.day_spans import span_of
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.graph.slicing.cuts import Cut
-from pipetree_assets.pipeline.refresh.verdict import slicing_for
+from pipetree_assets.graph.slicing.cuts import Cut, Slicing
 from pipetree_assets.table.warehouse import Warehouse
 
 
+def slicing_for(graph: Graph, table: Table, schemas: Mapping[str, Mapping[str, Any]]) -> Slicing:
+    """This goes by the declaration and the logic alone. `schemas` has those of the parents that are built."""
+    logic, explicit = graph.logic[table.fqn], "the key `incremental` shows it only changed rows"
+    causes = {
+        "the table has `refresh: full`": table.refresh == "full",
+        f"an `append` table takes all that its logic gives; {explicit}": table.strategy is Strategy.APPEND,
+        f"the logic is Python; {explicit}": logic.language == "python",
+        "the table reads itself": table.fqn in {*logic.tables, *table.references},
+        "the SQL depends on more than the pipeline's tables, such as the clock, chance or an unknown function": (
+            not graph.is_repeatable(table.fqn)
+        ),
+    }
+    if cause := next((cause for cause, applies in causes.items() if applies), None):
+        return Slicing(obstacle=cause)
+    from pipetree_assets.graph.slicing.choice import slicing_of
+
+    slicing = slicing_of(graph, table, schemas)
+    return Slicing(obstacle=f"the logic has {slicing.obstacle}") if slicing.obstacle else slicing
+
+
 def explanation(graph: Graph, warehouse: Warehouse, table: Table) -> Iterator[str]:
-    """A verdict, and then a line for each parent."""
+    """Gives a verdict, and then a line for each parent."""
     fqn = table.fqn
     if table.source:
         column = table.source.incremental and table.source.incremental.column

@@ -37,7 +37,7 @@ class InSlices:
     # All that the logic or a check reads.
     parents: Mapping[str, TableView]
     # The data version of each that the stored rows were computed from.
-    taken: Mapping[str, str]
+    taken: Mapping[str, Sequence[str]]
     _held: dict[Cut, list[DataFile]] = field(default_factory=dict, init=False)
 
     def views(self) -> dict[str, TableView]:
@@ -67,7 +67,7 @@ class InSlices:
         found, compared = {}, 0.0
         for fqn, view in self.parents.items():
             try:
-                exchange = view.exchange_since([self.taken[fqn]])
+                exchange = view.exchange_since(self.taken[fqn])
             except ChangesLost as cause:
                 raise NeedsWhole(f"the changes of {fqn} are not known: {cause}") from None
             shapes = [exchange.first_shape, *(piece.shape for piece in exchange.pieces)]

@@ -15,7 +15,7 @@ def children_behind(
     tables, behind = graph.pipeline.tables.values(), {}
     fqn = next((table.fqn for table in tables if table.renamed_from == parent.fqn), parent.fqn)
     for child in graph.incremental_children(fqn):
-        taken = warehouse.open(child, starting_over=True).state.taken_from(fqn)
+        taken = warehouse.open(child, starting_over=True).state.inputs.taken_from(parent.id, fqn)
         now = parent.state.data_version
         if taken and now not in taken and (erasures_count or not only_erased(taken, now)):
             with suppress(ChangesLost):

@@ -1,68 +1,64 @@
-"""The stage that narrows what a table's logic sees to what has changed in its parents."""
+"""The stage that narrows a table's scope to the keys that its parents' changes reach, or says why it can't."""
 
-from dataclasses import replace
-
-from pipetree_assets.config.model import Strategy
-from pipetree_assets.errors import WarehouseError, start_over
 from pipetree_assets.merge.target import Target
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.refresh.in_slices import InSlices
-from pipetree_assets.pipeline.refresh.increments import increment
-from pipetree_assets.pipeline.refresh.parent_rows import ParentRows
-from pipetree_assets.pipeline.refresh.verdict import as_incremental, as_whole
-from pipetree_assets.pipeline.survey import Scope
-from pipetree_assets.results import Findings, Report
-from pipetree_assets.table.changes import ChangesLost
+from pipetree_assets.pipeline.scope import Days, Keys, Whole
+from pipetree_assets.pipeline.upstream import Upstream
+from pipetree_assets.results import Findings
+from pipetree_assets.table.inputs import Changed
 from pipetree_assets.table.workspace import Workspace
 
 
-def narrow(attempt: Attempt, work: Workspace, target: Target, scope: Scope) -> Scope:
-    """Raises `NeedsWhole` where slices turn out to be unsafe or slow."""
+def narrow(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target) -> Keys | Whole:
+    """This reads the parents' changes, and runs none of the table's logic."""
+    table, then = attempt.table, upstream.latest
+    if reason := _asked_for_whole(attempt) or upstream.slicing.obstacle or _why_other_keys_may_differ(upstream):
+        return Whole(reason)
+    read = {
+        fqn: upstream.parents[fqn] for fqn in sorted({*attempt.run.graph.logic[table.fqn].tables, *table.references})
+    }
+    taken = {fqn: then.taken_from(parent.id, fqn) for fqn, parent in read.items()}
+    found = InSlices(work, target, upstream.slicing, read, taken)
+    return Keys(found.slices, found.views())
+
+
+def refresh_figures(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys) -> Findings:
+    """Tells the run log how a table's logic is computed, and why."""
     table = attempt.table
-    if table.incremental and attempt.state.is_built:
-        return _with_increments(attempt, work, scope)
-    if not (scope.is_sliced and (basis := attempt.stored.latest.basis)):
-        return replace(scope, findings=Findings())
-    read = sorted({*attempt.run.graph.logic[table.fqn].tables, *table.references})
-    found = InSlices(work, target, scope.slicing, {fqn: attempt.parents[fqn] for fqn in read}, basis.parents)
-    scope = replace(scope, slices=found.slices, views=found.views())
-    return as_incremental(scope, f"{found.slices.count} slice(s) by {', '.join(found.slices.names)}")
+    match scope:
+        case _ if table.logic is None:
+            return Findings()
+        case Keys(slices):
+            return refreshed("incremental", f"{slices.count} slice(s) by {', '.join(slices.names)}")
+        case Days(choice) if attempt.state.days.keys() - set(map(str, choice.build)):
+            return refreshed("incremental", f"{len(choice.build)} day(s) by {table.partition_by}")
+        case Whole(str() as reason):
+            return refreshed("full", reason)
+    return refreshed("full", _asked_for_whole(attempt) or upstream.span or "all its days are to be computed")
 
 
-def _with_increments(attempt: Attempt, work: Workspace, scope: Scope) -> Scope:
-    run, table, views, report = attempt.run, attempt.table, {}, Report()
-    # An `append` table would take its rows twice.
-    is_full = run.options.run_mode == "full" and table.strategy.is_idempotent
-    for fqn in table.incremental:
-        rows = ParentRows(work, fqn, attempt.parents[fqn], new_names=run.graph.pipeline.tables[fqn].new_names)
-        try:
-            exchange = rows.view.exchange_since(attempt.state.taken_from(fqn))
-        except ChangesLost as cause:
-            report.note(_doing_without(attempt, fqn, cause))
-        else:
-            views[fqn] = rows.holding(work.stage_files(increment(rows, exchange, table, with_all_rows=is_full)))
-    if is_full or not views:
-        scope = as_whole(scope, "run mode full" if is_full else "the changes of its parents are not known")
-    else:
-        scope = as_incremental(scope, f"the changed rows of {', '.join(views)}")
-    return replace(scope, views=views, findings=scope.findings + report.findings)
+def refreshed(how: str, reason: str) -> Findings:
+    return Findings(figures={"refresh": how, "refresh_reason": reason})
 
 
-def _doing_without(attempt: Attempt, fqn: str, cause: ChangesLost) -> str:
-    table, basis = attempt.table, attempt.state.basis
-    if basis and fqn not in basis.parents:
-        return f"{fqn} is new to this table, so the logic saw all its rows"
-    why = cause if basis else "this table was imported, or written by an earlier release"
-    if table.strategy.is_idempotent:
-        parent = attempt.run.graph.pipeline.tables[fqn]
-        loses_rows = parent.strategy is Strategy.REPLACE or parent.merge.delete_mode == "hard"
-        if basis and loses_rows and attempt.run.options.run_mode != "full":
-            raise WarehouseError(
-                f"It is not known which rows {fqn} has lost, since {why}. To take in all that it has, and delete no "
-                f"key, run once with --run-mode full. {start_over(table.fqn)}"
-            )
-        return f"the logic saw all rows of {fqn}, and none that was removed, since {why}"
-    raise WarehouseError(
-        f"It is not known which rows of {fqn} this table has taken, since {why}. To append all of them once more, run "
-        f"it once without `incremental`. {start_over(table.fqn)}"
-    )
+def _asked_for_whole(attempt: Attempt) -> str | None:
+    options = attempt.run.options
+    if attempt.run.init:
+        return "--init"
+    if not attempt.state.is_built:
+        return "a first load"
+    if options.detects_changes:
+        return None
+    return f"run mode {options.run_mode}" if options.partition_detection else "partition_detection is off"
+
+
+def _why_other_keys_may_differ(upstream: Upstream) -> str | None:
+    """The slices that are left alone must be what a full computation would make of them, and pass its checks."""
+    then = upstream.latest
+    for cause in upstream.causes_since(then):
+        if cause.what is not Changed.PARENT:
+            return str(cause)
+    if then.passed_checks != upstream.checks:
+        return "the checks or the erased keys have changed" if then.passed_checks else "a check failed in the last run"
+    return None

@@ -54,7 +54,7 @@ class Clustering:
             if isinstance(found.dataType, NESTED):
                 raise SchemaError(f"cluster_by: `{name}` is a {found.dataType.simpleString()}. Use simple columns.")
         keys = [] if table.strategy is Strategy.APPEND or table.partition_by else table.business_key
-        keys = keys or (state.basis.sliced_by if state.basis else [])
+        keys = keys or list(state.inputs.sliced_by)
         names = dict.fromkeys(name.lower() for name in table.cluster_by or keys)
         fields = (by_name[name] for name in names if name in by_name and name != (table.partition_by or "").lower())
         return Clustering(tuple(field for field in fields if not isinstance(field.dataType, NESTED)))

@@ -1,0 +1,71 @@
+"""The stages that handle rows, in their order: from a scope to the write that is due."""
+
+from dataclasses import replace
+
+from pyarrow import ArrowException
+
+from pipetree_assets import merge
+from pipetree_assets.errors import NeedsWhole, PipetreeError, TransientError
+from pipetree_assets.pipeline.attempt import Attempt
+from pipetree_assets.pipeline.discarding import count_discarded
+from pipetree_assets.pipeline.plan import Plan, PlannedWrite
+from pipetree_assets.pipeline.reading import cut_to_scope, read, referenced_tables
+from pipetree_assets.pipeline.refresh.narrowing import narrow, refresh_figures
+from pipetree_assets.pipeline.scope import Days, Keys, Whole
+from pipetree_assets.pipeline.upstream import Upstream
+from pipetree_assets.results import Report
+
+
+def plan_rows(attempt: Attempt, upstream: Upstream, scope: Whole | Days) -> Plan:
+    run, table = attempt.run, attempt.table
+    target = merge.Target.of(table, merge.strategy_for(table).needs, attempt.stored, run.execution_id, init=run.init)
+    work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
+    if upstream.slicing.key or upstream.slicing.obstacle:
+        try:
+            narrowed = narrow(attempt, upstream, work, target)
+            if isinstance(narrowed, Keys):
+                return _plan_scope(attempt, upstream, work, target, narrowed)
+            scope = narrowed
+        except TransientError:
+            raise
+        except (NeedsWhole, PipetreeError, OSError, ArrowException) as error:
+            # A failure may come of rows that the logic saw without their partners, so only the whole can tell.
+            run.stop_if_cancelled()
+            scope = Whole(str(error) if isinstance(error, NeedsWhole) else f"in slices it met a {type(error).__name__}")
+    try:
+        return _plan_scope(attempt, upstream, work, target, scope)
+    except NeedsWhole as lacking:
+        # `compare_keys` has found keys that only a read from the source's start brings.
+        with Report() as report:
+            report.note(str(lacking))
+            plan = _plan_scope(attempt, Upstream(attempt, is_second_read=True), work, target, scope)
+        return replace(plan, findings=report.findings + plan.findings)
+
+
+def _plan_scope(
+    attempt: Attempt, upstream: Upstream, work: merge.Workspace, target: merge.Target, scope: Whole | Days | Keys
+) -> Plan:
+    run, table, strategy = attempt.run, attempt.table, merge.strategy_for(attempt.table)
+    with Report() as report, attempt.classifying_errors():
+        report.add(refresh_figures(attempt, upstream, scope))
+        delivery = report(read(attempt, upstream, work, target, scope))
+        with merge.blaming_expressions(delivery.batch):
+            batch = report(cut_to_scope(attempt, upstream, scope, delivery))
+            layout = report(merge.apply_schema_policy(work, target, batch))
+            stored, referenced = merge.StoredRows(work, target, layout), referenced_tables(attempt, work)
+            if batch.parts:
+                checked = report(merge.prepare_extracts(work, target, batch, layout, referenced))
+            else:
+                prepared = merge.with_other_slices(stored, report(merge.prepare(work, target, batch, layout)))
+                checked = report(merge.run_checks(work, table, batch, prepared, referenced))
+            is_whole = bool(upstream.source and upstream.source.reader.request.full)
+            prepared = merge.with_missing_keys(stored, checked.batch, delivery.keys, is_whole=is_whole)
+            change = report(merge.add_unknown_member(stored, strategy.changes(stored, prepared)))
+            report.add(merge.guard_snapshot(stored, prepared, change, is_accepted=table.fqn in run.accept_deletes))
+        report.add(count_discarded(attempt, change.counts.inserted))
+        has_passed = all(verdict.passed for verdict in checked.findings.verdicts)
+        inputs = upstream.inputs_of_result(delivery.computed_by, has_passed=has_passed)
+        if batch.days and not batch.days.is_complete:
+            inputs = inputs.in_doubt()
+        write = merge.decide_write(stored, change, inputs, delivery.memory)
+        return Plan(attempt, PlannedWrite(write, checked.rejected, delivery.verify), report.findings, inputs.source)

@@ -1,0 +1,91 @@
+"""Opens a table's source, and tells its reader what the table remembers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from pipetree_assets.config.model import AUDIT_COLUMNS
+from pipetree_assets.pipeline.attempt import Attempt
+from pipetree_assets.results import Report
+from pipetree_assets.sources.base import LastAppend, Reader, ReadRequest
+from pipetree_assets.sources.registry import reader_for
+from pipetree_assets.storage import Location
+from pipetree_assets.table import clock
+from pipetree_assets.table.log.data_files import add_actions
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+@dataclass(frozen=True)
+class OpenSource:
+    # The reader keeps the listing that it surveyed, so that it reads those very files.
+    reader: Reader
+    # The reader leaves its notes here.
+    report: Report
+
+
+def open_source(attempt: Attempt, *, is_second_read: bool) -> OpenSource | None:
+    run, table, report = attempt.run, attempt.table, Report()
+    if table.source is None:
+        return None
+    names = [field["name"] for field in attempt.stored.log.schema["fields"]] if attempt.state.is_built else []
+    added_by_us = {*AUDIT_COLUMNS, (table.surrogate_key or "").lower()}
+
+    def source_name(column: str) -> str:
+        return attempt.state.source_names.get(column, column)
+
+    filled = (field for field in _filled_columns(attempt) if field.name not in AUDIT_COLUMNS)
+    types = table.by_either_name({source_name(field.name): field.type for field in filled})
+
+    def read_delta(location: Location, version: int) -> "DataFrame | None":
+        engine = run.platform.engine
+        return engine.read_delta(engine.session, location, version) if engine.reaches(location) else None
+
+    system = run.graph.pipeline.systems[table.source.system]
+    request = ReadRequest(
+        table=table,
+        source=table.source,
+        system=system,
+        base_dir=run.graph.pipeline.base_dir,
+        init=run.init,
+        full=is_second_read or run.options.run_mode == "full",
+        stored_types=types,
+        memory=attempt.state.source,
+        staging=attempt.staging / ("whole_source" if is_second_read else "source"),
+        locate=lambda where: run.locate(where, system.folder),
+        resolve=run.secrets.resolve,
+        credential=run.secrets.credential,
+        engine=run.platform.settings.engine,
+        spark=lambda: run.platform.engine.session,
+        note=report.note,
+        pause=run.pause,
+        read_delta=read_delta,
+        has_erased_keys=lambda: bool(attempt.stored.erasures.hashes),
+        last_append=lambda: _last_append(attempt, system.name),
+        stored_names=[source_name(name) for name in names if name.lower() not in added_by_us],
+    )
+    return OpenSource(reader_for(request), report)
+
+
+def _filled_columns(attempt: Attempt) -> Sequence["pa.Field"]:
+    log = attempt.stored.log
+    if log.delta is None or not attempt.state.is_built:
+        return []
+    # A computed partition column says nothing about the source's column of that name.
+    unknown = {*attempt.state.unfilled, log.partition_by if attempt.table.partition_expr else None}
+    return [field for field in pa.schema(log.delta.schema().to_arrow()) if field.name not in unknown]
+
+
+def _last_append(attempt: Attempt, system: str) -> LastAppend | None:
+    """This goes by the statistics of the audit columns, which compaction and rollback keep true."""
+    log = attempt.stored.log
+    if not (log.delta and attempt.state.is_built and (dated := log.highest("_inserted_at"))):
+        return None
+    files = add_actions(log.delta)
+    systems = files["max._source_system"].to_pylist() if "max._source_system" in files.column_names else []
+    started, ended = (clock.from_stamp(stamp).timestamp() for stamp in (log.highest("_execution_id") or dated, dated))
+    is_only_imported = attempt.state.imported and not attempt.state.inputs.source
+    return LastAppend(attempt.state.inputs.source, started, ended, system in systems and not is_only_imported)
