@@ -1,4 +1,4 @@
-"""SQL that takes the history's times, however they were kept, to the form in which the table keeps them."""
+"""SQL that takes times, however they were kept, to timestamps and on to the form in which a table keeps them."""
 
 from datetime import datetime
 
@@ -6,31 +6,36 @@ from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.table import clock
-from pipetree_assets.table.conversion import TIMES
+from pipetree_assets.table.conversion import TIMES, convert
 
 TIMESTAMP = T.TimestampType()
+# The type of the audit times of `table/clock.py`, which are written `yyMMddHHmmssSSS`.
+STAMP = T.LongType()
 
 
 def moment(time: datetime) -> str:
     return f"cast('{time.replace(tzinfo=None).isoformat(' ')}' as timestamp)"
 
 
-def as_timestamp(value: str, kind: T.DataType, *, may_be_stamp: bool) -> str:
-    """NULL for a value that is no time. A number is one only as a stamp of `table/clock.py`."""
-    if isinstance(kind, TIMES):
-        return f"cast({value} as timestamp)"
+def as_timestamp(value: str, kind: T.DataType) -> str:
+    """The result is NULL for a value that is no time, such as any number."""
     if kind == T.StringType():
         # A cast alone would take `2026` for New Year.
         return f"try_cast(if(trim({value}) rlike '^[0-9]{{4}}-[0-9]+-[0-9]+', trim({value}), null) as timestamp)"
-    if not (may_be_stamp and kind == T.LongType()):
-        return null(TIMESTAMP)
-    digits = f"if({value} between 0 and {10**15 - 1}L, lpad(cast({value} as string), 15, '0'), null)"
+    return f"cast({value} as timestamp)" if isinstance(kind, TIMES) else null(TIMESTAMP)
+
+
+def from_stamp(stamp: str) -> str:
+    """Gives a timestamp, or NULL for a number that is no stamp."""
+    digits = f"if({stamp} between 0 and {10**15 - 1}L, lpad(cast({stamp} as string), 15, '0'), null)"
     parts = (f"'{sign}', substr({digits}, {place * 2 + 1}, 2)" for place, sign in enumerate(["20", *"-- ::"]))
     return f"try_cast(concat({', '.join(parts)}, '.', substr({digits}, 13, 3)) as timestamp)"
 
 
-def as_stamp(time: str) -> str:
-    """A stamp has two digits for the year, so all earlier times become the start of 2000."""
+def from_timestamp(time: str, validity: T.DataType) -> str:
+    """Spells a time in a table's type of `_valid_from`. In a stamp, all times before 2000 become the start of 2000."""
+    if validity != STAMP:
+        return convert(time, TIMESTAMP, validity)
     earliest = moment(clock.from_stamp(clock.EARLIEST))
     time = f"if({time} < {earliest}, {earliest}, {time})"
     return f"cast(date_format({time}, 'yyMMddHHmmss') as bigint) * 1000 + pmod(unix_millis({time}), 1000)"

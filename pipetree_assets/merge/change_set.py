@@ -83,8 +83,8 @@ class ChangeSet:
     # Stored rows that go without being looked at: all of them, or those of some days.
     clears_all: bool = False
     cleared_days: frozenset[date] = frozenset()
-    missing: MissingKeys | None = None
-    judged_days: tuple[JudgedDay, ...] = ()
+    # For the guard: what a snapshot lacks, or what each of several dated extracts does.
+    missing: MissingKeys | tuple[JudgedDay, ...] | None = None
     # `history: sequence` and `dated`: events to remember.
     events: DataFrame | None = None
     # The fields of the table's state that the strategy sets.

@@ -250,7 +250,7 @@ def test_dated_extracts_carry_on_after_the_last_day_of_the_history(project):
     project.write("2024-03-06.parquet", [{"id": 1, "colour": "blue"}, {"id": 2, "colour": "red"}])
     rows = spans((1, "red", 1, 4), (1, "blue", 4, None), (2, "red", 1, 3))
     project.write("old.csv", [*rows, rows[0] | {"colour": "brief", "since": day(4), "until": day(4)}])
-    assert "only the extracts after 2024-03-04" in imported(project, "old.csv", *SPANS)
+    assert "only extracts after 2024-03-04 will be loaded" in imported(project, "old.csv", *SPANS)
     assert project.build()["lake.a"].rows_written == 1
     assert [(key, a.day, b and b.day, colour) for key, a, b, colour, *_ in versions(project)] == [
         (1, 1, 4, "red"),

@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from typing import cast
 
 from pipetree_assets import merge
+from pipetree_assets.commands.adopting import plan_commit
 from pipetree_assets.commands.alteration import Alteration, require_renamed
 from pipetree_assets.commands.importing.history_files import find_history
 from pipetree_assets.commands.importing.request import ImportRequest
@@ -15,8 +16,6 @@ from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import CommitConflictError, UsageError, WarehouseError
 from pipetree_assets.merge.sql.work_columns import SURROGATE
 from pipetree_assets.merge.strategies.base import History
-from pipetree_assets.merge.writing.commit import commit_files
-from pipetree_assets.merge.writing.write import write_files
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.reading import source_frame
 from pipetree_assets.pipeline.run import Run
@@ -29,7 +28,7 @@ from pipetree_assets.table.state import fingerprint
 
 
 def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | None:
-    """None if the table was started by this very import."""
+    """Gives None if the table was started by this very import."""
     if table.strategy is Strategy.REPLACE:
         raise UsageError(
             f"{table.fqn} is a `replace` table, whose rows its runs replace. To keep old rows, import them into an "
@@ -57,10 +56,9 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
     frame, schema = source_frame(work, cast(ParquetFiles, extract.data))
     roles = assign_roles(table, asked, schema.names)
     taken = take_history(work, target, frame, schema, roles, report.note)
-    finished = finish_rows(taken, asked, report.note)
+    history = finish_rows(taken, asked, report.note)
     extract.verify()
 
-    history = finished.history
     if given := roles.special.get(SURROGATE):
         # Facts may still point to a row that was left out, such as one of an erased key.
         ((highest,),) = frame.selectExpr(f"max(try_cast({quote(given)} as bigint))").collect()
@@ -73,27 +71,18 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
         report.note(f"{joined} version(s) repeat the one before them in all tracked columns, and become part of it")
         if SURROGATE in roles.special:
             report.note("LOSES the surrogate keys of those versions, so facts that hold them will find no row")
-    if finished.member:
-        change = replace(change, inserts=(*change.inserts, finished.member))
-    else:
-        change = merge.add_unknown_member(stored, change)
-    inputs = stored.target.state.inputs.in_doubt()._replace(source=None)
-    write = merge.decide_write(
-        stored, replace(change, remembers={**change.remembers, "imported": imported}), inputs, {}
-    )
+    commit = plan_commit(run, stored, history, change, {"imported": imported})
 
     def apply() -> int:
         # An erasure makes no commit to a table that is not built.
         if run.platform.warehouse.erasures(table.fqn).hashes != found.erasures.hashes:
             raise CommitConflictError(f"Keys were erased from {table.fqn} since this plan was made.")
-        version = commit_files(write, write_files(write), run.token)
+        version = commit()
         if run.platform.settings.catalog:
             run.platform.engine.register(table.table_schema, table.name, found.log.location)
         return version
 
     _note_what_follows(run, table, report)
-    if until := table.strategy.keeps_versions and write.state.adopted_until:
-        report.note(f"runs will load only the extracts after {until}, the history's last day")
     notes = (*report.findings.notes, *change.notes)
     findings = Findings((f"import from {asked.path}", *notes), figures=row_figures(change.counts.total, 0, 0))
     return Alteration(table, found, [*_summary(taken, history), *notes], apply, findings)

@@ -11,19 +11,17 @@ from pipetree_assets import merge
 from pipetree_assets.commands.importing.request import ImportRequest
 from pipetree_assets.commands.importing.roles import END, IS_TOMBSTONE, START, Roles
 from pipetree_assets.commands.importing.versions import Dating
-from pipetree_assets.commands.times import as_timestamp, moment
+from pipetree_assets.commands.times import from_stamp, moment
 from pipetree_assets.engine.sql_text import all_of, any_of, null, quote
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.batch.intake import Column, take_batch
-from pipetree_assets.merge.change_set import NewRows
 from pipetree_assets.merge.judging.refusals import Fault, Judge
 from pipetree_assets.merge.rows.new_rows import as_table_rows, audit_of_new_row, surrogate_keys
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.rows.unknown_member import is_stored_member, is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import old
 from pipetree_assets.merge.schema.types import loses
-from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project, totals
-from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, SURROGATE
+from pipetree_assets.merge.sql.frames import project, with_values
+from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, HISTORY, SURROGATE
 from pipetree_assets.merge.strategies.base import History
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.row_hash import canonical
@@ -40,15 +38,8 @@ class Taken:
     stored: merge.StoredRows
     frame: DataFrame
     roles: Roles
-    # Of the work columns, as they came.
+    # The types that the work columns came with.
     types: Mapping[str, T.DataType]
-
-
-@dataclass(frozen=True)
-class Finished:
-    history: History
-    # The unknown member as pipetree wrote it.
-    member: NewRows | None
 
 
 def take_history(
@@ -67,7 +58,7 @@ def take_history(
     # These judge what a source delivers, and may name columns that a history does not keep.
     options = target.table.merge.model_copy(update={"delete_when": None})
     unjudged = replace(target, table=target.table.model_copy(update={"checks": [], "merge": options}))
-    # As `erase` would have, had the history been in the table.
+    # All versions of an erased key are left out, as `erase` would have removed them from the table.
     whole_keys = target.table.business_key if target.needs.unique else []
     try:
         batch = take_batch(work, unjudged, frame, schema, is_pinned=True, whole_keys=whole_keys)
@@ -91,21 +82,20 @@ def take_history(
     return Taken(merge.StoredRows(work, target, layout), project(batch.frame, *values), roles, types)
 
 
-def finish_rows(taken: Taken, asked: ImportRequest, note: Callable[[str], None]) -> Finished:
+def finish_rows(taken: Taken, asked: ImportRequest, note: Callable[[str], None]) -> History:
     stored, roles, rows = taken.stored, taken.roles, taken.frame
     layout, target = stored.layout, stored.target
-    shown = [role for role in (START, END, SURROGATE) if role in roles.special]
-    judge = Judge.of(layout, {roles.special[r]: convert(r, taken.types[r], T.StringType()) for r in shown})
+    shown = {roles.special[role]: role for role in (START, END, SURROGATE) if role in roles.special}
+    judge = Judge.of(layout, "can't start from this history", shown)
     if IS_TOMBSTONE in roles.special:
         # dbt marks a delete with a copy of the last version. Here the gap that the copy leaves says the same.
         rows = rows.where(f"not coalesce(lower(cast({IS_TOMBSTONE} as string)) in ('true', '1'), false)")
     judge.refuse(rows, _mistyped(taken))
     typed = {role: convert(role, kind, _TYPES[role]) for role, kind in taken.types.items() if role in _TYPES}
-    rows = project(rows, *(f"{typed.get(name, name)} as {name}" for name in rows.columns))
-    is_member = _is_member(taken)
+    rows, is_member = with_values(rows, typed), is_stored_member(stored)
     judge.refuse(rows, _misfits(taken, is_member))
     if SURROGATE in roles.special:
-        judge.refuse(_with_copies(rows, [SURROGATE]), [Fault("copies > 1", "share their surrogate key")])
+        judge.refuse_repeats(rows, [SURROGATE], "share their surrogate key")
     members, rows = rows.where(is_member), rows.where(f"not {is_member}")
     if not (count := rows.count()):
         raise BatchError(f"The history has no rows. {target.table.fqn} needs no import: run the pipeline.")
@@ -113,11 +103,11 @@ def finish_rows(taken: Taken, asked: ImportRequest, note: Callable[[str], None])
     values = {slot: slot for slot in old(layout.fields)} | audit_of_new_row(target)
     values["_source_system"] = null(T.StringType())
     if roles.has_versions:
-        versions = Dating(stored, roles, taken.types, asked.open_end, judge, note).versions(rows, count)
-        rows, values = versions.frame, values | dict(versions.values)
+        rows = Dating(stored, roles, taken.types, asked.open_end, judge, note).versions(rows, count)
+        values |= {name: name for name in [*HISTORY, "_is_deleted"]}
     elif target.needs.unique:
         remedy = "Keep one row of each, or add the column that tells them apart to business_key"
-        judge.refuse(_with_copies(rows, old(layout.keys)), [Fault("copies > 1", "share their key", remedy)])
+        judge.refuse_repeats(rows, old(layout.keys), "share their key", remedy)
     values |= {role: role for role in typed}
     if layout.surrogate_key and SURROGATE not in roles.special:
         note(f"`{layout.surrogate_key}` is numbered anew, as the history lacks it; see --surrogate-key")
@@ -125,7 +115,7 @@ def finish_rows(taken: Taken, asked: ImportRequest, note: Callable[[str], None])
         values[SURROGATE], _ = surrogate_keys(target.stored.high_water_mark, count, order)
     frame = stored.work.materialize(as_table_rows(rows, layout, values).toDF(*layout.slots))
     mark = frame.selectExpr(f"max({SURROGATE})").collect()[0][0] if layout.surrogate_key else 0
-    return Finished(History(frame, count, max(mark, 0)), _member(taken, members, note))
+    return History(frame, count, max(mark, 0), _member(taken, members, note))
 
 
 def _mistyped(taken: Taken) -> list[Fault]:
@@ -133,56 +123,45 @@ def _mistyped(taken: Taken) -> list[Fault]:
         Fault(lost, f"have a `{taken.roles.special[role]}` that is no {_TYPES[role].simpleString()}", remedy)
         for role, kind in taken.types.items()
         if role in _TYPES and (lost := loses(role, kind, _TYPES[role]))
-        for remedy in ["Name another column with --surrogate-key" if role == SURROGATE else "Mend those rows"]
+        for remedy in ["Name another column with --surrogate-key" if role == SURROGATE else "Correct those rows"]
     ]
-
-
-def _is_member(taken: Taken) -> str:
-    target, layout = taken.stored.target, taken.stored.layout
-    return f"coalesce({is_unknown_member(target, layout, old(layout.keys))}, false)"
 
 
 def _misfits(taken: Taken, is_member: str) -> list[Fault]:
     target, layout, special = taken.stored.target, taken.stored.layout, taken.roles.special
-    nulls, faults = [f"{key} is null" for key in old(layout.keys)], []
+    has_no_key, faults = lacks_key(target, old(layout.keys)), []
     if target.has_unknown_member:
-        faults.append(Fault(f"{any_of(nulls)} and not {is_member}", "have NULL in their key", "Remove them"))
+        faults.append(Fault(f"{has_no_key} and not {is_member}", "have NULL in their key", "Remove them"))
     elif target.needs.unique:
         remedy = "Remove them, or set `unknown_member: true` if that is the unknown member"
-        faults.append(Fault(all_of(nulls), "have no key", remedy))
+        faults.append(Fault(has_no_key, "have no key", remedy))
         if taken.roles.written_by == "pipetree" and all(isinstance(k.type, _MEMBER_KEYS) for k in layout.keys):
             with_member = replace(target, table=target.table.model_copy(update={"unknown_member": True}))
             has_its_key = is_unknown_member(with_member, layout, old(layout.keys))
             # A surrogate key that the table does not declare is among its own columns.
             others = (convert(f.old, f.type, T.StringType()) for f in layout.fields if f not in layout.keys)
             is_blank = all_of(["_source_system is null", *(f"coalesce({value}, '-1') = '-1'" for value in others)])
-            looks_like_it = f"{has_its_key} and {is_blank} and not {all_of(nulls)}"
+            looks_like_it = f"{has_its_key} and {is_blank} and not {has_no_key}"
             faults.append(Fault(looks_like_it, "are the unknown member", "Set `unknown_member: true`"))
     if SURROGATE in special:
         faults.append(Fault(f"{SURROGATE} is null and not {is_member}", "have no surrogate key"))
     if SURROGATE in special and target.has_unknown_member:
-        remedy = "Only the unknown member has -1, and it has no other. Mend those rows, or leave out unknown_member"
+        remedy = "Only the unknown member has -1, and it has no other. Correct those rows, or leave out unknown_member"
         faults.append(Fault(f"({SURROGATE} = -1) <> {is_member}", "clash with the unknown member", remedy))
     if "_updated_at" in special:
         faults.append(
             Fault(any_of([f"{name} is null" for name in AUDIT if name != "_source_system"]), "lack audit values")
         )
         soon = moment(datetime.now(UTC) + timedelta(days=1))
-        times = (as_timestamp(name, T.LongType(), may_be_stamp=True) for name in ("_inserted_at", "_updated_at"))
+        times = (from_stamp(name) for name in ("_inserted_at", "_updated_at"))
         is_wrong = f"_updated_at is not null and not coalesce({all_of([f'{time} <= {soon}' for time in times])}, false)"
         faults.append(Fault(is_wrong, "have an `_inserted_at` or `_updated_at` that is no past `yyMMddHHmmssSSS`"))
     return faults
 
 
-def _with_copies(rows: DataFrame, slots: list[str]) -> DataFrame:
-    """The rows whose values in these slots repeat."""
-    repeats = totals(rows, slots, "count(*) as copies").where("copies > 1")
-    repeats = project(repeats, "copies", *(f"{slot} as r{slot}" for slot in slots))
-    return join(repeats, rows, same(slots, [f"r{slot}" for slot in slots]), "inner")
-
-
-def _member(taken: Taken, members: DataFrame, note: Callable[[str], None]) -> NewRows | None:
-    target, layout, types = taken.stored.target, taken.stored.layout, taken.types
+def _member(taken: Taken, members: DataFrame, note: Callable[[str], None]) -> DataFrame | None:
+    """Gives the unknown member's row if pipetree wrote it."""
+    target, layout = taken.stored.target, taken.stored.layout
     if not (count := members.count() if target.has_unknown_member else 0):
         return None
     if count > 1:
@@ -192,8 +171,4 @@ def _member(taken: Taken, members: DataFrame, note: Callable[[str], None]) -> Ne
     if taken.roles.written_by != "pipetree":
         note("the row with the unknown member's key gives way to the table's own, whose other columns are NULL")
         return None
-    if layout.validity and (target.table.merge.history != "arrival" or types[START] != T.LongType()):
-        return None
-    values = {slot: slot for slot in [*old(layout.fields), *AUDIT]}
-    values |= {SURROGATE: "-1L", "_valid_from": START, "_is_current": "true"}
-    return NewRows(taken.stored.work.materialize(as_table_rows(members, layout, values)), 1)
+    return taken.stored.work.materialize(members.select(*old(layout.fields), *AUDIT))

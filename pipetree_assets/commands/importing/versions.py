@@ -15,13 +15,15 @@ from pyspark.sql import types as T
 
 from pipetree_assets import merge
 from pipetree_assets.commands.importing.roles import END, START, Roles
-from pipetree_assets.commands.times import TIMESTAMP, as_stamp, as_timestamp, moment
+from pipetree_assets.commands.times import STAMP, TIMESTAMP, as_timestamp, from_stamp, from_timestamp, moment
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.judging.refusals import Fault, Judge
 from pipetree_assets.merge.rows.first_version import beginning_of_time
 from pipetree_assets.merge.schema.layout import old
 from pipetree_assets.merge.schema.types import loses
 from pipetree_assets.merge.sql.compare import lower
+from pipetree_assets.merge.sql.frames import with_values
+from pipetree_assets.merge.sql.windows import Window, with_window_values
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME
 from pipetree_assets.table.conversion import TIMES, convert
 
@@ -36,17 +38,10 @@ _STEPS[3000] = "step of 3 ms"
 
 
 @dataclass(frozen=True)
-class Versions:
-    frame: DataFrame
-    # SQL over the frame for `_valid_from`, `_valid_to`, `_is_current` and `_is_deleted`.
-    values: Mapping[str, str]
-
-
-@dataclass(frozen=True)
 class Dating:
     stored: merge.StoredRows
     roles: Roles
-    # Of the columns `START` and `END`, as they came.
+    # The types that the columns `START` and `END` came with.
     types: Mapping[str, T.DataType]
     open_end: date | None
     judge: Judge
@@ -62,7 +57,7 @@ class Dating:
 
     @property
     def _is_in_time(self) -> bool:
-        """Otherwise the versions are dated by a counter or a text."""
+        """Whether the versions are dated by times, and not by a counter or a text."""
         return self._keeps_stamps or isinstance(self._validity, TIMES)
 
     @property
@@ -75,22 +70,21 @@ class Dating:
         """SQL for a first version whose start may be the beginning of time, and not its event's."""
         return "not has_earlier" if self.stored.target.table.merge.starts_at_beginning else "false"
 
-    def versions(self, rows: DataFrame, count: int) -> Versions:
+    def versions(self, rows: DataFrame, count: int) -> DataFrame:
+        """Sets `_valid_from`, `_valid_to`, `_is_current` and `_is_deleted`, and adds `starts`."""
         rows = rows.selectExpr("*", f"{self._read(START)} as starts", f"{self._read(END)} as given_end")
         rows = rows.selectExpr("*", f"if({self._is_open}, null, given_end) as ends")
         self.judge.refuse(rows, self._unreadable())
         keys, work = old(self.stored.layout.keys), self.stored.work
-        order = ", ".join(["starts", "ends asc nulls last", *self._sequence])
-        each_key = f"over (partition by {', '.join(keys)} order by {order})"
-        neighbours = (
-            f"lead(starts) {each_key} as next_start",
-            f"lag(starts) {each_key} is not null as has_earlier",
-            f"lag(ends) {each_key} as earlier_end",
-            *(f"lag({slot}) {each_key} as earlier_{slot}" for slot in self._sequence),
-            f"sum(if(ends is null, 1, 0)) over (partition by {', '.join(keys)}) as open_versions",
-        )
-        parts = [part.selectExpr("*", *neighbours) for part in work.in_slices(rows, count, by=keys)]
-        rows = work.materialize_all(parts)
+        each_key = Window(keys, ["starts", "ends asc nulls last", *self._sequence]).over
+        neighbours = {
+            "next_start": f"lead(starts) {each_key}",
+            "has_earlier": f"lag(starts) {each_key} is not null",
+            "earlier_end": f"lag(ends) {each_key}",
+            **{f"earlier_{slot}": f"lag({slot}) {each_key}" for slot in self._sequence},
+            "open_versions": f"sum(if(ends is null, 1, 0)) {Window(keys).over}",
+        }
+        rows = with_window_values(work, rows, count, keys, neighbours)
         self.judge.refuse(rows, self._impossible() + self._out_of_sequence())
         self._note_early_starts(rows)
         ends = self._exclusive_end(rows)
@@ -108,12 +102,14 @@ class Dating:
             "_is_current": "ends is null",
             "_is_deleted": f"ends is not null and coalesce(next_start > {ends}, true)",
         }
-        return Versions(rows, values)
+        # The audit values of a table of ours are taken as they are.
+        return with_values(rows, {name: value for name, value in values.items() if name not in self.roles.special})
 
     def _read(self, column: str) -> str:
         kind = self.types[column]
         if self._is_in_time:
-            return as_timestamp(column, kind, may_be_stamp=self.roles.written_by == "pipetree")
+            is_stamp = kind == STAMP and self.roles.written_by == "pipetree"
+            return from_stamp(column) if is_stamp else as_timestamp(column, kind)
         value, lost = convert(column, kind, self._validity), loses(column, kind, self._validity)
         return f"if({lost}, {null(self._validity)}, {value})" if lost else value
 
@@ -127,13 +123,11 @@ class Dating:
         return f"coalesce({is_open}, false)"
 
     def _as_stored(self, value: str) -> str:
-        if self._keeps_stamps:
-            return as_stamp(value)
-        return convert(value, TIMESTAMP, self._validity) if self._is_in_time else value
+        return from_timestamp(value, self._validity) if self._is_in_time else value
 
     def _unreadable(self) -> list[Fault]:
         start, end = (f"`{self.roles.special[column]}`" for column in (START, END))
-        what, remedy = f"{self._validity.simpleString()}, as the table's versions are dated", "Mend those rows"
+        what, remedy = f"{self._validity.simpleString()}, as the table's versions are dated", "Correct those rows"
         if self._is_in_time:
             what = "date or time"
             remedy = (
@@ -154,7 +148,7 @@ class Dating:
             Fault(
                 f"open_versions <= 1 and ({is_overlap} or {is_overlapped})",
                 "overlap another version of their key",
-                "Mend those rows, or add the column that tells them apart to business_key",
+                "Correct those rows, or add the column that tells them apart to business_key",
             ),
         ]
         if "_is_current" in self.roles.special:
@@ -177,7 +171,7 @@ class Dating:
         """Under `history: sequence` a key's next event works all its versions out again, from their sequences."""
         if not (slots := self._sequence):
             return []
-        first, remedy = self.stored.layout.sequence[0], "Mend those rows, or import with `history: arrival`"
+        first, remedy = self.stored.layout.sequence[0], "Correct those rows, or import with `history: arrival`"
         is_later = lower([f"earlier_{slot}" for slot in slots], slots)
         faults = [
             Fault(f"{first.old} is null", f"have no `{first.name}`", remedy),

@@ -45,7 +45,7 @@ def change_columns(draft: Draft) -> Draft:
 
 
 def change_surrogate_key(draft: Draft) -> tuple[Draft, int]:
-    """Also gives the highest key that it has given out."""
+    """Gives the next draft, and the highest surrogate key that this step has given out."""
     layout, stored = draft.after.layout, draft.after.target.stored
     was, name = draft.before.layout.surrogate_key, layout.table.surrogate_key
     if (was or "").lower() == (name or "").lower():

@@ -25,7 +25,7 @@ class Draft:
     before: StoredRows
     # Its layout is the declared one, as far as the steps have got.
     after: StoredRows
-    # Under stored slots, without the unknown member. A column has the same slot before and after.
+    # The rows are under stored slots, without the unknown member. A column has the same slot before and after.
     frame: DataFrame
     plan: tuple[str, ...] = ()
 
@@ -33,22 +33,19 @@ class Draft:
         return replace(self, plan=self.plan + lines)
 
     def setting(self, values: Mapping[str, str]) -> Self:
-        """With these columns computed anew, or added."""
+        """Computes these columns anew, or adds them."""
         return replace(self, frame=with_values(self.frame, values))
 
     def with_layout(self, **changes: Any) -> Self:
         return replace(self, after=replace(self.after, layout=replace(self.after.layout, **changes)))
 
-    def in_parts(self, keys: Sequence[str], values: Mapping[str, str]) -> Self:
-        """The same for window functions over these keys, in parts that the engine can sort."""
+    def setting_by_key(self, keys: Sequence[str], values: Mapping[str, str]) -> Self:
+        """Like `setting`, for window functions that are partitioned by these keys."""
         return replace(self, frame=with_window_values(self.after.work, self.frame, self.before.count(), keys, values))
 
     def judge(self, *shown: Field) -> Judge:
         """Shows a row by the key that it has today, and by these columns."""
-        layout = self.before.layout
-        fields = {field.name: field for field in [*(layout.keys or layout.fields[:1]), *shown]}
-        texts = {name: f"cast({field.old} as string)" for name, field in fields.items()}
-        return Judge.showing(layout.table, texts, "can't be migrated")
+        return Judge.of(self.before.layout, "can't be migrated", {field.name: field.old for field in shown})
 
     def require(self, option: str, names: Sequence[str]) -> list[Field]:
         layout = self.after.layout

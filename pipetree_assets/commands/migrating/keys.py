@@ -6,23 +6,22 @@ from dataclasses import replace
 from pipetree_assets.commands.migrating.draft import LOSES, Draft
 from pipetree_assets.config.model import Strategy
 from pipetree_assets.config.rules import KEYED
-from pipetree_assets.engine.sql_text import all_of, any_of
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.judging.refusals import Fault
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.rows.unknown_member import is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import old
+from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.table.conversion import NESTED
 
 
 def leave_versions(draft: Draft) -> Draft:
-    """From scd2 to any other strategy: each key's last version becomes its row."""
+    """When scd2 gives way to another strategy, each key's last version becomes its row."""
     if not draft.before.layout.validity or draft.after.target.needs.versions:
         return draft
     keys = old(draft.before.layout.keys)
-    each_key = f"partition by {', '.join(keys)}"
-    last_first = "_is_current desc, _valid_to desc, _is_deleted desc, _inserted_at desc"
-    values = {"place": f"row_number() over ({each_key} order by {last_first})"}
-    draft = draft.in_parts(keys, values | {"_inserted_at": f"min(_inserted_at) over ({each_key})"})
+    last_first = Window(keys, ["_is_current desc", "_valid_to desc", "_is_deleted desc", "_inserted_at desc"])
+    values = {"place": f"row_number() {last_first.over}", "_inserted_at": f"min(_inserted_at) {Window(keys).over}"}
+    draft = draft.setting_by_key(keys, values)
     facts = "; facts that hold their surrogate keys will find no row" if draft.before.layout.surrogate_key else ""
     return _without(draft, "place > 1", f"earlier version(s){facts}").with_layout(validity=None)
 
@@ -46,13 +45,12 @@ def change_key(draft: Draft) -> Draft:
         draft.judge(*fields).refuse(draft.frame.where(is_live), [fault])
     if target.table.strategy not in KEYED or (was_keyed and set(keys) == set(old(before.layout.keys))):
         return draft
-    each_key = f"partition by {', '.join(keys)}"
     values = {
-        "live_rows": f"sum(if({is_live}, 1, 0)) over ({each_key})",
-        "place": f"row_number() over ({each_key} order by _is_deleted, _updated_at desc)",
+        "live_rows": f"sum(if({is_live}, 1, 0)) {Window(keys).over}",
+        "place": f"row_number() {Window(keys, ['_is_deleted', '_updated_at desc']).over}",
     }
-    draft, remedy = draft.in_parts(keys, values), "Mend them in a run with the old key, or choose another key"
-    nulls = (any_of if target.has_unknown_member else all_of)([f"{key} is null" for key in keys])
+    draft, remedy = draft.setting_by_key(keys, values), "Correct them in a run with the old key, or choose another key"
+    nulls = lacks_key(target, keys)
     faults = [Fault(f"not {nulls} and live_rows > 1", "share the new key", remedy), Fault(nulls, "lack it", remedy)]
     draft.judge(*fields).refuse(draft.frame.where(is_live), faults)
     if not layout.validity:
@@ -60,15 +58,15 @@ def change_key(draft: Draft) -> Draft:
     return _line_up_versions(draft, keys, nulls)
 
 
-def _line_up_versions(draft: Draft, keys: Sequence[str], lacks_key: str) -> Draft:
+def _line_up_versions(draft: Draft, keys: Sequence[str], has_no_key: str) -> Draft:
     """Under the new key a version may have lost the one that followed it, or have met another."""
-    order = f"over (partition by {', '.join(keys)} order by _valid_from, _valid_to asc nulls last)"
-    draft = draft.in_parts(keys, {"next_start": f"lead(_valid_from) {order}"})
-    overlaps = f"not {lacks_key} and next_start is not null and coalesce(next_start < _valid_to, true)"
+    order = Window(keys, ["_valid_from", "_valid_to asc nulls last"]).over
+    draft = draft.setting_by_key(keys, {"next_start": f"lead(_valid_from) {order}"})
+    overlaps = f"not {has_no_key} and next_start is not null and coalesce(next_start < _valid_to, true)"
     if count := draft.frame.where(overlaps).count():
         draft = draft.saying(f"{count} version(s) overlap another of their new key, so a join by time finds both")
     # A closed version that nothing follows would pass for its key's present state in a later migration.
-    ends_key = f"not _is_current and not _is_deleted and ({lacks_key} or coalesce(next_start > _valid_to, true))"
+    ends_key = f"not _is_current and not _is_deleted and ({has_no_key} or coalesce(next_start > _valid_to, true))"
     if count := draft.frame.where(ends_key).count():
         draft = draft.saying(f"{count} old version(s) have no next one under their new key, and are marked deleted")
     return draft.setting({"_is_deleted": f"_is_deleted or ({ends_key})"})

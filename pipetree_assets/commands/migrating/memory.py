@@ -11,7 +11,7 @@ from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.schema.layout import old
 from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME
-from pipetree_assets.merge.strategies.base import History, holding
+from pipetree_assets.merge.strategies.base import History, restated
 from pipetree_assets.merge.strategies.by_events import ByEvents
 from pipetree_assets.merge.strategies.events.feed import Feed, standing
 from pipetree_assets.merge.strategies.events.files import IS_PINNED, Events, shape_of
@@ -35,7 +35,7 @@ def take_over(draft: Draft, history: History) -> tuple[Draft, ChangeSet]:
     after, state, strategy = draft.after, draft.before.target.state, merge.strategy_for(draft.after.target.table)
     was, now = state.identity, identity_of(after.target.table)
     if isinstance(strategy, ByEvents) and keeps_events(draft):
-        rows, files = holding(after, history), strategy.source.files(after)
+        rows, files = restated(after, history), strategy.source.files(after)
         if not state.event_files:
             return draft, rows
         events = files.replacing(_in_new_columns(draft, strategy, files.read(), history))

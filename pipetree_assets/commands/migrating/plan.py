@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+from pyspark.sql import DataFrame
+
 from pipetree_assets import merge
+from pipetree_assets.commands.adopting import plan_commit
 from pipetree_assets.commands.alteration import Alteration, require_renamed
 from pipetree_assets.commands.migrating.columns import change_columns, change_surrogate_key
 from pipetree_assets.commands.migrating.days import change_days
@@ -18,12 +21,10 @@ from pipetree_assets.commands.migrating.validity import change_validity
 from pipetree_assets.config.model import Merge, Strategy, Table
 from pipetree_assets.errors import BatchError, SchemaError, WarehouseError
 from pipetree_assets.merge.restating import stored_layout
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
-from pipetree_assets.merge.schema.layout import old
+from pipetree_assets.merge.rows.unknown_member import is_stored_member
 from pipetree_assets.merge.sql.frames import first_rows
+from pipetree_assets.merge.sql.work_columns import AUDIT
 from pipetree_assets.merge.strategies.base import History
-from pipetree_assets.merge.writing.commit import commit_files
-from pipetree_assets.merge.writing.write import write_files
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
@@ -46,7 +47,7 @@ def plan_migrations(run: Run, selected: list[str]) -> list[Alteration]:
 
 
 def _plan(run: Run, table: Table) -> Alteration | None:
-    """None for a table that is as declared, or has never been built."""
+    """Gives None for a table that is as declared, or has never been built."""
     require_renamed(run, table)
     stored = run.platform.warehouse.open(table)
     renames = stored.state.is_built and stored.columns.renames
@@ -66,25 +67,21 @@ def _plan(run: Run, table: Table) -> Alteration | None:
         draft = change_validity(draft)
     draft, days, built_days = change_days(draft)
     draft, mark = change_surrogate_key(draft)
-    history = History(draft.frame.select(*draft.after.layout.slots), draft.frame.count(), mark)
+    history = History(
+        draft.frame.select(*draft.after.layout.slots), draft.frame.count(), mark, _member_audit(draft.before)
+    )
     draft, change = take_over(draft, history)
 
     state, names = draft.after.target.state, draft.after.layout.schema.names
     unfilled = [name for name in state.unfilled if name in names]
     remembers = {"identity": identity_of(table), "days": built_days, "content": None, "unfilled": unfilled}
     inserts = tuple(replace(rows, days=days) for rows in change.inserts)
-    change = replace(change, inserts=inserts, remembers={**change.remembers, **remembers})
-    write = merge.decide_write(
-        draft.after,
-        merge.add_unknown_member(draft.after, change, _member_audit(draft.before)),
-        state.inputs.in_doubt(),
-        state.source,
-    )
+    commit = plan_commit(run, draft.after, history, replace(change, inserts=inserts), remembers)
     before, kept = Discarded.of(stored).rows, change.counts.updated
     figures = row_figures(change.counts.inserted, kept, max(before - kept, 0))
     plan = [*draft.plan, f"{before} -> {change.counts.total} row(s)"]
     findings = Findings(tuple(f"migrate: {line}" for line in draft.plan), figures=figures)
-    return Alteration(table, stored, plan, lambda: commit_files(write, write_files(write), run.token), findings)
+    return Alteration(table, stored, plan, commit, findings)
 
 
 def _as_stored(run: Run, table: Table, stored: Snapshot) -> Draft:
@@ -102,15 +99,13 @@ def _as_stored(run: Run, table: Table, stored: Snapshot) -> Draft:
     )
     was = replace(target, table=built, needs=merge.strategy_for(built).needs)
     before = merge.StoredRows(work, was, stored_layout(was))
-    rows = before.rows().where(f"not {_is_member(before)}")
+    rows = before.rows().where(f"not {is_stored_member(before)}")
     return Draft(before, merge.StoredRows(work, target, stored_layout(target)), rows)
 
 
-def _is_member(stored: merge.StoredRows) -> str:
-    return is_unknown_member(stored.target, stored.layout, old(stored.layout.keys))
-
-
-def _member_audit(stored: merge.StoredRows) -> dict[str, int] | None:
-    """Its row is made anew, since its key follows the key's types."""
-    members = stored.rows().where(_is_member(stored)).select("_inserted_at", "_updated_at", "_execution_id")
-    return next((row.asDict() for row in first_rows(members, 1)), None) if stored.target.has_unknown_member else None
+def _member_audit(stored: merge.StoredRows) -> DataFrame | None:
+    """The unknown member keeps only its audit values, since its key follows the key's types."""
+    if not stored.target.has_unknown_member:
+        return None
+    member = stored.rows().where(is_stored_member(stored)).select(*AUDIT).limit(1)
+    return member if first_rows(member, 1) else None

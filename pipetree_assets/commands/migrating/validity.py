@@ -12,7 +12,7 @@ from dataclasses import replace
 from pyspark.sql import types as T
 
 from pipetree_assets.commands.migrating.draft import LOSES, Draft
-from pipetree_assets.commands.times import TIMESTAMP, as_stamp, as_timestamp, moment
+from pipetree_assets.commands.times import STAMP, as_timestamp, from_stamp, from_timestamp, moment
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.judging.refusals import Fault
 from pipetree_assets.merge.rows.first_version import beginning_of_time
@@ -20,12 +20,11 @@ from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.schema.types import storable
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, totals, with_values
+from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import EXTRACT_DATE, IS_DATA
 from pipetree_assets.merge.strategies.events.extracts import DatedExtracts
 from pipetree_assets.table import clock
-from pipetree_assets.table.conversion import TIMES, convert
-
-_STAMP, _DATE = T.LongType(), T.DateType()
+from pipetree_assets.table.conversion import TIMES
 
 
 def change_validity(draft: Draft) -> Draft:
@@ -38,27 +37,22 @@ def change_validity(draft: Draft) -> Draft:
     draft = _as_timestamps(draft) if had_versions else _open_versions(draft)
     if options.history == "sequence":
         return _by_sequence(draft)
-    if options.history == "dated":
-        days = {name: convert(name, TIMESTAMP, _DATE) for name in ("_valid_from", "_valid_to")}
-        if had_versions and was.history != "dated":
-            draft = draft.saying(f"{LOSES} the time of day of each version; one that began and ended on a day is empty")
-        return draft.setting(days).with_layout(validity=_DATE)
-    if was.history != "arrival":
+    if options.history == "dated" and had_versions and was.history != "dated":
+        draft = draft.saying(f"{LOSES} the time of day of each version; one that began and ended on a day is empty")
+    if options.history == "arrival" and was.history != "arrival":
         now, earliest = (moment(clock.from_stamp(stamp)) for stamp in (draft.after.target.now, clock.EARLIEST))
         is_future = f"greatest(_valid_from, _valid_to) > {now}"
         draft.judge().refuse(draft.frame, [Fault(is_future, "are dated in the future", "Keep the table's history key")])
         if early := draft.frame.where(f"_valid_from < {earliest}").count():
             draft = draft.saying(f"{LOSES} the start of {early} version(s) before 2000, the earliest audit time")
-    return draft.setting({name: as_stamp(name) for name in ("_valid_from", "_valid_to")}).with_layout(validity=_STAMP)
-
-
-def _loaded(stamp: str) -> str:
-    return as_timestamp(stamp, _STAMP, may_be_stamp=True)
+    kind = T.DateType() if options.history == "dated" else STAMP
+    values = {name: from_timestamp(name, kind) for name in ("_valid_from", "_valid_to")}
+    return draft.setting(values).with_layout(validity=kind)
 
 
 def _open_versions(draft: Draft) -> Draft:
     """A row without versions was the answer for all of its key's past, so it is valid since the key came."""
-    start, end = _loaded("_inserted_at"), _loaded("_updated_at")
+    start, end = from_stamp("_inserted_at"), from_stamp("_updated_at")
     if draft.before.target.table.merge.history == "dated":
         draft, start, end = _with_event_days(draft), f"coalesce(first_day, {start})", f"coalesce(last_day, {end})"
     values = {"_valid_from": start, "_valid_to": f"if(_is_deleted, {end}, null)", "_is_current": "not _is_deleted"}
@@ -70,15 +64,15 @@ def _as_timestamps(draft: Draft) -> Draft:
     kind = layout.audit["_valid_from"]
     if was.history == "sequence" and not isinstance(kind, TIMES):
         return _by_time_of_loading(draft)
-    start, end = (as_timestamp(name, kind, may_be_stamp=True) for name in ("_valid_from", "_valid_to"))
+    start, end = (
+        from_stamp(name) if kind == STAMP else as_timestamp(name, kind) for name in ("_valid_from", "_valid_to")
+    )
     if was.starts_at_beginning:
-        own_start = _loaded("_inserted_at")
+        own_start = from_stamp("_inserted_at")
         if was.history == "dated":
             draft, own_start = _with_event_days(draft), f"coalesce(first_day, {own_start})"
         elif was.history == "sequence" and not was.valid_from:
-            own_start = as_timestamp(
-                layout.sequence[0].old, draft.frame.schema[layout.sequence[0].old].dataType, may_be_stamp=False
-            )
+            own_start = as_timestamp(layout.sequence[0].old, draft.frame.schema[layout.sequence[0].old].dataType)
         start = f"if(_valid_from = {beginning_of_time(layout)}, least({own_start}, {end}), {start})"
     return draft.setting({"_valid_from": start, "_valid_to": end})
 
@@ -87,14 +81,12 @@ def _by_time_of_loading(draft: Draft) -> Draft:
     """A late event was loaded after the versions that follow it, which then start no earlier than it does."""
     layout = draft.before.layout
     keys = old(layout.keys)
-    order = f"partition by {', '.join(keys)} order by {', '.join(old(layout.sequence))}"
-    draft = draft.in_parts(
-        keys, {"since": f"max(_inserted_at) over ({order} rows between unbounded preceding and current row)"}
-    )
-    end = (
-        f"if(_is_deleted, least(greatest(_updated_at, since), lead(since) over ({order})), lead(since) over ({order}))"
-    )
-    draft = draft.in_parts(keys, {"ends": end}).setting({"_valid_from": _loaded("since"), "_valid_to": _loaded("ends")})
+    each_key = Window(keys, old(layout.sequence))
+    draft = draft.setting_by_key(keys, {"since": f"max(_inserted_at) {each_key.so_far}"})
+    next_start = f"lead(since) {each_key.over}"
+    end = f"if(_is_deleted, least(greatest(_updated_at, since), {next_start}), {next_start})"
+    draft = draft.setting_by_key(keys, {"ends": end})
+    draft = draft.setting({"_valid_from": from_stamp("since"), "_valid_to": from_stamp("ends")})
     if draft.after.target.table.merge.history == "sequence":
         return draft
     return draft.saying(f"{LOSES} the versions' validity, which is no time; they are dated by when they were loaded")
@@ -124,15 +116,14 @@ def _by_sequence(draft: Draft) -> Draft:
         kind = storable("merge.valid_from", kind, T.StringType())
         value = f"cast(computed as {kind.simpleString()})"
     deleted_at = (
-        f"if(_is_deleted, {convert('_valid_to', TIMESTAMP, kind)}, null)" if isinstance(kind, TIMES) else null(kind)
+        f"if(_is_deleted, {from_timestamp('_valid_to', kind)}, null)" if isinstance(kind, TIMES) else null(kind)
     )
     draft = replace(draft, frame=with_values(frame, {"_valid_from": value, "_valid_to": deleted_at})).with_layout(
         validity=kind
     )
     if options.valid_from:
-        order = f"partition by {', '.join(old(layout.keys))} order by {', '.join(old(layout.sequence))}"
-        so_far = f"max(_valid_from) over ({order} rows between unbounded preceding and current row)"
-        draft = draft.in_parts(old(layout.keys), {"_valid_from": f"if(_valid_from is null, null, {so_far})"})
+        so_far = f"max(_valid_from) {Window(old(layout.keys), old(layout.sequence)).so_far}"
+        draft = draft.setting_by_key(old(layout.keys), {"_valid_from": f"if(_valid_from is null, null, {so_far})"})
     if draft.before.layout.validity and draft.before.target.table.merge.history != "sequence":
         return draft.saying(f"{LOSES} the versions' validity, which their events' times replace")
     return draft

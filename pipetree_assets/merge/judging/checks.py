@@ -12,10 +12,11 @@ from pipetree_assets.engine.sql_text import all_of, any_of, quote, text
 from pipetree_assets.errors import BatchError, CheckError, did_you_mean
 from pipetree_assets.merge.batch.days import days_in
 from pipetree_assets.merge.batch.intake import Batch, Column
+from pipetree_assets.merge.judging.examples import examples
 from pipetree_assets.merge.judging.rejected import Rejected, all_rejected
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.sql.compare import comparable, same
-from pipetree_assets.merge.sql.frames import first_rows, join, show_rows, totals
+from pipetree_assets.merge.sql.frames import join, totals
 from pipetree_assets.merge.sql.work_columns import EXTRACT_DATE, EXTRACT_DAY, IS_DATA, KIND, QUARANTINED, meets_check
 from pipetree_assets.results import Findings, Verdict
 from pipetree_assets.table.conversion import NESTED, TIMES
@@ -29,11 +30,11 @@ class Referenced:
     """A table that a `references` check looks in, with its closed and deleted rows."""
 
     rows: DataFrame
-    # In lower case.
+    # Its name is in lower case.
     surrogate_key: str | None
 
     def known(self, reference: Reference) -> DataFrame:
-        """The rows that count. A surrogate key names one version, and an old fact rightly points to an old one."""
+        """Gives the rows that count. A surrogate key names one version, and an old fact may point to an old one."""
         if self.surrogate_key in [name.lower() for name in reference.columns.values()]:
             return self.rows
         return self.rows.where("_is_current" if "_is_current" in self.rows.columns else "not _is_deleted")
@@ -84,7 +85,7 @@ def findings_of(verdicts: list[Verdict], milder: str) -> Findings:
     failed = [verdict for verdict in verdicts if not verdict.passed]
     findings = Findings(tuple(f"check {v.name}: {v.message}" for v in failed if not v.blocks), tuple(verdicts))
     if found := " ".join(f"Check {v.name} failed: {v.message}." for v in failed if v.blocks):
-        raise findings.attach(CheckError(f"{found} Mend the data, or set on_fail to {milder}."))
+        raise findings.attach(CheckError(f"{found} Correct the data, or set on_fail to {milder}."))
     return findings
 
 
@@ -161,15 +162,13 @@ def _judge(table: Table, batch: Batch, prepared: Prepared, failing: DataFrame, c
     scalars = [column for column in batch.columns if not isinstance(column.type, (*NESTED, T.BinaryType))]
     chosen = sorted(scalars, key=lambda column: column.name.lower() not in involved.lower())[:_SHOWN_COLUMNS]
     shown = [column for column in scalars if column in chosen]
-    as_text = failing.selectExpr("0 as first", *(f"cast({column.slot} as string) as {column.slot}" for column in shown))
-    rows = first_rows(as_text.orderBy("first", *(column.slot for column in shown)), _SHOWN_ROWS)
-    examples = show_rows(table, rows, {column.name: column.slot for column in shown})
+    such_as = examples(table, failing, {column.name: column.slot for column in shown}, _SHOWN_ROWS)
     outcome = "quarantined" if check.on_fail == "drop" else "fail"
     if batch.extracts:
         outcome += f", first in the extract of {failing.selectExpr(f'min({EXTRACT_DATE})').collect()[0][0]}"
     day_column, failed = table.partition_by, replace(batch, frame=failing)
     days = days_in(failed, day_column, with_content=False, is_pii=True) if day_column else {}
-    return Verdict(check.name, False, f"{count} row(s) {outcome}, such as {examples}", blocks, tuple(map(str, days)))
+    return Verdict(check.name, False, f"{count} row(s) {outcome}, such as {such_as}", blocks, tuple(map(str, days)))
 
 
 def _fewest_rows(prepared: Prepared) -> tuple[int, str]:

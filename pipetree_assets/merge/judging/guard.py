@@ -2,31 +2,28 @@
 
 from collections.abc import Sequence
 
-from pyspark.sql.types import StringType
-
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import SnapshotGuardError
 from pipetree_assets.merge.change_set import ChangeSet, JudgedDay, MissingKeys
+from pipetree_assets.merge.judging.examples import lowest_values
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
-from pipetree_assets.merge.schema.layout import Layout, old
-from pipetree_assets.merge.sql.frames import show
+from pipetree_assets.merge.rows.unknown_member import active_rows
+from pipetree_assets.merge.schema.layout import Layout
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.results import SNAPSHOT_GUARD, Findings, Verdict
-from pipetree_assets.table.conversion import convert
 
-_SHOWN_KEYS = 5
+_NONE_MISSING = Findings(verdicts=(Verdict(SNAPSHOT_GUARD, True, "no active key is missing"),))
 
 
 def guard_snapshot(stored: StoredRows, batch: Prepared, change: ChangeSet, *, is_accepted: bool) -> Findings:
-    """`is_accepted` is `--accept-deletes`."""
+    """Raises `SnapshotGuardError`, unless the run has `--accept-deletes` for the table, and so `is_accepted`."""
     table = stored.target.table
     if not table.is_guarded and batch.source_keys is None:
         return Findings()
     limit = 1 if is_accepted else table.merge.snapshot_max_missing_ratio
     may_be_empty = is_accepted or table.merge.snapshot_allow_empty
-    if stored.target.needs.dated:
-        return _judge_days(stored.layout, change.judged_days, limit, may_be_empty)
+    if isinstance(change.missing, tuple):
+        return _judge_days(stored.layout, change.missing, limit, may_be_empty)
     what = "source" if table.compares_keys else "snapshot"
     rows = batch.rows + batch.erased_rows + batch.rows_elsewhere if batch.source_keys is None else batch.source_keys
     if not (rows or may_be_empty):
@@ -38,7 +35,7 @@ def guard_snapshot(stored: StoredRows, batch: Prepared, change: ChangeSet, *, is
                 f"{_accepting(table)}. If it may always be empty, set merge.snapshot_allow_empty to true",
             )
     if change.missing is None:
-        return Findings(verdicts=(Verdict(SNAPSHOT_GUARD, True, "no active key is missing"),))
+        return _NONE_MISSING
     missing, active = change.missing.count, _active_keys(stored)
     message = f"{missing} of {active} active key(s) are not in the {what} ({missing / active:.1%})"
     message += "; accepted for this run" if is_accepted else f"; the limit is {limit:g}"
@@ -82,7 +79,7 @@ def _judge_days(layout: Layout, days: Sequence[JudgedDay], limit: float, may_be_
             )
         shares.append((share, message))
     if not shares:
-        return Findings(verdicts=(Verdict(SNAPSHOT_GUARD, True, "no active key is missing"),))
+        return _NONE_MISSING
     missing = sum(judged.missing.count for judged in days if judged.missing)
     return Findings(
         verdicts=(Verdict(SNAPSHOT_GUARD, True, max(shares)[1]),),
@@ -92,21 +89,12 @@ def _judge_days(layout: Layout, days: Sequence[JudgedDay], limit: float, may_be_
 
 
 def _active_keys(stored: StoredRows) -> int:
-    target, layout = stored.target, stored.layout
-    is_active = f"not _is_deleted and not {is_unknown_member(target, layout, old(layout.keys))}"
-    return 0 if stored.is_empty else stored.rows(only_current=target.needs.versions).where(is_active).count()
+    return 0 if stored.is_empty else active_rows(stored).count()
 
 
 def _lowest(layout: Layout, missing: MissingKeys) -> str:
-    lowest = missing.keys.orderBy(*missing.keys.columns).limit(_SHOWN_KEYS)
-    # Python would show a timestamp in the machine's zone.
-    as_text = (f"{convert(key.name, key.dataType, StringType())} as {key.name}" for key in lowest.schema.fields)
-    are_pii = [layout.table.is_pii(key.name) for key in layout.keys]
-    found = [
-        ", ".join(show(value, is_pii=is_pii) for value, is_pii in zip(key, are_pii, strict=True))
-        for key in lowest.selectExpr(*as_text).collect()
-    ]
-    return ", ".join(key if len(are_pii) == 1 else f"({key})" for key in found)
+    keys = lowest_values(layout.table, missing.keys, {key.name: key.new for key in layout.keys})
+    return ", ".join(key[0] if len(key) == 1 else f"({', '.join(key)})" for key in keys)
 
 
 def _refusal(reason: str) -> SnapshotGuardError:

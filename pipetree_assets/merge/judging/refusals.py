@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import BatchError
+from pipetree_assets.merge.judging.examples import SHOWN_ROWS, examples
 from pipetree_assets.merge.schema.layout import Layout
-from pipetree_assets.merge.sql.frames import show_rows
-from pipetree_assets.table.conversion import convert
+from pipetree_assets.merge.sql.frames import flagged, repeated
 
-_SHOWN_ROWS = 5
+_CORRECT = "Correct those rows"
 
 
 @dataclass(frozen=True)
@@ -21,28 +20,26 @@ class Fault:
     condition: str
     # Completes "3 row(s) ...".
     problem: str
-    remedy: str = "Mend those rows"
+    remedy: str = _CORRECT
 
 
 @dataclass(frozen=True)
 class Judge:
-    # The message's first sentence.
-    verdict: str
-    # What tells the user which row is meant: SQL for a text, by the column's name.
-    shown: Mapping[str, str]
     table: Table
+    # Completes the message's first sentence, which starts with the table's name.
+    verdict: str
+    # The frame's column for each name by which a message shows a row.
+    shown: Mapping[str, str]
 
     @staticmethod
-    def showing(table: Table, texts: Mapping[str, str], verdict: str) -> "Judge":
-        return Judge(f"{table.fqn} {verdict}.", texts, table)
-
-    @staticmethod
-    def of(layout: Layout, more: Mapping[str, str]) -> "Judge":
-        keys = {key.name: convert(key.old, key.type, T.StringType()) for key in layout.keys or layout.fields[:1]}
-        return Judge.showing(layout.table, keys | dict(more), "can't start from this history")
+    def of(layout: Layout, verdict: str, more: Mapping[str, str]) -> "Judge":
+        """Shows a row, which is in stored slots, by its key and these further columns."""
+        return Judge(
+            layout.table, verdict, {key.name: key.old for key in layout.keys or layout.fields[:1]} | dict(more)
+        )
 
     def refuse(self, rows: DataFrame, faults: Sequence[Fault]) -> None:
-        """Names every fault that some row has."""
+        """Raises one `BatchError` that names every fault that some row has."""
         if not faults:
             return
         (counts,) = rows.selectExpr(*(f"count_if({f.condition}) as n{n}" for n, f in enumerate(faults))).collect()
@@ -52,10 +49,11 @@ class Judge:
             if count
         ]
         if found:
-            raise BatchError(" ".join([self.verdict, *found]))
+            raise BatchError(" ".join([f"{self.table.fqn} {self.verdict}.", *found]))
+
+    def refuse_repeats(self, rows: DataFrame, slots: Sequence[str], problem: str, remedy: str = _CORRECT) -> None:
+        """Refuses the rows that are equal to another in these slots."""
+        self.refuse(flagged(rows, repeated(rows, slots), slots, "repeats"), [Fault("repeats", problem, remedy)])
 
     def _examples(self, rows: DataFrame, count: int) -> str:
-        texts = rows.selectExpr(*(f"{sql} as shown{place}" for place, sql in enumerate(self.shown.values())))
-        first = texts.orderBy(*texts.columns).limit(_SHOWN_ROWS).collect()
-        slots = dict(zip(self.shown, texts.columns, strict=True))
-        return show_rows(self.table, first, slots) + (", ..." if count > _SHOWN_ROWS else "")
+        return examples(self.table, rows, self.shown) + (", ..." if count > SHOWN_ROWS else "")

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pipetree_assets.engine.sql_text import all_of, null, quote
 from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.rows.unknown_member import active_rows
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
@@ -19,7 +19,7 @@ from pipetree_assets.table.row_hash import canonical
 def with_missing_keys(
     stored: StoredRows, batch: Prepared, source_keys: DataFrame | None, *, is_whole: bool
 ) -> Prepared:
-    """Each joins the batch as a row of no kind, which is how a strategy sees a key that a snapshot lacks.
+    """Adds each lost key to the batch as a row of no kind, which is how a strategy sees a key that a snapshot lacks.
 
     `source_keys` has the columns of the business key, in its order. Unless the batch `is_whole`, a key that neither
     it nor the table has raises `NeedsWhole`.
@@ -34,9 +34,7 @@ def with_missing_keys(
     values = (f"{canonical(convert(quote(c.name), c.dataType, k.type), k.type)} as {k.new}" for c, k in pairs)
     present, in_batch = project(source_keys, *values), batch.frame.select(*new(layout.keys))
     is_pair = same(old(layout.keys), new(layout.keys), layout.instants)
-    is_real = f"not {is_unknown_member(target, layout, old(layout.keys))}"
-    live = stored.rows(only_current=target.needs.versions).where(f"not _is_deleted and {is_real}")
-    live = live.select(*old(layout.keys))
+    live = active_rows(stored).select(*old(layout.keys))
     lost = work.materialize(join(live, present.union(in_batch), is_pair, "left_anti"))
     count = lost.count()
 

@@ -6,16 +6,15 @@ from datetime import date
 
 from pyspark.sql import DataFrame
 
-from pipetree_assets.engine.sql_text import all_of, any_of, text
+from pipetree_assets.engine.sql_text import any_of, text
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.batch.intake import Batch, ExtractDay
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.judging.rejected import Rejected
 from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal, without_duplicates
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.rows.unknown_member import is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import Layout, new
-from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project, totals
+from pipetree_assets.merge.sql.frames import among, project, totals
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
     DELETE,
@@ -130,10 +129,9 @@ def _recounted(batch: Batch, frame: DataFrame, data_rows: int) -> dict[date, Ext
 
 
 def _refuse_lost_deletes(batch: DataFrame, winners: DataFrame, layout: Layout, slots: list[str]) -> None:
-    """Delete rows without a sequence, whose key has a data row with one in the same batch."""
-    living = winners.where(IS_DATA).selectExpr(*(f"{slot} as w{slot}" for slot in slots))
+    """Refuses delete rows without a sequence whose key has a data row with one in the same batch."""
     deletes = batch.where(f"{IS_DELETE} and {layout.has_no_sequence}")
-    lost = join(deletes, living, same(slots, [f"w{slot}" for slot in slots], layout.instants), "left_semi")
+    lost = among(deletes, winners.where(IS_DATA), slots, layout.instants)
     if count := lost.count():
         raise null_sequence_refusal(layout, lost, count)
 
@@ -159,12 +157,11 @@ def _in_table_types(target: Target, batch: Batch, layout: Layout, *, with_own_sl
 
 
 def _has_no_key(target: Target, layout: Layout) -> str:
-    """Beside an unknown member, a key with any NULL in it counts as none; so does the member's own."""
+    """The unknown member's own key counts as none."""
     keys = new(layout.keys)
-    nulls = [f"{key} is null" for key in keys]
     if target.has_unknown_member:
-        return any_of([*nulls, is_unknown_member(target, layout, keys)])
-    return all_of(nulls) if target.needs.unique else "false"
+        return any_of([lacks_key(target, keys), is_unknown_member(target, layout, keys)])
+    return lacks_key(target, keys) if target.needs.unique else "false"
 
 
 def _has_no_time(target: Target, batch: Batch, layout: Layout) -> str:
@@ -173,7 +170,7 @@ def _has_no_time(target: Target, batch: Batch, layout: Layout) -> str:
 
 
 def _count(frame: DataFrame, conditions: dict[str, str], unique: list[str], is_kept: str) -> dict[str, int]:
-    """All counts in one query. Keeping them out of the grouping by key makes that three times as quick."""
+    """Takes all counts in one query. Keeping them out of the grouping by key makes that three times as quick."""
     counts = [f"count_if({condition}) as {name}" for name, condition in conditions.items()]
     if unique:
         keys = frame.where(is_kept).select(*unique).distinct()

@@ -5,14 +5,15 @@ from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import type_name
 from pipetree_assets.merge.schema.layout import Layout, old
-from pipetree_assets.merge.sql.frames import project
+from pipetree_assets.merge.sql.frames import with_values
+from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table import clock
 from pipetree_assets.table.conversion import TIMES
 
 
 def beginning_of_time(layout: Layout) -> str:
-    """SQL, in the type of `_valid_from`."""
+    """SQL for the earliest start of a version, in the type of `_valid_from`."""
     kind = layout.audit["_valid_from"]
     if layout.table.merge.history == "arrival":
         return f"{clock.EARLIEST}L"
@@ -33,7 +34,9 @@ def with_first_versions_dated(stored: StoredRows, rows: DataFrame) -> DataFrame:
     layout, keys = stored.layout, old(stored.layout.keys)
     if not (layout.validity and layout.table.merge.starts_at_beginning):
         return rows
-    order = ", ".join(["_valid_from", "_valid_to asc nulls last", *old(layout.sequence)])
-    is_first = f"row_number() over (partition by {', '.join(keys)} order by {order}) = 1"
-    values = {slot: slot for slot in layout.slots} | {"_valid_from": start_of_version(layout, "_valid_from", is_first)}
-    return stored.work.materialize(project(rows, *(f"{value} as {slot}" for slot, value in values.items())))
+    is_first = (
+        f"row_number() {Window(keys, ['_valid_from', '_valid_to asc nulls last', *old(layout.sequence)]).over} = 1"
+    )
+    return stored.work.materialize(
+        with_values(rows, {"_valid_from": start_of_version(layout, "_valid_from", is_first)})
+    )

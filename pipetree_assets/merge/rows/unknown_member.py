@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from pipetree_assets.config.model import Table
-from pipetree_assets.engine.sql_text import all_of, null, quote, type_name
+from pipetree_assets.engine.sql_text import all_of, any_of, null, quote, type_name
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.change_set import ChangeSet, NewRows
 from pipetree_assets.merge.rows.new_rows import as_table_rows, audit_of_new_row
@@ -26,33 +27,51 @@ def is_unknown_member(target: Target, layout: Layout, slots: list[str]) -> str:
     return all_of([f"{slot} <=> {_key_value(key)}" for slot, key in zip(slots, layout.keys, strict=True)])
 
 
+def is_stored_member(stored: StoredRows) -> str:
+    """SQL that is true for the unknown member among stored rows."""
+    return is_unknown_member(stored.target, stored.layout, old(stored.layout.keys))
+
+
+def active_rows(stored: StoredRows) -> DataFrame:
+    """Gives the current row of each key that is not deleted. The unknown member is not among them."""
+    rows = stored.rows(only_current=stored.target.needs.versions)
+    return rows.where(f"not _is_deleted and not {is_stored_member(stored)}")
+
+
+def lacks_key(target: Target, slots: list[str]) -> str:
+    """SQL that is true for a key that is all NULL. Beside an unknown member, one NULL in it is enough."""
+    return (any_of if target.has_unknown_member else all_of)([f"{slot} is null" for slot in slots])
+
+
 def has_members_key(table: Table, schema: Mapping[str, Any]) -> str:
-    """The same for a stored row, under the table's own names. `schema` is in Delta's JSON form."""
+    """SQL that is true for the unknown member under the table's own names. `schema` is in Delta's JSON form."""
     fields = {field.name.lower(): field for field in T.StructType.fromJson(dict(schema))}
     keys = (fields[name.lower()] for name in table.business_key)
     return all_of([f"{quote(key.name)} <=> {_key_value(Field(0, key.name, key.dataType, None, None))}" for key in keys])
 
 
-def add_unknown_member(stored: StoredRows, change: ChangeSet, audit: Mapping[str, int] | None = None) -> ChangeSet:
-    """Inserts its row, if the table is to have one and would otherwise be without. `audit` has values to keep."""
+def add_unknown_member(stored: StoredRows, change: ChangeSet, former: DataFrame | None = None) -> ChangeSet:
+    """Inserts its row, if the table is to have one and would otherwise be without.
+
+    `former` is the one row that it has had, with the stored slots whose values are to be kept.
+    """
     target, layout = stored.target, stored.layout
     stays = target.state.has_unknown_member and not (stored.has_outdated_member or change.clears_all)
     if stays or not target.has_unknown_member:
         return change
-    has_its_key = is_unknown_member(target, layout, old(layout.keys))
     keeps_rows = target.needs.stored_rows and not (stored.is_empty or change.clears_all)
-    if keeps_rows and first_rows(stored.rows().where(has_its_key), 1):
+    if keeps_rows and first_rows(stored.rows().where(is_stored_member(stored)), 1):
         raise BatchError(
             "The table has a row whose key is the unknown member's. Leave out unknown_member, and let that row serve; "
             "or remove it with `pipetree erase`."
         )
     values = {key.old: _key_value(key) for key in layout.keys} | audit_of_new_row(target) | {SURROGATE: "-1L"}
     del values["_source_system"]
-    if audit:
-        values |= {name: f"{value}L" for name, value in audit.items()} | {"_valid_from": f"{audit['_inserted_at']}L"}
-    if target.needs.event_times or target.needs.dated:
+    if former is not None:
+        values |= {slot: slot for slot in former.columns} | {"_valid_from": "_inserted_at"}
+    if target.table.merge.history != "arrival":
         del values["_valid_from"]
-    row = NewRows(as_table_rows(stored.work.session.range(1), layout, values), 1)
+    row = NewRows(as_table_rows(stored.work.session.range(1) if former is None else former, layout, values), 1)
     return replace(change, inserts=(*change.inserts, row))
 
 

@@ -1,15 +1,15 @@
 """Short forms of the DataFrame calls that the merge makes most."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, LongType, StringType
 
-from pipetree_assets.config.model import Table
 from pipetree_assets.merge.schema.types import loses, loses_as_declared
+from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.redaction import MASK
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.workspace import Workspace
@@ -38,6 +38,26 @@ def join(left: DataFrame, right: DataFrame, condition: str, how: str) -> DataFra
     return left.join(right, F.expr(condition), how)
 
 
+def among(
+    rows: DataFrame, others: DataFrame, slots: Sequence[str], instants: Collection[str], how: str = "left_semi"
+) -> DataFrame:
+    """Gives the rows that equal one of the others in these slots; with `left_anti`, those that equal none."""
+    renamed = project(others, *(f"{slot} as other_{slot}" for slot in slots))
+    return join(rows, renamed, same(slots, [f"other_{slot}" for slot in slots], instants), how)
+
+
+def flagged(rows: DataFrame, others: DataFrame, slots: Sequence[str], flag: str) -> DataFrame:
+    """Adds `flag`: true for a row that equals one of the others in these slots, or else NULL. None may repeat."""
+    names = [f"other_{slot}" for slot in slots]
+    renamed = project(others, *map("{} as {}".format, slots, names), f"true as {flag}")
+    return join(renamed, rows, same(names, slots), "right").drop(*names)
+
+
+def repeated(rows: DataFrame, slots: Sequence[str]) -> DataFrame:
+    """Gives each combination of values in these slots that several rows have."""
+    return totals(rows, slots, "count(*) as copies").where("copies > 1").drop("copies")
+
+
 def totals(frame: DataFrame, by: Sequence[str], *aggregates: str) -> DataFrame:
     return frame.groupBy(*by).agg(*map(F.expr, aggregates))
 
@@ -63,15 +83,6 @@ def show(value: Any, *, is_pii: bool) -> str:
         return MASK
     shown = "NULL" if value is None else str(value)
     return shown if len(shown) <= 80 else shown[:77] + "..."
-
-
-def show_rows(table: Table, rows: Sequence[Row], slots: Mapping[str, str]) -> str:
-    """Rows for a message. `slots` has each column to show, by name."""
-    each = (
-        ", ".join(f"{name}={show(row[slot], is_pii=table.is_pii(name))}" for name, slot in slots.items())
-        for row in rows
-    )
-    return ", ".join(f"({values})" for values in each)
 
 
 def _column(expression: str) -> Column:

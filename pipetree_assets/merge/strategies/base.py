@@ -25,13 +25,15 @@ class History:
     rows: int
     # No surrogate key among them is higher.
     high_water_mark: int = 0
+    # What the unknown member keeps of its former row: see `add_unknown_member`.
+    member: DataFrame | None = None
     # `history: sequence`: the events behind the rows, if they are known, and whether the rows were made as versions.
     events: Events | None = None
     has_versions: bool = True
 
 
-def holding(stored: StoredRows, history: History) -> ChangeSet:
-    """These rows take the place of all stored ones. They count as updated."""
+def restated(stored: StoredRows, history: History) -> ChangeSet:
+    """Puts these rows in the place of all stored ones. They count as updated."""
     rows = in_table_columns(with_first_versions_dated(stored, history.frame), stored.layout)
     inserts = (NewRows(rows, history.rows, history.high_water_mark),) if history.rows else ()
     return ChangeSet(Counts(updated=history.rows), inserts, clears_all=True)
@@ -47,13 +49,13 @@ class MergeStrategy(ABC):
 
     @abstractmethod
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
-        """What must happen to the stored rows for them to take in the batch."""
+        """Says what must happen to the stored rows for them to take in the batch."""
 
     def adopt(self, stored: StoredRows, history: History) -> ChangeSet:
-        """Makes the table hold this history, and remember of it what later batches need. For `migrate` and `import`."""
-        return holding(stored, history)
+        """Gives the table the history from `migrate` or `import`, and remembers of it what later batches need."""
+        return restated(stored, history)
 
     @property
     def key_columns(self) -> dict[str, Sequence[str]]:
-        """For `Needs.columns`. Any table may declare a key; only scd1 and scd2 have a sequence."""
+        """Gives `Needs.columns`. Any table may declare a key; only scd1 and scd2 have a sequence."""
         return {"business_key": self.table.business_key, "merge.sequence_by": self.table.merge.sequence_by}

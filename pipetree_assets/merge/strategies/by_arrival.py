@@ -3,7 +3,7 @@
 from pipetree_assets.merge.change_set import MissingKeys
 from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.rows.unknown_member import is_stored_member
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
 from pipetree_assets.merge.sql.compare import lower, same
 from pipetree_assets.merge.sql.frames import join, project
@@ -42,13 +42,12 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
     """Pairs each batch row with its key's live row. `action` is SQL about a pair, and sees `_is_deleted` too."""
     target, layout = stored.target, stored.layout
     options, has_versions = target.table.merge, target.needs.versions
-    is_real = f"not {is_unknown_member(target, layout, old(layout.keys))}"
     # Only keys and hashes of the table go into the join, which has to hold one side in memory.
     hashed = {"tracked": layout.tracked, "ignored": layout.ignored}
     plain = [*dict.fromkeys(old(layout.keys + layout.sequence)), "_is_deleted"]
     hashes = [f"{row_hash(old_values(fields))} as old_{name}" for name, fields in hashed.items() if fields]
     is_pair = same(old(layout.keys), new(layout.keys), layout.instants)
-    live = stored.rows(only_current=has_versions).where(is_real)
+    live = stored.rows(only_current=has_versions).where(f"not {is_stored_member(stored)}")
     if options.snapshot and batch.slices:
         live = batch.slices.among(live, old(layout.named(batch.slices.names)))
     elif not options.snapshot and batch.rows <= _FEW_KEYS:

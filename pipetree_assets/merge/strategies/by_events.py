@@ -19,11 +19,11 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.new_rows import as_table_rows, new_rows
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import in_one_frame, join, project, with_values
+from pipetree_assets.merge.sql.frames import flagged, in_one_frame, join, project, with_values
 from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import IS_DATA
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.strategies.base import History, MergeStrategy, holding
+from pipetree_assets.merge.strategies.base import History, MergeStrategy, restated
 from pipetree_assets.merge.strategies.events.differences import Wanted, differences, status_of_wanted
 from pipetree_assets.merge.strategies.events.files import IS_PINNED, Events
 from pipetree_assets.merge.strategies.events.rows import latest_rows, marking_openers, versions
@@ -50,7 +50,7 @@ class ByEvents(MergeStrategy):
 
     def adopt(self, stored: StoredRows, history: History) -> ChangeSet:
         taken = self.source.replay(stored, history)
-        rows = _worked_out(taken.timelines, history) if taken.timelines else holding(stored, history)
+        rows = _worked_out(taken.timelines, history) if taken.timelines else restated(stored, history)
         return replace(taken.change, counts=rows.counts, inserts=rows.inserts, clears_all=True)
 
     def pinning_versions(self, stored: StoredRows, events: Events, stored_versions: DataFrame) -> Events:
@@ -59,14 +59,17 @@ class ByEvents(MergeStrategy):
         Say (red, fax 1)@1 and (red, fax 2)@2 made two versions, and `fax` is dropped. red@2 then only repeats red@1,
         but facts hold the surrogate key of its version. A pinned event always opens a version, so that key stays.
         """
-        timelines = self.source.timelines(stored, events)
-        identity = [*new(stored.layout.keys), *timelines.order]
+        timelines, keys = self.source.timelines(stored, events), stored.layout.keys
+        identity = list(dict.fromkeys([*new(keys), *timelines.order]))
         repeats = [marking_openers(timelines, part).where(f"{IS_DATA} and not opens") for part in timelines.parts]
-        lost = join(stored.work.materialize_all(repeats), stored_versions, timelines.opened_stored_version, "inner")
-        pins = project(lost, *(f"{name} as pin_{name}" for name in dict.fromkeys(identity)), "true as has_pin")
-        is_pin = same([f"pin_{name}" for name in identity], identity)
-        marked = join(stored.work.materialize(pins.distinct()), events.frame, is_pin, "right")
-        pinned = with_values(marked, {IS_PINNED: f"coalesce(has_pin, {IS_PINNED})"})
+        # A version has the sequence of the event that opened it. Where there is none, it starts at that event's time.
+        in_event, in_version = new(timelines.sequence) or [timelines.time], old(timelines.sequence) or ["_valid_from"]
+        is_opener = same([*new(keys), *in_event], [*old(keys), *in_version])
+        lost = join(stored.work.materialize_all(repeats), stored_versions, is_opener, "inner")
+        pins = stored.work.materialize(lost.select(*identity).distinct())
+        pinned = with_values(
+            flagged(events.frame, pins, identity, "has_pin"), {IS_PINNED: f"coalesce(has_pin, {IS_PINNED})"}
+        )
         return replace(events, frame=pinned.select(*events.frame.columns))
 
 

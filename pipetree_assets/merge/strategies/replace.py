@@ -12,7 +12,7 @@ from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.change_set import ChangeSet, Counts, Patch
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.new_rows import new_rows
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.rows.unknown_member import is_stored_member
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
 from pipetree_assets.merge.sql.compare import rows_digest, same
 from pipetree_assets.merge.sql.frames import project, totals
@@ -53,7 +53,7 @@ class Replace(MergeStrategy):
 def _replace_slices(stored: StoredRows, batch: Prepared, slices: Slices) -> ChangeSet:
     """A slice whose rows come out as they were is left as it is, with its audit values."""
     layout, state, among = stored.layout, stored.target.state, stored.of_slices(slices)
-    key, is_real = layout.named(slices.names), f"not {is_unknown_member(stored.target, layout, old(layout.keys))}"
+    key, is_real = layout.named(slices.names), f"not {is_stored_member(stored)}"
     before = slices.among(among.rows().where(is_real), old(key))
     signed = union(
         [

@@ -27,7 +27,7 @@ from pipetree_assets.merge.change_set import JudgedDay, MissingKeys
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.schema.layout import Layout, new, new_values
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project, totals
+from pipetree_assets.merge.sql.frames import among, flagged, join, project, totals
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
     DELETE,
@@ -206,16 +206,12 @@ def _with_pins(layout: Layout, rows: DataFrame, known: DataFrame | None) -> Data
     """Adds `has_pin`. A pinned event is no difference between its day and the last, and must stay an event even so."""
     if known is None or not layout.validity:
         return project(rows, "*", "false as has_pin")
-    identity = [*new(layout.keys), EXTRACT_DAY]
-    pins = project(known.where(IS_PINNED), *(f"{name} as pin_{name}" for name in identity), "true as has_pin")
-    return join(pins, rows, same([f"pin_{name}" for name in identity], identity), "right")
+    return flagged(rows, known.where(IS_PINNED), [*new(layout.keys), EXTRACT_DAY], "has_pin")
 
 
 def _without(layout: Layout, events: DataFrame, others: DataFrame) -> DataFrame:
     identity, content = [*new(layout.keys), EXTRACT_DAY, KIND, "content"], f"{_content(layout)} as content"
-    others = project(project(others, "*", content), *(f"{name} as other_{name}" for name in identity))
-    is_same = same(identity, [f"other_{name}" for name in identity], layout.instants)
-    return join(project(events, "*", content), others, is_same, "left_anti").drop("content")
+    return among(project(events, "*", content), project(others, "*", content), identity, layout.instants, "left_anti")
 
 
 def _judged(

@@ -6,7 +6,7 @@ long the history is.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 
 from pyspark.sql import DataFrame
@@ -16,7 +16,7 @@ from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.schema.layout import Field, Layout, new, old
+from pipetree_assets.merge.schema.layout import Layout, new, old
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.windows import Window, first_of_each
@@ -59,7 +59,7 @@ class DatedExtracts(EventSource):
         extracts = {day: extracts[day] for day in sorted(extracts) if date.fromisoformat(day) not in choice.remove}
         notes = tuple(f"the extract of {day} was withdrawn" for day in sorted(choice.remove))
         remembers = {**change.remembers, "extracts": extracts}
-        return TakenIn(timelines, replace(change, judged_days=found.judged, remembers=remembers, notes=notes))
+        return TakenIn(timelines, replace(change, missing=found.judged, remembers=remembers, notes=notes))
 
     def replay(self, stored: StoredRows, history: History) -> TakenIn:
         """Each key's last row becomes its state on the history's last day. Only later extracts are loaded."""
@@ -87,49 +87,19 @@ class DatedExtracts(EventSource):
         )
 
     def timelines(self, stored: StoredRows, remembered: Events) -> Timelines:
-        events = project(remembered.frame.where(_CHANGES_KEY), "*", "cast(null as date) as since")
-        parts = stored.work.in_slices(events, events.count(), by=new(stored.layout.keys))
-        return _DayTimelines(stored, events, parts, remembered.shapes, date.min)
+        events = remembered.frame.where(_CHANGES_KEY)
+        return _timelines(stored, events, replace(remembered, frame=events), date.min)
 
 
-@dataclass(frozen=True)
-class _DayTimelines(Timelines):
-    """In scd2 the events have `since`: the start of their key's version that was valid on the eve of `first`."""
+def _timelines(stored: StoredRows, keys: DataFrame, events: Events, first: date) -> Timelines:
+    layout, work = stored.layout, stored.work
 
-    # The first day that is worked out again.
-    first: date
+    def pair_versions(versions: Sequence[DataFrame]) -> Wanted:
+        rows = paired(stored, _versions_reaching(stored, keys, first), work.materialize_all(versions), first)
+        return Wanted(rows, layout.keys, STORED_AS, _reaches(first), numbered_by=[*new(layout.keys), "valid_from"])
 
-    @property
-    def order(self) -> list[str]:
-        return [EXTRACT_DAY]
-
-    @property
-    def sequence(self) -> list[Field]:
-        # `sequence_by` only chooses among one day's duplicates.
-        return []
-
-    @property
-    def time(self) -> str:
-        return EXTRACT_DATE
-
-    @property
-    def opened_stored_version(self) -> str:
-        keys = self.stored.layout.keys
-        return same([*new(keys), EXTRACT_DATE], [*old(keys), "_valid_from"])
-
-    @property
-    def is_settled(self) -> str:
-        return f"{EXTRACT_DAY} < {day_number(self.first)}"
-
-    @property
-    def settled_start(self) -> str:
-        return f"if({self.is_settled} and {EXTRACT_DATE} >= since, since, cast(null as date))"
-
-    def pair_versions(self, versions: Sequence[DataFrame]) -> Wanted:
-        stored, keys = self.stored, self.stored.layout.keys
-        stored_versions = _versions_reaching(stored, self.keys, self.first)
-        rows = paired(stored, stored_versions, stored.work.materialize_all(versions), self.first)
-        return Wanted(rows, keys, STORED_AS, _reaches(self.first), numbered_by=[*new(keys), "valid_from"])
+    parts = work.in_slices(events.frame, events.frame.count(), by=new(layout.keys))
+    return Timelines(stored, keys, parts, events.shapes, [EXTRACT_DAY], EXTRACT_DATE, pair_versions)
 
 
 def _from_first_day(files: EventFiles, found: DayEvents, keys: DataFrame) -> Timelines:
@@ -141,12 +111,19 @@ def _from_first_day(files: EventFiles, found: DayEvents, keys: DataFrame) -> Tim
         past, later = (known.where(f"{EXTRACT_DAY} {sign} {day_number(first)}") for sign in "<>")
         past = latest(of_keys_in(keys, past, layout, slots), [*slots, KIND, SHAPE])
         events = stored.work.materialize(union([past, of_keys_in(keys, union([later, events]), layout, slots)]))
-    parts = stored.work.in_slices(events, events.count(), by=slots)
-    if layout.validity:
-        running = _versions_reaching(stored, keys, first).where(f"_valid_from < date'{first}'")
-        running = project(running, *old(layout.keys), "_valid_from as since")
-        parts = [join(part, running, same(slots, old(layout.keys)), "left").drop(*old(layout.keys)) for part in parts]
-    return _DayTimelines(stored, keys, parts, found.events.shapes, first)
+    timelines = _timelines(stored, keys, replace(found.events, frame=events), first)
+    if not layout.validity:
+        return timelines
+    # The version that was valid on the eve of the first day keeps its start, `since`.
+    running = _versions_reaching(stored, keys, first).where(f"_valid_from < date'{first}'")
+    running = project(running, *old(layout.keys), "_valid_from as since")
+    is_pair, is_settled = same(slots, old(layout.keys)), f"{EXTRACT_DAY} < {day_number(first)}"
+    return replace(
+        timelines,
+        parts=[join(part, running, is_pair, "left").drop(*old(layout.keys)) for part in timelines.parts],
+        is_settled=is_settled,
+        settled_start=f"if({is_settled} and {EXTRACT_DATE} >= since, since, cast(null as date))",
+    )
 
 
 def _reaches(day: date) -> str:

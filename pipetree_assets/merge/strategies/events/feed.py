@@ -1,6 +1,5 @@
 """`history: sequence`: every row of a change feed is an event, and `sequence_by` orders them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -8,8 +7,7 @@ from pyspark.sql import DataFrame
 from pipetree_assets.config.model import Table
 from pipetree_assets.merge.preparing.duplicates import winner_first
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.schema.layout import Field, Layout, new, old
-from pipetree_assets.merge.sql.compare import same
+from pipetree_assets.merge.schema.layout import Layout, new
 from pipetree_assets.merge.sql.frames import in_one_frame, project
 from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, IS_DATA, IS_QUARANTINED, KIND
@@ -61,32 +59,19 @@ class Feed(EventSource):
         return _timelines(stored, replace(remembered, frame=events), events.count())
 
 
-class _FeedTimelines(Timelines):
-    @property
-    def order(self) -> list[str]:
-        # A delete comes after a data event of the same sequence.
-        return [*new(self.sequence), KIND]
-
-    @property
-    def sequence(self) -> list[Field]:
-        return self.stored.layout.sequence
-
-    @property
-    def time(self) -> str:
-        return EVENT_TIME
-
-    @property
-    def opened_stored_version(self) -> str:
-        return same(new(self.stored.layout.event_identity), old(self.stored.layout.event_identity))
-
-    def pair_versions(self, versions: Sequence[DataFrame]) -> Wanted:
-        """A version has the key and sequence of the event that opened it, and is known by them."""
-        return Wanted(in_one_frame(self.stored.work, versions), self.stored.layout.event_identity)
-
-
 def _timelines(stored: StoredRows, events: Events, count: int) -> Timelines:
-    parts = stored.work.in_slices(events.frame, count, by=new(stored.layout.keys))
-    return _FeedTimelines(stored, events.frame, parts, events.shapes)
+    layout, work = stored.layout, stored.work
+    return Timelines(
+        stored,
+        events.frame,
+        work.in_slices(events.frame, count, by=new(layout.keys)),
+        events.shapes,
+        # A delete comes after a data event of the same sequence.
+        order=[*new(layout.sequence), KIND],
+        time=EVENT_TIME,
+        # A version has the key and sequence of the event that opened it, and is known by them.
+        pair_versions=lambda versions: Wanted(in_one_frame(work, versions), layout.event_identity),
+    )
 
 
 def standing(remembered: DataFrame, layout: Layout) -> DataFrame:

@@ -23,7 +23,6 @@ from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import DATA, DELETE, EVENT_TIME, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.events.files import SHAPE, EventFiles, Events, shape_of
-from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.identity import identity_of
 
 _REMEDY = "Choose a merge.sequence_by that puts each key's rows in order, or keep `history: arrival`"
@@ -99,6 +98,5 @@ def _next_to(field: Field, step: int) -> str:
 
 
 def _judge(layout: Layout, slots: Callable[[list[Field]], list[str]]) -> Judge:
-    fields = layout.event_identity
-    shown = {f.name: convert(slot, f.type, T.StringType()) for f, slot in zip(fields, slots(fields), strict=True)}
-    return Judge.showing(layout.table, shown, "can't keep this history by sequence")
+    shown = dict(zip((field.name for field in layout.event_identity), slots(layout.event_identity), strict=True))
+    return Judge(layout.table, "can't keep this history by sequence", shown)

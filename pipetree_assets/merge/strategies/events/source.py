@@ -1,7 +1,7 @@
 """What a source of events is, and what it hands to the strategy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -19,7 +19,7 @@ from pipetree_assets.merge.target import Needs
 
 
 @dataclass(frozen=True)
-class Timelines(ABC):
+class Timelines:
     """The events of the keys that must be worked out again. An event of any `KIND` but data is a delete."""
 
     # Holds at least the rows of these keys.
@@ -29,40 +29,21 @@ class Timelines(ABC):
     # The events, in parts that the engine can sort. All events of a key are in one part.
     parts: Sequence[DataFrame]
     shapes: Shapes
+    # The columns that order a key's events. With the key they identify an event.
+    order: Sequence[str]
+    # SQL for an event's time, which dates the version that it opens or closes.
+    time: str
+    # Takes the versions that the `parts` give, and says which stored version each of them continues.
+    pair_versions: Callable[[Sequence[DataFrame]], Wanted]
+    # SQL that is true for an event from before the time that is worked out again. It opens no new version.
+    is_settled: str = "false"
+    # SQL for the start of a settled event's stored version; NULL if that ended too early to be worked out.
+    settled_start: str = "null"
 
     @property
-    @abstractmethod
-    def order(self) -> list[str]:
-        """The columns that order a key's events. With the key they identify an event."""
-
-    @property
-    @abstractmethod
     def sequence(self) -> list[Field]:
-        """The user's columns among `order`. They say when an event happened, so a change in them is none of the row."""
-
-    @property
-    @abstractmethod
-    def time(self) -> str:
-        """SQL for an event's time, which dates the version that it opens or closes."""
-
-    @property
-    @abstractmethod
-    def opened_stored_version(self) -> str:
-        """SQL that joins an event to the stored version that it opened."""
-
-    @property
-    def is_settled(self) -> str:
-        """SQL that is true for an event from before the time that is worked out again. It opens no new version."""
-        return "false"
-
-    @property
-    def settled_start(self) -> str:
-        """SQL for the start of a settled event's stored version; NULL if that ended too early to be worked out."""
-        return "null"
-
-    @abstractmethod
-    def pair_versions(self, versions: Sequence[DataFrame]) -> Wanted:
-        """Says which stored version each of these continues. The frames are those of `parts`."""
+        """The user's columns among `order`. They say when an event happened, so they are not tracked."""
+        return [field for field in self.stored.layout.sequence if field.new in self.order]
 
     @property
     def each_key(self) -> Window:

@@ -14,7 +14,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import LongType
 
 from pipetree_assets.errors import BatchError
-from pipetree_assets.merge.preparing.duplicates import content, content_hash, lowest_keys, winner_first
+from pipetree_assets.merge.judging.examples import lowest_keys
+from pipetree_assets.merge.preparing.duplicates import content, content_hash, winner_first
 from pipetree_assets.merge.schema.layout import Layout, new, new_values
 from pipetree_assets.merge.sql.frames import project, with_values
 from pipetree_assets.merge.sql.windows import Window, first_of_each
