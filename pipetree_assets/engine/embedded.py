@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 from pipetree_assets.engine import dialect
 from pipetree_assets.engine.base import Engine
@@ -27,6 +28,7 @@ from pipetree_assets.engine.pyspark_private.in_process import (
     require_connect_client,
     send_queries_through,
     shared_connection,
+    with_known_schema,
 )
 from pipetree_assets.engine.pyspark_private.sessions import without_error_log
 from pipetree_assets.engine.serverless import FILE_PREFIX, write_here
@@ -99,6 +101,10 @@ class EmbeddedEngine(Engine):
         self._cleanup.enter_context(parsing_expressions())
         # `pyspark.sql.functions` chooses its client by the first variable. `getOrCreate` needs the second.
         self._cleanup.enter_context(variables({"SPARK_CONNECT_MODE_ENABLED": "1", "SPARK_REMOTE": url}))
+
+    def read_parquet(self, session: SparkSession, files: Sequence[Location], schema: StructType) -> DataFrame:
+        frame = super().read_parquet(session, files, schema)
+        return with_known_schema(frame, schema) if files else frame
 
     def rows_at_once(self, columns: int) -> int:
         return max(self.memory_limit // (columns * _BYTES_PER_SORTED_VALUE), 1)

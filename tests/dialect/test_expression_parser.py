@@ -1,5 +1,7 @@
 """The embedded engine must read the message that we make of an expression as it would read the text."""
 
+from datetime import datetime
+
 import pytest
 from pyspark.errors import PySparkException
 
@@ -85,3 +87,30 @@ def test_all_else_is_left_to_the_engine(sail):
     assert sail.range(5, 6).selectExpr("id --1").collect() == [(5,)]
     with pytest.raises(PySparkException, match="expected"):
         sail.range(1).selectExpr("(id").collect()
+
+
+def test_a_small_change_sends_no_expression_as_text(project, monkeypatch):
+    """Each one would cost 40 KB until the process ends."""
+
+    def deliver(number):
+        rows = [{"id": n, "name": f"n{n}", "price": n / 2, "at": datetime(2026, 3, 1, n)} for n in range(20)]
+        for name in ("latest", "history"):
+            project.write(f"data/{name}.parquet", [*rows[1:], {**rows[0], "name": f"v{number}"}])
+        return project.build()
+
+    def recorded(text):
+        parsed[text] = parse_expression(text)
+        return parsed[text]
+
+    project.write("total.sql", "select id, count(name) as names from latest group by id")
+    project.tables(
+        latest={"strategy": "scd1", "business_key": ["id"]},
+        history={"strategy": "scd2", "business_key": ["id"]},
+        total={"strategy": "replace", "logic": "total.sql", "depends_on": "auto"},
+    )
+    parsed = {}
+    monkeypatch.setattr("pipetree_assets.engine.expression_parser.parse_expression", recorded)
+    deliver(1)
+    deliver(2)
+    assert len(parsed) > 20
+    assert [text for text, message in parsed.items() if message is None] == []

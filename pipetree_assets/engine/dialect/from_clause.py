@@ -34,7 +34,7 @@ def read_from(reader: ExpressionReader, select: exp.Expr) -> Source:
 def find_view(sail: Sail, name: str) -> Relation:
     """Sail's view names are case-sensitive."""
     sail.inherit_order(name)
-    if (schema := sail.schema(f"SELECT * FROM {quote(name.lower())}")) is not None:
+    if (schema := sail.view_schema(name.lower())) is not None:
         return Relation(quote(name.lower()), outputs_of(schema))
     views = [table.name for table in sail.session.catalog.listTables()]
     for view in views:

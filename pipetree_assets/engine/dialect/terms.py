@@ -14,7 +14,7 @@ from pyspark.sql.types import DataType, StructType
 
 from pipetree_assets.engine.dialect.datatypes import FLOATING, STRING
 from pipetree_assets.engine.dialect.doubts import GUARD_MESSAGE, HAS_GUARDS, OnDoubt
-from pipetree_assets.engine.sql_text import type_name
+from pipetree_assets.engine.sql_text import quote, type_name
 
 Trait = Literal["column", "outer", "aggregate", "window", "volatile"]
 Kind = DataType | None
@@ -147,6 +147,7 @@ class Sail:
 
     def __post_init__(self) -> None:
         self.schema = cache(lambda query: self.schema_of(proto.Relation(sql=proto.SQL(query=query))))
+        self.view_schema = cache(lambda name: self.schema_of(_view(name)))
 
     def schema_of(self, relation: proto.Relation) -> StructType | None:
         plan = proto.Plan()
@@ -179,6 +180,11 @@ class Sail:
 
     def use(self, *uses: str) -> None:
         self.uses.append(uses)
+
+
+def _view(name: str) -> proto.Relation:
+    """Reads the view without SQL, since Sail never frees what it takes to parse that."""
+    return proto.Relation(read=proto.Read(named_table=proto.Read.NamedTable(unparsed_identifier=quote(name))))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
 from pipetree_assets.engine.pyspark_private.sessions import shared_patch
 
@@ -105,6 +107,12 @@ def expressions_as_text(session: Any) -> Iterator[None]:
         yield
     finally:
         session.client.parses_expressions = before
+
+
+def with_known_schema(frame: Any, schema: StructType) -> DataFrame:
+    """Spares the request by which the frame would learn its schema."""
+    frame._cached_schema = schema
+    return frame
 
 
 def run_commands(session: Any, statements: Iterable[str]) -> None:
