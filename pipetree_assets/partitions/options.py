@@ -40,7 +40,7 @@ class RunOptions:
 
 
 def parse_run_options(given: Mapping[str, Any], *, init: bool = False) -> RunOptions:
-    """From flags, JSON, Python or Dagster's run configuration. None and blank text mean not given."""
+    """They come from flags, JSON, Python or Dagster's run configuration. None and blank text mean not given."""
     names = [field.name for field in fields(RunOptions)]
     for name in given:
         if name not in names:

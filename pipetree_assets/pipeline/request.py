@@ -29,7 +29,7 @@ class RunRequest:
     selection: Mapping[str, Any]
     # Production's warehouse.
     defer: str | None
-    # With this or `defer`, `with_production` has yet to narrow `selected`, and to find the inputs that are `deferred`.
+    # `--changed`. With it or with `defer`, `with_production` later narrows `selected` and fills in `deferred`.
     changed: bool
     accept_deletes: frozenset[str] = frozenset()
     deferred: frozenset[str] = frozenset()
