@@ -45,13 +45,13 @@ _LONGEST = 8000
 def parse_expression(text: str) -> Expression | None:
     """Gives None for text that is beyond the grammar. All callers share the message, so none may change it."""
     try:
-        node = _Parser(text).whole() if len(text) <= _LONGEST else None
+        node = _ExpressionParser(text).whole() if len(text) <= _LONGEST else None
         return Expression(**node) if node and _levels(node) <= _MOST_LEVELS else None
     except (ValueError, RecursionError):
         return None
 
 
-class _Parser:
+class _ExpressionParser:
     """Each method reads one construct, or raises `ValueError`."""
 
     def __init__(self, text: str) -> None:

@@ -16,7 +16,7 @@ from pipetree_assets.engine.dialect.proven import key_uses
 from pipetree_assets.engine.dialect.queries import expression_reader
 from pipetree_assets.engine.dialect.rules.aggregates import MOVING
 from pipetree_assets.engine.dialect.rules.nested import lambda_term, lambda_types, member_type
-from pipetree_assets.engine.dialect.scopes import Column, Output, Scope, verbatim
+from pipetree_assets.engine.dialect.scopes import Namespace, Output, VisibleColumn, verbatim
 from pipetree_assets.engine.dialect.selects import column_name
 from pipetree_assets.engine.dialect.statements import UNREADABLE, unchecked
 from pipetree_assets.engine.dialect.syntax import has_doubled_quote, parse_projection
@@ -108,7 +108,7 @@ class ColumnReader:
         if field == "decimal":
             # Spark takes the type from the digits, not from the default (10, 0) that PySpark sends.
             digits = f"{Decimal(value.value):f}"
-            number = expression_reader(self.sail, Scope()).read(parse_projection(f"{digits}BD"))
+            number = expression_reader(self.sail, Namespace()).read(parse_projection(f"{digits}BD"))
             return replace(number, form=lambda _: sql_proto(sql_text(number)), args=(), label=digits, mended=True)
         return replace(term, typed=lambda: self.ask_type(proto_of(term)), label="NULL")
 
@@ -130,10 +130,10 @@ class ColumnReader:
 
         return replace(term, typed=typed, label=name.rpartition(".")[2], traits=frozenset({"column"}))
 
-    def scope(self) -> Scope:
-        columns = [Column.of(None, output) for output in self.outputs()]
+    def scope(self) -> Namespace:
+        columns = [VisibleColumn.of(None, output) for output in self.outputs()]
         parameters = {name.lower(): verbatim(name, kind) for name, kind in self.parameters.items()}
-        return Scope(columns, parameters=parameters, ask_type=lambda text: self.ask_type(attribute(text)))
+        return Namespace(columns, parameters=parameters, ask_type=lambda text: self.ask_type(attribute(text)))
 
     def _sql(self, expression: Expression) -> Term:
         text = expression.expression_string.expression

@@ -19,7 +19,7 @@ from pipetree_assets.engine.dialect.rules.aggregates import AGGREGATES, MOVING
 from pipetree_assets.engine.dialect.rules.branches import comparable
 from pipetree_assets.engine.dialect.rules.dates import SECONDS, TAKES_UNIT
 from pipetree_assets.engine.dialect.rules.nested import lambda_term, lambda_types
-from pipetree_assets.engine.dialect.scopes import Relation, Scope, UnreadableError, verbatim
+from pipetree_assets.engine.dialect.scopes import Namespace, Relation, UnreadableError, verbatim
 from pipetree_assets.engine.dialect.subqueries import SubqueryReader, correlation
 from pipetree_assets.engine.dialect.syntax import as_call, written
 from pipetree_assets.engine.dialect.terms import Call, Kind, Sail, Term, canonical, compose, sql_text
@@ -48,7 +48,7 @@ def cut_out(node: exp.Expr, parts: Sequence[exp.Expr]) -> Callable[[list[str]], 
 @dataclass(frozen=True)
 class ExpressionReader:
     sail: Sail
-    scope: Scope
+    scope: Namespace
     subquery: Callable[..., Relation]
 
     def within(self, **changes: object) -> "ExpressionReader":

@@ -8,7 +8,7 @@ from pipetree_assets.engine.dialect.expressions import ExpressionReader
 from pipetree_assets.engine.dialect.reshaping import RESHAPED, as_select
 from pipetree_assets.engine.dialect.rules.branches import comparable
 from pipetree_assets.engine.dialect.rules.casts import unified
-from pipetree_assets.engine.dialect.scopes import Column, Output, Relation, UnreadableError, outputs_of, verbatim
+from pipetree_assets.engine.dialect.scopes import Output, Relation, UnreadableError, VisibleColumn, outputs_of, verbatim
 from pipetree_assets.engine.dialect.syntax import written
 from pipetree_assets.engine.dialect.terms import Sail, Term, native
 from pipetree_assets.engine.sql_text import quote
@@ -16,14 +16,14 @@ from pipetree_assets.errors import LogicError, did_you_mean
 
 
 @dataclass(frozen=True)
-class Source:
+class FromItem:
     text: str
-    columns: list[Column]
+    columns: list[VisibleColumn]
 
 
-def read_from(reader: ExpressionReader, select: exp.Expr) -> Source:
+def read_from(reader: ExpressionReader, select: exp.Expr) -> FromItem:
     if not (clause := select.args.get("from_")):
-        source = Source("", [])
+        source = FromItem("", [])
     else:
         source = _joined(reader, _source(reader, clause.this, []), select.args.get("joins"))
     for view in select.args.get("laterals") or []:
@@ -43,7 +43,7 @@ def find_view(sail: Sail, name: str) -> Relation:
     raise LogicError(f"There is no table or view `{name}`.{did_you_mean(name, views)}")
 
 
-def _source(reader: ExpressionReader, node: exp.Expr, left: list[Column]) -> Source:
+def _source(reader: ExpressionReader, node: exp.Expr, left: list[VisibleColumn]) -> FromItem:
     sail, joins, alias = reader.sail, node.args.get("joins"), node.args.get("alias")
     node.set("joins", None)
     name = alias.name if alias else ""
@@ -51,7 +51,7 @@ def _source(reader: ExpressionReader, node: exp.Expr, left: list[Column]) -> Sou
     match node:
         case exp.Subquery(this=exp.Table()) if not alias and not pivots:
             inner = _source(reader, node.this, left)
-            return _joined(reader, Source(f"({inner.text})", inner.columns), joins)
+            return _joined(reader, FromItem(f"({inner.text})", inner.columns), joins)
         case exp.Table(this=exp.Identifier()) if not node.db and not node.args.get("version"):
             relation = reader.scope.tables.get(node.name.lower()) or find_view(sail, node.name)
             sail.mended |= relation.text != quote(node.name)
@@ -85,7 +85,7 @@ def _source(reader: ExpressionReader, node: exp.Expr, left: list[Column]) -> Sou
         select = as_select(pivot, [output.name for output in relation.outputs])
         relation, name = reader.subquery(select, replace(reader.scope, tables=tables)), pivot.alias or name
         text = f"({relation.text}) AS {quote(name)}"
-    return _joined(reader, Source(text, [Column.of(name, output) for output in relation.outputs]), joins)
+    return _joined(reader, FromItem(text, [VisibleColumn.of(name, output) for output in relation.outputs]), joins)
 
 
 def _alias(name: str, columns: list[str]) -> str:
@@ -97,13 +97,13 @@ def _opaque(reader: ExpressionReader, text: str) -> Relation:
     return Relation(text, outputs_of(reader.sail.sql(reader.scope.standalone(f"SELECT * FROM {text}")).schema))
 
 
-def _joined(reader: ExpressionReader, left: Source, joins: list[exp.Join] | None) -> Source:
+def _joined(reader: ExpressionReader, left: FromItem, joins: list[exp.Join] | None) -> FromItem:
     for join in joins or []:
         if isinstance(join.this, exp.Lateral) and isinstance(join.this.this, exp.Anonymous):
             if join.args.get("on") or join.side:
                 raise UnreadableError(written(join))
             # Sail would keep the rows whose array is empty.
-            left, reader.sail.mended = _lateral_view(reader, Source(f"({left.text})", left.columns), join.this), True
+            left, reader.sail.mended = _lateral_view(reader, FromItem(f"({left.text})", left.columns), join.this), True
         elif join.args.get("pivots"):
             raise UnreadableError(written(join))
         else:
@@ -111,7 +111,7 @@ def _joined(reader: ExpressionReader, left: Source, joins: list[exp.Join] | None
     return left
 
 
-def _join(reader: ExpressionReader, left: Source, right: Source, join: exp.Join) -> Source:
+def _join(reader: ExpressionReader, left: FromItem, right: FromItem, join: exp.Join) -> FromItem:
     words = " ".join(filter(None, (join.side, join.kind)))
     reader.sail.use(f"{words.removesuffix(' OUTER').removesuffix('INNER')} JOIN".strip())
     keeps_right = join.kind not in ("SEMI", "ANTI")
@@ -124,7 +124,7 @@ def _join(reader: ExpressionReader, left: Source, right: Source, join: exp.Join)
         pairs = [(_key(reader, left, key), _key(reader, right, key)) for key in keys]
         tests = (native("({0} = {1})", *comparable([a.term, b.term])) for a, b in pairs)
         condition = " AND ".join(map(reader.sail.text, tests))
-        merged = [Column(None, a.name, _merged(join.side, a.term, b.term)) for a, b in pairs]
+        merged = [VisibleColumn(None, a.name, _merged(join.side, a.term, b.term)) for a, b in pairs]
         used = {id(column) for pair in pairs for column in pair}
         rest = columns if keeps_right else left.columns
         rest = [column for column in rest if id(column) not in used or column.table is not None]
@@ -135,11 +135,11 @@ def _join(reader: ExpressionReader, left: Source, right: Source, join: exp.Join)
     if not keeps_right and not join.side:
         words = f"LEFT {words}"
     if not condition and words in ("", "CROSS", "INNER"):
-        return Source(f"{left.text} CROSS JOIN {right.text}", columns)
-    return Source(f"{left.text} {words.replace('CROSS', '')} JOIN {right.text} ON {condition or 'true'}", columns)
+        return FromItem(f"{left.text} CROSS JOIN {right.text}", columns)
+    return FromItem(f"{left.text} {words.replace('CROSS', '')} JOIN {right.text} ON {condition or 'true'}", columns)
 
 
-def _key(reader: ExpressionReader, side: Source, name: str) -> Column:
+def _key(reader: ExpressionReader, side: FromItem, name: str) -> VisibleColumn:
     found = replace(reader.scope, columns=side.columns).matches(None, name)
     if not found:
         known = [column.name for column in side.columns]
@@ -154,7 +154,7 @@ def _merged(side: str, left: Term, right: Term) -> Term:
     return native("coalesce({0}, {1})", *both, type=kind)
 
 
-def _lateral_view(reader: ExpressionReader, left: Source, view: exp.Expr) -> Source:
+def _lateral_view(reader: ExpressionReader, left: FromItem, view: exp.Expr) -> FromItem:
     generator = reader.within(columns=left.columns).read(view.this)
     alias = view.args.get("alias")
     name, names = (
@@ -166,7 +166,7 @@ def _lateral_view(reader: ExpressionReader, left: Source, view: exp.Expr) -> Sou
     columns = f" AS {', '.join(map(quote, names))}" if names else ""
     outer = "OUTER " if view.args.get("outer") else ""
     text = f"{left.text} LATERAL VIEW {outer}{reader.sail.text(generator)} {quote(name)}{columns}"
-    return Source(text, left.columns + [Column.of(name, output) for output in outputs])
+    return FromItem(text, left.columns + [VisibleColumn.of(name, output) for output in outputs])
 
 
 def generated(sail: Sail, generator: Term) -> list[Output]:

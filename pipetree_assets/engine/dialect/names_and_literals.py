@@ -11,7 +11,7 @@ from pipetree_assets.engine.dialect import datatypes as types
 from pipetree_assets.engine.dialect.datatypes import BOOLEAN, STRING
 from pipetree_assets.engine.dialect.failures import unsupported
 from pipetree_assets.engine.dialect.rules.nested import member_type
-from pipetree_assets.engine.dialect.scopes import Column, Scope, verbatim
+from pipetree_assets.engine.dialect.scopes import Namespace, VisibleColumn, verbatim
 from pipetree_assets.engine.dialect.syntax import written
 from pipetree_assets.engine.dialect.terms import Sail, Term, compose, native, quoted
 from pipetree_assets.engine.sql_text import quote
@@ -23,7 +23,7 @@ _LARGEST_ALIAS = 20_000
 @dataclass(frozen=True)
 class NameReader:
     sail: Sail
-    scope: Scope
+    scope: Namespace
     # How the name is used, should it belong to a query that many levels further out.
     correlation: Callable[[int], str]
 
@@ -62,7 +62,7 @@ class NameReader:
                     return _members(term, parts[used:])
         return None
 
-    def _column(self, column: Column, parts: list[str], text: str | None, count: int) -> Term:
+    def _column(self, column: VisibleColumn, parts: list[str], text: str | None, count: int) -> Term:
         name = parts[-1]
         # Sail folds only ASCII letters, and lets an alias hide a column.
         is_missed = name.encode().lower() != column.name.encode().lower() or name.lower() in self.scope.shadowed

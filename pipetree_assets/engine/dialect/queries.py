@@ -10,7 +10,7 @@ from pipetree_assets.engine.dialect import datatypes as types
 from pipetree_assets.engine.dialect.expressions import ExpressionReader
 from pipetree_assets.engine.dialect.proven import key_uses
 from pipetree_assets.engine.dialect.rules.casts import cast, unified
-from pipetree_assets.engine.dialect.scopes import Output, Relation, Scope, UnreadableError, verbatim
+from pipetree_assets.engine.dialect.scopes import Namespace, Output, Relation, UnreadableError, verbatim
 from pipetree_assets.engine.dialect.selects import limits, read_select
 from pipetree_assets.engine.dialect.terms import Kind, Sail, checked_key
 from pipetree_assets.engine.sql_text import quote
@@ -20,12 +20,12 @@ from pipetree_assets.errors import LogicError
 _MOST_LEVELS, _MOST_ROWS = 100, 1_000_000
 
 
-def expression_reader(sail: Sail, scope: Scope) -> ExpressionReader:
+def expression_reader(sail: Sail, scope: Namespace) -> ExpressionReader:
     return ExpressionReader(sail, scope, partial(read_query, sail))
 
 
-def read_query(sail: Sail, node: exp.Expr, outer: Scope, as_scalar: bool = False) -> Relation:
-    scope = Scope(outer=outer, tables=outer.tables, with_clause=outer.with_clause)
+def read_query(sail: Sail, node: exp.Expr, outer: Namespace, as_scalar: bool = False) -> Relation:
+    scope = Namespace(outer=outer, tables=outer.tables, with_clause=outer.with_clause)
     definitions = []
     if clause := node.args.get("with_"):
         node.set("with_", None)
@@ -43,7 +43,7 @@ def read_query(sail: Sail, node: exp.Expr, outer: Scope, as_scalar: bool = False
     return replace(relation, text=f"WITH {', '.join(definitions)} {relation.text}") if definitions else relation
 
 
-def _body(sail: Sail, node: exp.Expr, scope: Scope, as_scalar: bool) -> Relation:
+def _body(sail: Sail, node: exp.Expr, scope: Namespace, as_scalar: bool) -> Relation:
     match node:
         case exp.Select():
             return read_select(expression_reader(sail, scope), node, as_scalar=as_scalar)
@@ -72,7 +72,7 @@ def _values(reader: ExpressionReader, node: exp.Values) -> Relation:
     return Relation(f"VALUES {text}", [Output(f"col{n}", verbatim("", kind)) for n, (_, kind) in enumerate(columns, 1)])
 
 
-def _set_operation(sail: Sail, node: exp.SetOperation, scope: Scope) -> Relation:
+def _set_operation(sail: Sail, node: exp.SetOperation, scope: Namespace) -> Relation:
     left, right = read_query(sail, node.this, scope), read_query(sail, node.expression, scope)
     if len(left.outputs) != len(right.outputs):
         counts = f"{len(left.outputs)} and {len(right.outputs)}"
@@ -98,7 +98,7 @@ def _as_types(sail: Sail, relation: Relation, kinds: list[Kind], *, are_keys: bo
     return f"SELECT {shown} FROM ({relation.text}) AS _side({', '.join(map(sail.text, columns))})"
 
 
-def _recursive(sail: Sail, table: exp.Expr, scope: Scope) -> Relation:
+def _recursive(sail: Sail, table: exp.Expr, scope: Namespace) -> Relation:
     """Sail has no recursion, so each level is computed now, from the level before."""
     import pyarrow as pa
 

@@ -41,23 +41,23 @@ def outputs_of(schema: StructType) -> list[Output]:
 
 
 @dataclass(frozen=True)
-class Column:
+class VisibleColumn:
     table: str | None  # None for the column that USING makes of two, and for an expression's own frame
     name: str
     term: Term
     needs_table: bool = False  # one of the two columns behind USING
 
     @staticmethod
-    def of(table: str | None, output: Output) -> "Column":
+    def of(table: str | None, output: Output) -> "VisibleColumn":
         text = ".".join(quote(part) for part in (table, output.name) if part is not None)
         term = verbatim(text, lambda: output.term.type, label=output.name, identity=text, traits=frozenset({"column"}))
-        return Column(table, output.name, term)
+        return VisibleColumn(table, output.name, term)
 
 
 @dataclass(frozen=True)
-class Scope:
-    columns: Sequence[Column] = ()
-    outer: "Scope | None" = None
+class Namespace:
+    columns: Sequence[VisibleColumn] = ()
+    outer: "Namespace | None" = None
     # These have lower-case keys.
     tables: dict[str, Relation] = field(default_factory=dict)
     aliases: dict[str, Term] = field(default_factory=dict)
@@ -73,10 +73,10 @@ class Scope:
     # While a subquery is read: how it refers to the columns of this scope.
     references: list[str] = field(default_factory=list)
 
-    def matches(self, table: str | None, name: str) -> list[Column]:
+    def matches(self, table: str | None, name: str) -> list[VisibleColumn]:
         return [column for column in self.visible(table) if column.name.lower() == name.lower()]
 
-    def visible(self, table: str | None) -> list[Column]:
+    def visible(self, table: str | None) -> list[VisibleColumn]:
         if table is None:
             return [column for column in self.columns if not column.needs_table]
         return [column for column in self.columns if (column.table or "").lower() == table.lower()]

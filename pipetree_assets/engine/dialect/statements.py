@@ -12,7 +12,7 @@ from sqlglot.errors import SqlglotError
 from pipetree_assets.engine.dialect.failures import refusal
 from pipetree_assets.engine.dialect.proven import report, unproven_uses
 from pipetree_assets.engine.dialect.queries import expression_reader, read_query
-from pipetree_assets.engine.dialect.scopes import Column, Scope, UnreadableError, outputs_of
+from pipetree_assets.engine.dialect.scopes import Namespace, UnreadableError, VisibleColumn, outputs_of
 from pipetree_assets.engine.dialect.syntax import has_doubled_quote, parse, parse_projection
 from pipetree_assets.engine.dialect.terms import REFUSALS, Sail
 from pipetree_assets.engine.sql_text import quote
@@ -61,7 +61,7 @@ def unchecked(sail: Sail, text: str) -> None:
 def _mended(sail: Sail, node: exp.Expr) -> str | None:
     sail.has_distinct_aggregate = any(isinstance(word.parent, exp.Anonymous) for word in node.find_all(exp.Distinct))
     if isinstance(node, exp.Query | exp.Values):
-        return read_query(sail, node, Scope()).text
+        return read_query(sail, node, Namespace()).text
     if not isinstance(node, exp.Create | exp.Drop) or node.kind != "VIEW":
         return None
     view = node.find(exp.Table)
@@ -74,14 +74,14 @@ def _mended(sail: Sail, node: exp.Expr) -> str | None:
     if not node.expression or not node.find(exp.TemporaryProperty) or node.find(exp.GlobalProperty):
         raise UnreadableError(node.key)
     columns = f"({', '.join(quote(column.name) for column in node.this.expressions)})"
-    query = read_query(sail, node.expression, Scope()).text
+    query = read_query(sail, node.expression, Namespace()).text
     sail.note_order(view.name)
     replacing, if_new = "OR REPLACE " * bool(node.args.get("replace")), "IF NOT EXISTS " * bool(node.args.get("exists"))
     return f"CREATE {replacing}TEMPORARY VIEW {if_new}{name}{columns if node.this.expressions else ''} AS {query}"
 
 
-def frame_scope(schema: StructType) -> Scope:
-    return Scope([Column.of(None, output) for output in outputs_of(schema)])
+def frame_scope(schema: StructType) -> Namespace:
+    return Namespace([VisibleColumn.of(None, output) for output in outputs_of(schema)])
 
 
 def mended_expression(sail: Sail, schema: StructType, expression: str) -> str:

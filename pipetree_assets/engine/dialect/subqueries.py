@@ -13,7 +13,7 @@ from pipetree_assets.config.sqlglot_private import function
 from pipetree_assets.engine.dialect.datatypes import BOOLEAN
 from pipetree_assets.engine.dialect.rules.aggregates import AGGREGATES
 from pipetree_assets.engine.dialect.rules.branches import comparable
-from pipetree_assets.engine.dialect.scopes import Relation, Scope, UnreadableError, verbatim
+from pipetree_assets.engine.dialect.scopes import Namespace, Relation, UnreadableError, verbatim
 from pipetree_assets.engine.dialect.syntax import parse_projection
 from pipetree_assets.engine.dialect.terms import Sail, Term, compose
 
@@ -37,7 +37,7 @@ _NOT_IN_WHERE = (exp.Window, exp.Star, exp.Query, exp.Lambda, exp.Aliases)
 @dataclass(frozen=True)
 class SubqueryReader:
     sail: Sail
-    scope: Scope
+    scope: Namespace
     read: Callable[[exp.Expr], Term]
     read_query: Callable[..., Relation]
 
