@@ -13,7 +13,7 @@ from pipetree_assets.sources.base import ListedDay
 
 
 def extracts_to_load(attempt: Attempt, listed: Mapping[date, str], report: Report) -> DayChoice:
-    """`listed` has the fingerprint of each day's files. An edit of the table's declaration restates no day."""
+    """`listed` has the fingerprint of each day's files. An edit of the table's declaration reloads no day."""
     state, options, skipped = attempt.state, attempt.run.options, set(attempt.table.merge.skip_days)
     loaded = {date.fromisoformat(day): files for day, files in state.extracts.items()}
     adopted = date.fromisoformat(state.adopted_until) if state.adopted_until else date.min

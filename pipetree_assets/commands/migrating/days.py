@@ -12,7 +12,7 @@ from pipetree_assets.table.state import Day, new_token
 
 
 def change_days(draft: Draft) -> tuple[Draft, frozenset[date], dict[str, Day]]:
-    """Also gives the days that the rows are on, and what the state is to say of each."""
+    """Gives the next draft, the days that the rows are on, and what the state is to say of each."""
     layout, table, state = draft.after.layout, draft.after.target.table, draft.before.target.state
     if table.partition_by is None:
         return draft, frozenset(), {}

@@ -40,7 +40,7 @@ class Draft:
         return replace(self, after=replace(self.after, layout=replace(self.after.layout, **changes)))
 
     def setting_by_key(self, keys: Sequence[str], values: Mapping[str, str]) -> Self:
-        """Like `setting`, for window functions that are partitioned by these keys."""
+        """Sets columns to window functions that are partitioned by these keys."""
         return replace(self, frame=with_window_values(self.after.work, self.frame, self.before.count(), keys, values))
 
     def judge(self, *shown: Field) -> Judge:

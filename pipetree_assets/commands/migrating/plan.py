@@ -10,13 +10,13 @@ from pipetree_assets.commands.alteration import Alteration, require_renamed
 from pipetree_assets.commands.migrating.columns import change_columns, change_surrogate_key
 from pipetree_assets.commands.migrating.days import change_days
 from pipetree_assets.commands.migrating.draft import Draft
+from pipetree_assets.commands.migrating.events import keeps_events, take_over
 from pipetree_assets.commands.migrating.keys import (
     change_key,
     leave_deleted_rows,
     leave_versions,
     warn_of_replacing,
 )
-from pipetree_assets.commands.migrating.memory import keeps_events, take_over
 from pipetree_assets.commands.migrating.validity import change_validity
 from pipetree_assets.config.model import Merge, Strategy, Table
 from pipetree_assets.errors import BatchError, SchemaError, WarehouseError

@@ -92,7 +92,7 @@ def findings_of(verdicts: list[Verdict], milder: str) -> Findings:
 def _failing(
     work: Workspace, batch: Batch, frame: DataFrame, check: Check, place: int, referenced: Mapping[str, Referenced]
 ) -> tuple[DataFrame, str]:
-    """SQL that is true for a row that fails the check, and the frame with the column `found` if that SQL needs it."""
+    """Gives the frame, with the column `found` if that is needed, and SQL that is true for a row that fails."""
     if check.unique:
         values = [_comparable(batch.column(name)) for name in check.unique] + [EXTRACT_DAY] * bool(batch.extracts)
         slots = [f"found_{number}" for number in range(len(values))]

@@ -14,7 +14,7 @@ CHECK_COLUMN = "_check"
 
 @dataclass(frozen=True)
 class Rejected:
-    """`schema` has the batch's own names, and then the column that says why."""
+    """Rows for the quarantine. `schema` has the batch's own names, and then the column that says why."""
 
     frame: DataFrame
     schema: T.StructType

@@ -16,7 +16,7 @@ _ROWS_PER_LANE = 1_000_000
 
 
 def as_table_rows(frame: DataFrame, layout: Layout, values: Mapping[str, str], *others: str) -> DataFrame:
-    """Takes SQL by stored slot; a slot without any is NULL. The `others` are passed on."""
+    """Gives the table's columns, and the `others`. `values` has SQL by stored slot; a slot without any is NULL."""
     pairs = zip(layout.schema.names, layout.slots.items(), strict=True)
     columns = (f"{values.get(slot) or null(kind)} as {quote(name)}" for name, (slot, kind) in pairs)
     return project(frame, *columns, *others)
@@ -28,7 +28,7 @@ def audit_of_changed_row(target: Target) -> dict[str, str]:
 
 
 def audit_of_new_row(target: Target) -> dict[str, str]:
-    """A table without versions has no slot for the last two."""
+    """Gives SQL by stored slot. A table without versions has no use for `_valid_from` and `_is_current`."""
     now = f"{target.now}L"
     return audit_of_changed_row(target) | {
         "_inserted_at": now,
@@ -47,7 +47,7 @@ def new_rows(
     above: int = 0,
     order: Sequence[str] = (),
 ) -> tuple[NewRows, ...]:
-    """The `inserts` of a change set, from `count` batch rows. `overrides` has SQL by stored slot.
+    """Makes the `inserts` of a change set from `count` batch rows. `overrides` has SQL by stored slot.
 
     Their surrogate keys are higher than any that the table has given, and than `above`. They follow `order`, or else
     the key and sequence.
@@ -64,7 +64,7 @@ def new_rows(
 
 
 def surrogate_keys(mark: int, count: int, slots: Sequence[str]) -> tuple[str, int]:
-    """SQL that numbers `count` rows above the mark, in the order of these slots; and the mark after that."""
+    """Gives SQL that numbers `count` rows in the order of these slots, above a high-water mark; and the next mark."""
     # Large batches are numbered in interleaved lanes, so that no one task sorts them all.
     lanes = -(-count // _ROWS_PER_LANE)
     order = ", ".join(slots)

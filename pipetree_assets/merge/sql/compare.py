@@ -10,7 +10,7 @@ from pipetree_assets.table.row_hash import Value, canonical, row_hash
 
 
 def rows_digest(values: Iterable[Value]) -> str:
-    """An aggregate that depends on the rows but not on their order.
+    """SQL for an aggregate that depends on the rows but not on their order.
 
     The engines hash decimals of over 18 digits differently, so a change of engine writes such rows once more.
     """
@@ -18,20 +18,23 @@ def rows_digest(values: Iterable[Value]) -> str:
 
 
 def highest_first(values: Iterable[Value]) -> list[str]:
-    """One sort key for all values, since the embedded engine takes seconds to plan hundreds."""
+    """Gives one sort key for all values, since the embedded engine takes seconds to plan hundreds."""
     parts = [f"'v{place}', {comparable(value, kind)}" for place, (value, kind) in enumerate(values)]
     return [f"named_struct({', '.join(parts)}) desc nulls last"] if parts else []
 
 
 def comparable(value: str, data_type: T.DataType) -> str:
-    """A scalar that is equal for equal values, and NULL for NULL."""
+    """SQL for a scalar that is equal for equal values, and NULL for NULL."""
     if isinstance(data_type, NESTED):
         return f"if({value} is null, null, {row_hash([(value, data_type)])})"
     return canonical(value, data_type)
 
 
 def same(left: Sequence[str], right: Sequence[str], instants: Collection[str] = ()) -> str:
-    """A semi or anti join names its timestamps as `instants`: Sail can spill such a join only on their numbers."""
+    """SQL that is true if two tuples are equal, with NULL equal to NULL.
+
+    A semi or anti join names its timestamps as `instants`: Sail can spill such a join only on their numbers.
+    """
 
     def equal(*pair: str) -> str:
         is_instant = any(slot in instants for slot in pair)
@@ -41,7 +44,7 @@ def same(left: Sequence[str], right: Sequence[str], instants: Collection[str] = 
 
 
 def lower(left: Sequence[str], right: Sequence[str]) -> str:
-    """Compares two tuples, NULL lowest; never NULL itself."""
+    """SQL that is true if the left tuple is the lower one, where NULL is lowest. It is never NULL itself."""
     return any_of(
         [
             f"{same(left[:place], right[:place])} and {other} is not null and coalesce({one} < {other}, true)"

@@ -24,7 +24,7 @@ def project(frame: DataFrame, *expressions: str) -> DataFrame:
 
 
 def with_values(frame: DataFrame, values: Mapping[str, str]) -> DataFrame:
-    """The frame with these columns computed anew, or added at its end."""
+    """Computes these columns of the frame anew, or adds them at its end."""
     wanted = {name: name for name in frame.columns} | dict(values)
     return project(frame, *(f"{value} as {name}" for name, value in wanted.items()))
 
@@ -69,7 +69,7 @@ def first_rows(frame: DataFrame, count: int) -> list[Row]:
 def lost_value(
     frame: DataFrame, value: str, source: DataType, target: DataType, *, is_pii: bool, is_declared: bool = False
 ) -> str | None:
-    """For a message, a value that `convert` would not keep."""
+    """Finds, for a message, a value that `convert` would not keep."""
     if (condition := (loses_as_declared if is_declared else loses)(value, source, target)) is None:
         return None
     # No filter: the embedded engine fails on one with a lambda in it.
@@ -78,7 +78,7 @@ def lost_value(
 
 
 def show(value: Any, *, is_pii: bool) -> str:
-    """A value for a message."""
+    """Spells a value for a message."""
     if is_pii and value is not None:
         return MASK
     shown = "NULL" if value is None else str(value)

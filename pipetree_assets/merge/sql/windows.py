@@ -49,5 +49,5 @@ def last_value(value: str, condition: str, over: str) -> str:
 def with_window_values(
     work: Workspace, frame: DataFrame, rows: int, by: Sequence[str], values: Mapping[str, str]
 ) -> DataFrame:
-    """Like `with_values`, for window functions partitioned `by` these columns, in parts that the engine can sort."""
+    """Sets columns to window functions that are partitioned `by` these, in parts that the engine can sort."""
     return work.materialize_all([with_values(part, values) for part in work.in_slices(frame, rows, by)])

@@ -1,6 +1,6 @@
 """What scd1 and scd2 share when history follows the order of arrival: the comparison of batch and table."""
 
-from pipetree_assets.merge.change_set import MissingKeys
+from pipetree_assets.merge.change_set import ChangeSet, Counts, MissingKeys, NewRows, Patch
 from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.unknown_member import is_stored_member
@@ -27,12 +27,12 @@ IGNORED_DIFFER = "new_ignored <> old_ignored"
 
 
 def is_late(layout: Layout) -> str:
-    """SQL about a pair: the batch row comes before the live row in sequence."""
+    """SQL that is true for a pair whose batch row comes before the live row in sequence."""
     return lower(new(layout.sequence), old(layout.sequence))
 
 
 def rows_to_compare(stored: StoredRows, batch: Prepared) -> StoredRows:
-    """A snapshot also speaks of the keys that it lacks."""
+    """Narrows the stored rows to the batch's keys. A snapshot needs them all, to find the keys that it lacks."""
     if not stored.target.table.merge.snapshot:
         return stored.of_keys(batch.frame)
     return stored.of_slices(batch.slices) if batch.slices else stored
@@ -73,7 +73,10 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
 
 
 def unless_unordered(layout: Layout, condition: str, action: str) -> str:
-    """A row without a sequence would count as late, though it may be the newest. `condition` says if that matters."""
+    """Wraps the SQL `action` so that a row without a sequence is refused where `condition` is true.
+
+    Such a row would count as late, though it may be the newest.
+    """
     if not layout.sequence or layout.table.merge.on_null_sequence == "lowest":
         return action
     return f"if({layout.has_no_sequence} and {condition}, '{_UNORDERED}', {action})"
@@ -86,15 +89,20 @@ def refusing_unordered(layout: Layout, decisions: Decisions) -> Decisions:
 
 
 def has_sequence(layout: Layout) -> str:
-    """SQL about a stored row."""
+    """SQL that is true for a stored row that has a sequence."""
     return f"{layout.sequence[0].old} is not null" if layout.sequence else "false"
 
 
-def notes_on_late_deletes(decisions: Decisions) -> tuple[str, ...]:
-    late = decisions.count(LATE_DELETE)
-    return (f"{late} delete row(s) ignored: their sequence is lower than that of their key's stored row",) * bool(late)
-
-
-def missing_keys(layout: Layout, decisions: Decisions) -> MissingKeys | None:
-    count = decisions.count("missing")
-    return MissingKeys(decisions.rows("missing").select(*new(layout.keys)), count) if count else None
+def change_set(layout: Layout, decided: Decisions, inserts: tuple[NewRows, ...], patch: Patch) -> ChangeSet:
+    """Adds to the rows what the decisions say to the user and to the guard."""
+    late, missing = decided.count(LATE_DELETE), decided.count("missing")
+    return ChangeSet(
+        Counts(
+            sum(rows.count for rows in inserts), decided.count("update", "touch"), decided.count("delete", "missing")
+        ),
+        inserts,
+        patch,
+        missing=MissingKeys(decided.rows("missing").select(*new(layout.keys)), missing) if missing else None,
+        notes=(f"{late} delete row(s) ignored: their sequence is lower than that of their key's stored row",)
+        * bool(late),
+    )

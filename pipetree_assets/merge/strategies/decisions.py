@@ -1,4 +1,4 @@
-"""The rows for which a keyed strategy has decided on an action, held and counted."""
+"""The rows for which a keyed strategy has decided on an action, materialized and counted."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from pipetree_assets.merge.sql.work_columns import ACTION, IS_STORED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.workspace import Workspace
 
-# A row that changes nothing, of which the user is told.
+# The action for a delete row that comes too late. It changes nothing, and the user is told.
 LATE_DELETE = "late delete"
 
 
@@ -27,10 +27,10 @@ class Decisions:
     @staticmethod
     def materialize(work: Workspace, *parts: DataFrame) -> "Decisions":
         """Leaves out the rows whose action is NULL. Each part is computed by a query of its own."""
-        held = work.materialize_all([part.where(f"{ACTION} is not null") for part in parts])
-        found = totals(held, [ACTION], "count(*)", f"count({IS_STORED})").collect()
+        decided = work.materialize_all([part.where(f"{ACTION} is not null") for part in parts])
+        found = totals(decided, [ACTION], "count(*)", f"count({IS_STORED})").collect()
         patched = sum(stored for action, _, stored in found if action != LATE_DELETE)
-        return Decisions(held, Counter({action: count for action, count, _ in found}), patched)
+        return Decisions(decided, Counter({action: count for action, count, _ in found}), patched)
 
     def count(self, *actions: str) -> int:
         return sum(self.counts[action] for action in actions)

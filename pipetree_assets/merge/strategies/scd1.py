@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pipetree_assets.merge.change_set import ChangeSet, Counts, is_one_of
+from pipetree_assets.merge.change_set import ChangeSet, is_one_of
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
 from pipetree_assets.merge.schema.layout import new, old
@@ -16,10 +16,9 @@ from pipetree_assets.merge.strategies.by_arrival import (
     NOT_IN_BATCH,
     NOT_IN_TABLE,
     TRACKED_DIFFER,
+    change_set,
     compare_with_live_rows,
     is_late,
-    missing_keys,
-    notes_on_late_deletes,
     rows_to_compare,
 )
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE
@@ -47,7 +46,6 @@ class Scd1(MergeStrategy):
         end"""
         stored = rows_to_compare(stored, batch)
         decided = compare_with_live_rows(stored, batch, action)
-        counts = Counts(decided.count("insert"), decided.count("update", "touch"), decided.count("delete", "missing"))
 
         audit = audit_of_changed_row(stored.target)
         deleted = {"_is_deleted": "true"} | audit
@@ -61,8 +59,5 @@ class Scd1(MergeStrategy):
         if is_hard:
             removal = f"if({is_one_of('delete', 'missing')}, '{REMOVE}', {ACTION}) as {ACTION}"
             changes = patch.changes.selectExpr(removal, *new(layout.written))
-            patch = replace(patch, changes=changes, removed_rows=counts.deleted)
-        inserts = new_rows(stored, decided.rows("insert"), counts.inserted)
-        return ChangeSet(
-            counts, inserts, patch, missing=missing_keys(layout, decided), notes=notes_on_late_deletes(decided)
-        )
+            patch = replace(patch, changes=changes, removed_rows=decided.count("delete", "missing"))
+        return change_set(layout, decided, new_rows(stored, decided.rows("insert"), decided.count("insert")), patch)

@@ -10,7 +10,8 @@ from pipetree_assets.merge.rows.first_version import start_of_version
 from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
 from pipetree_assets.merge.schema.layout import new, old, old_values
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, totals
+from pipetree_assets.merge.sql.frames import among, flagged, join, project, totals
+from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_QUARANTINED, IS_STORED
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import MergeStrategy
@@ -20,11 +21,10 @@ from pipetree_assets.merge.strategies.by_arrival import (
     NOT_IN_BATCH,
     NOT_IN_TABLE,
     TRACKED_DIFFER,
+    change_set,
     compare_with_live_rows,
     has_sequence,
     is_late,
-    missing_keys,
-    notes_on_late_deletes,
     refusing_unordered,
     rows_to_compare,
     unless_unordered,
@@ -32,6 +32,9 @@ from pipetree_assets.merge.strategies.by_arrival import (
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
 from pipetree_assets.merge.target import Needs
 from pipetree_assets.table.row_hash import row_hash
+
+# The actions that open a version.
+_OPENING = ("insert", "update", "late")
 
 
 class Scd2(MergeStrategy):
@@ -60,8 +63,6 @@ class Scd2(MergeStrategy):
         decided = compare_with_live_rows(stored, batch, action)
         if decided.count("unplaced"):
             decided = _place_in_history(stored, decided)
-        opening = ("insert", "update", "late")
-        counts = Counts(decided.count(*opening), decided.count("update", "touch"), decided.count("delete", "missing"))
 
         closed = {"_valid_to": now, "_is_current": "false"} | audit_of_changed_row(stored.target)
         updates = {
@@ -74,26 +75,23 @@ class Scd2(MergeStrategy):
         patch = decided.patch(stored, matches, updates)
         patch = replace(patch, only_current=True, closed_rows=decided.count("update", "delete", "missing"))
         late = {"_valid_from": f"coalesce(moment, {now})", "_valid_to": "moment", "_is_current": "moment is null"}
-        rows, audit = decided.rows(*opening), late if decided.count("late") else {"_valid_from": now}
+        rows, audit = decided.rows(*_OPENING), late if decided.count("late") else {"_valid_from": now}
         if self.table.merge.starts_at_beginning and decided.count("insert"):
             rows = _marking_new_keys(stored, rows)
             audit["_valid_from"] = start_of_version(layout, audit["_valid_from"], "is_new_key")
-        inserts = new_rows(stored, rows, counts.inserted, audit)
-        return ChangeSet(
-            counts, inserts, patch, missing=missing_keys(layout, decided), notes=notes_on_late_deletes(decided)
-        )
+        return change_set(layout, decided, new_rows(stored, rows, decided.count(*_OPENING), audit), patch)
 
 
 def _marking_new_keys(stored: StoredRows, rows: DataFrame) -> DataFrame:
-    """An `insert` may also be of a key that returns after a delete, and so has closed versions."""
+    """Adds `is_new_key`. An `insert` may also be of a key that returns after a delete, and so has closed versions."""
     if not stored.may_hold_closed_versions:
         return rows.selectExpr("*", f"{is_one_of('insert')} as is_new_key")
-    keys = old(stored.layout.keys)
-    is_pair = same(keys, new(stored.layout.keys), stored.layout.instants)
-    inserted = rows.where(is_one_of("insert")).select(*new(stored.layout.keys))
-    returning = join(stored.rows().where("not _is_current").select(*keys), inserted, is_pair, "left_semi").distinct()
-    marked = join(returning.selectExpr("*", "true as returns"), rows, is_pair, "right")
-    return marked.selectExpr(*rows.columns, f"{is_one_of('insert')} and returns is null as is_new_key")
+    layout, keys = stored.layout, new(stored.layout.keys)
+    closed = project(stored.rows().where("not _is_current"), *(f"{key.old} as {key.new}" for key in layout.keys))
+    returning = among(closed, rows.where(is_one_of("insert")), keys, layout.instants).distinct()
+    return project(
+        flagged(rows, returning, keys, "returns"), "*", f"{is_one_of('insert')} and returns is null as is_new_key"
+    )
 
 
 def _place_in_history(stored: StoredRows, decided: Decisions) -> Decisions:
@@ -114,8 +112,7 @@ def _place_in_history(stored: StoredRows, decided: Decisions) -> Decisions:
         f"{has_sequence(layout)} as has_sequence",
         f"not _is_deleted and {row_hash(old_values(layout.tracked))} = {NEW_TRACKED} as is_same",
     )
-    order = ", ".join([*(f"{slot} asc nulls first" for slot in sequence), "_inserted_at"])
-    window = f"over (partition by {', '.join(keys)} order by {order})"
+    window = Window(keys, [*(f"{slot} asc nulls first" for slot in sequence), "_inserted_at"]).over
     neighbours = versions.selectExpr(
         *keys,
         "has_sequence",

@@ -81,7 +81,7 @@ def differences(stored: StoredRows, keys: DataFrame, wanted: Wanted) -> ChangeSe
 
 
 def of_keys_in(events: DataFrame, rows: DataFrame, layout: Layout, slots: list[str]) -> DataFrame:
-    """The rows whose key, in these slots, has one of the events."""
+    """Gives the rows whose key, in these slots, has one of the events."""
     # Without `distinct`, the embedded engine pairs each of a key's rows with each of its events.
     keys = project(events, *(f"{key} as k{key}" for key in new(layout.keys))).distinct()
     return join(rows, keys, same(slots, [f"k{key}" for key in new(layout.keys)], layout.instants), "left_semi")

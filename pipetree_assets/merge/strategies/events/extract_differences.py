@@ -112,7 +112,7 @@ def find_events(files: EventFiles, batch: Prepared, choice: DayChoice) -> DayEve
 
 
 def latest(events: DataFrame, by: Sequence[str]) -> DataFrame:
-    """The last event for each value of these columns. Unlike a window, this sorts nothing."""
+    """Gives the last event for each value of these columns. Unlike a window, this sorts nothing."""
     last = totals(events, by, f"max({EXTRACT_DAY}) as last_day")
     last = project(last, *(f"{name} as last_{name}" for name in by), "last_day")
     is_last = same([*(f"last_{name}" for name in by), "last_day"], [*by, EXTRACT_DAY])

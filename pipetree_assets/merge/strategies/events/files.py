@@ -73,7 +73,7 @@ class EventFiles:
         return project(rows, *(f"{values.get(name, name)} as {name}" for name in self.columns), *others)
 
     def read(self, paths: Sequence[str] | None = None) -> DataFrame:
-        """All events, or those of some of `State.event_files`, in the types that the table will have."""
+        """Gives all events, or those of some of `State.event_files`, in the types that the table will have."""
         stored, layout = self.stored, self.stored.layout
         if not (stored.target.state.event_files if paths is None else paths):
             types = {field.new: field.type for field in layout.fields}
@@ -84,7 +84,7 @@ class EventFiles:
         return self.as_events(stored.in_slots(stored.events(paths)), values)
 
     def that_may_hold(self, column: str, values: Collection[int]) -> list[str]:
-        """The files whose footers allow one of these values in that work column."""
+        """Names the files whose footers allow one of these values in that work column."""
         table, paths = self.stored.target.stored, self.stored.target.state.event_files
         require_intact(table, [], paths)
 

@@ -61,10 +61,11 @@ class TakenIn:
 class EventSource(ABC):
     @abstractmethod
     def needs(self, table: Table) -> Needs:
-        """What the source needs of a batch."""
+        """Says what the source needs of a batch."""
 
     @abstractmethod
-    def files(self, stored: StoredRows) -> EventFiles: ...
+    def files(self, stored: StoredRows) -> EventFiles:
+        """Says under which audit columns the source's own work columns are stored."""
 
     @abstractmethod
     def take_in(self, stored: StoredRows, batch: Prepared) -> TakenIn:
@@ -76,4 +77,4 @@ class EventSource(ABC):
 
     @abstractmethod
     def timelines(self, stored: StoredRows, remembered: Events) -> Timelines:
-        """The whole timelines of these remembered events, without those that change nothing."""
+        """Gives the whole timelines of these remembered events, without the events that no longer count."""

@@ -130,10 +130,11 @@ def _refuse_undated_deletes(events: DataFrame, layout: Layout) -> None:
         )
 
 
-def _marking_differences(events: DataFrame, layout: Layout, compared: str, mark: str) -> DataFrame:
+def _marking_differences(events: DataFrame, layout: Layout, compared: str, flag: str) -> DataFrame:
+    """Adds `flag`, which is true where the SQL `compared` differs between the copies of an event."""
     each = _each_event(layout).over
     hashed = events.selectExpr("*", f"{compared} as content")
-    return hashed.selectExpr("*", f"min(content) {each} <> max(content) {each} as {mark}").drop("content")
+    return hashed.selectExpr("*", f"min(content) {each} <> max(content) {each} as {flag}").drop("content")
 
 
 def _completing_corrections(events: DataFrame, layout: Layout, shapes: Shapes) -> tuple[DataFrame, Shapes]:

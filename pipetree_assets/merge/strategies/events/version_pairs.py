@@ -26,7 +26,7 @@ STORED_AS = {"_valid_from": "stored_from", "_valid_to": "stored_to"}
 
 
 def paired(stored: StoredRows, versions: DataFrame, wanted: DataFrame, first: date) -> DataFrame:
-    """`wanted`, with the columns of `STORED_AS`. Both frames hold the versions that reach the run's `first` day."""
+    """Adds the columns of `STORED_AS` to `wanted`. Both frames hold the versions that reach the run's `first` day."""
     if stored.is_empty:
         return project(wanted, "*", *(f"cast(null as date) as {name}" for name in STORED_AS.values()))
     layout = stored.layout
@@ -50,6 +50,7 @@ def paired(stored: StoredRows, versions: DataFrame, wanted: DataFrame, first: da
             project(by_values, *columns, "1 as distance"),
         ]
     )
+    # Each stored version takes its nearest wanted one, and then each wanted one its nearest stored one.
     for side in ("stored_from", "valid_from"):
         pairs = first_of_each(pairs, Window([*keys, side], ["distance", "stored_from", "valid_from"]))
     pairs = stored.work.materialize(project(pairs, *keys, *STORED_AS.values(), "valid_from as wanted_from"))

@@ -22,7 +22,7 @@ _FORGOTTEN: dict[str, object] = {"event_files": [], "event_shapes": [], "extract
 
 
 def keeps_events(draft: Draft) -> bool:
-    """Whether the stored rows still follow from the remembered events."""
+    """Says whether the stored rows still follow from the remembered events."""
     before, after = draft.before, draft.after
     was, now = before.target.state.identity, identity_of(after.target.table)
     if was["history"] != now["history"] or now["history"] == "arrival" or was["business_key"] != now["business_key"]:
