@@ -4,7 +4,7 @@ from pipetree_assets.merge.batch.intake import blaming_expressions
 from pipetree_assets.merge.judging.checks import run_checks
 from pipetree_assets.merge.judging.guard import guard_snapshot
 from pipetree_assets.merge.preparing.compared_keys import with_missing_keys
-from pipetree_assets.merge.preparing.extracts import prepare_extracts
+from pipetree_assets.merge.preparing.extracts import DatedBatch, prepare_extracts
 from pipetree_assets.merge.preparing.other_slices import with_other_slices
 from pipetree_assets.merge.preparing.prepare import prepare
 from pipetree_assets.merge.rows.unknown_member import add_unknown_member
@@ -16,6 +16,7 @@ from pipetree_assets.merge.writing.next_state import decide_write
 from pipetree_assets.table.workspace import Workspace
 
 __all__ = [
+    "DatedBatch",
     "StoredRows",
     "Target",
     "Workspace",

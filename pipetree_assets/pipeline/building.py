@@ -53,7 +53,7 @@ def _plan_scope(
             batch = report(cut_to_scope(attempt, upstream, scope, delivery))
             layout = report(merge.apply_schema_policy(work, target, batch))
             stored, referenced = merge.StoredRows(work, target, layout), referenced_tables(attempt, work)
-            if batch.parts:
+            if isinstance(batch, merge.DatedBatch):
                 checked = report(merge.prepare_extracts(work, target, batch, layout, referenced))
             else:
                 prepared = merge.with_other_slices(stored, report(merge.prepare(work, target, batch, layout)))

@@ -51,7 +51,7 @@ def run_checks(
     work: Workspace, table: Table, batch: Batch, prepared: Prepared, referenced: Mapping[str, Referenced]
 ) -> Checked:
     """`referenced` has each table that a check refers to, by full name."""
-    if not table.checks or (batch.days and not batch.days.build) or (table.merge.is_dated and not batch.extracts):
+    if not table.checks or (batch.days and not batch.days.build):
         return Checked(prepared, prepared.rejected)
     checks = {f"failed{place}": check for place, check in enumerate(table.checks)}
     frame = prepared.frame
@@ -94,7 +94,9 @@ def _failing(
 ) -> tuple[DataFrame, str]:
     """Gives the frame, with the column `found` if that is needed, and SQL that is true for a row that fails."""
     if check.unique:
-        values = [_comparable(batch.column(name)) for name in check.unique] + [EXTRACT_DAY] * bool(batch.extracts)
+        values = [_comparable(batch.column(name)) for name in check.unique] + [EXTRACT_DAY] * (
+            EXTRACT_DAY in batch.computed
+        )
         slots = [f"found_{number}" for number in range(len(values))]
         used = frame.where(IS_DATA).selectExpr(*map("{} as {}".format, values, slots))
         repeats = work.materialize(totals(used, slots, "count(*) as found").where("found > 1"))
@@ -151,7 +153,7 @@ def _require_matchable(ours: Column, table: str, theirs: T.StructField) -> None:
 def _judge(table: Table, batch: Batch, prepared: Prepared, failing: DataFrame, check: Check, count: int) -> Verdict:
     blocks = check.on_fail == "fail"
     if check.min_rows is not None:
-        fewest, where = _fewest_rows(prepared)
+        fewest, where = prepared.rows_for_min_rows()
         message = f"{fewest} row(s){where}, and at least {check.min_rows} are needed"
         return Verdict(check.name, fewest >= check.min_rows, message, blocks)
     if not count:
@@ -164,16 +166,8 @@ def _judge(table: Table, batch: Batch, prepared: Prepared, failing: DataFrame, c
     shown = [column for column in scalars if column in chosen]
     such_as = examples(table, failing, {column.name: column.slot for column in shown}, _SHOWN_ROWS)
     outcome = "quarantined" if check.on_fail == "drop" else "fail"
-    if batch.extracts:
+    if EXTRACT_DAY in batch.computed:
         outcome += f", first in the extract of {failing.selectExpr(f'min({EXTRACT_DATE})').collect()[0][0]}"
     day_column, failed = table.partition_by, replace(batch, frame=failing)
     days = days_in(failed, day_column, with_content=False, is_pii=True) if day_column else {}
     return Verdict(check.name, False, f"{count} row(s) {outcome}, such as {such_as}", blocks, tuple(map(str, days)))
-
-
-def _fewest_rows(prepared: Prepared) -> tuple[int, str]:
-    """Each dated extract counts by itself."""
-    if not prepared.extracts:
-        return prepared.data_rows + prepared.rows_elsewhere, ""
-    rows, day = min((extract.keys, day) for day, extract in prepared.extracts.items())
-    return rows, f" in the extract of {day}"

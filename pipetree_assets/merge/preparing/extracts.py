@@ -1,9 +1,10 @@
-"""`history: dated`: takes each part of a batch through `prepare` and the checks, and joins what they say."""
+"""`history: dated`: takes each span of days through `prepare` and the checks, and joins what they say."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
+from typing import cast
 
 from pipetree_assets.config.model import SchemaPolicy
 from pipetree_assets.engine.base import union
@@ -13,30 +14,85 @@ from pipetree_assets.merge.judging.checks import Checked, Referenced, run_checks
 from pipetree_assets.merge.judging.rejected import all_rejected
 from pipetree_assets.merge.preparing.prepare import Prepared, prepare
 from pipetree_assets.merge.schema.layout import Layout
+from pipetree_assets.merge.sql.frames import totals
+from pipetree_assets.merge.sql.work_columns import EXTRACT_DAY, IS_DATA
 from pipetree_assets.merge.target import Target
+from pipetree_assets.partitions.days import day_number
 from pipetree_assets.results import SCHEMA_POLICY, Findings, Report, Verdict
 from pipetree_assets.table.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class ExtractDay:
+    """What is known of one day's extract without reading its rows again."""
+
+    rows: int
+    # The lower-case names of the columns that it came with.
+    columns: frozenset[str]
+    # From `prepare_extracts` on: how many of the rows are no delete rows.
+    keys: int = 0
+
+
+Extracts = Mapping[date, ExtractDay]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatedBatch(Batch):
+    # The same rows in spans of a few consecutive days, so that no query holds them all. They have `EXTRACT_DAY`.
+    spans: Sequence[tuple[Batch, Extracts]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedSpan(Prepared):
+    extracts: Extracts
+
+    def rows_for_min_rows(self) -> tuple[int, str]:
+        """Each extract counts by itself."""
+        rows, day = min((extract.keys, day) for day, extract in self.extracts.items())
+        return rows, f" in the extract of {day}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedExtracts(Prepared):
+    spans: Sequence[PreparedSpan]
+
+
 def prepare_extracts(
-    work: Workspace, target: Target, batch: Batch, layout: Layout, referenced: Mapping[str, Referenced]
+    work: Workspace, target: Target, batch: DatedBatch, layout: Layout, referenced: Mapping[str, Referenced]
 ) -> Checked:
     done, findings = [], []
-    for part in batch.parts:
-        _require_columns(target, part, layout)
+    for rows, extracts in batch.spans:
+        _require_columns(target, extracts, layout)
         with Report() as report:
-            prepared = report(prepare(work, target, part, layout))
-            done.append(report(run_checks(work, target.table, part, prepared, referenced)))
-        findings.append(_dated(report.findings, list(part.extracts)) if len(batch.parts) > 1 else report.findings)
-    parts = tuple(checked.batch for checked in done)
-    rows, data_rows = sum(part.rows for part in parts), sum(part.data_rows for part in parts)
-    whole = Prepared(union([part.frame for part in parts]), rows, data_rows, batch.days, Findings(), parts=parts)
+            prepared = report(prepare(work, target, rows, layout))
+            span = PreparedSpan(**vars(prepared), extracts=_recounted(extracts, prepared))
+            # A run that only withdraws a day has no rows to check.
+            done.append(report(run_checks(work, target.table, rows, span, referenced)) if extracts else Checked(span))
+        findings.append(_dated(report.findings, list(extracts)) if len(batch.spans) > 1 else report.findings)
+    spans = [cast(PreparedSpan, checked.batch) for checked in done]
+    counts = sum(span.rows for span in spans), sum(span.data_rows for span in spans)
+    whole = PreparedExtracts(union([span.frame for span in spans]), *counts, batch.days, Findings(), spans=spans)
     return Checked(whole, all_rejected(checked.rejected for checked in done), _joined(findings))
 
 
-def _require_columns(target: Target, part: Batch, layout: Layout) -> None:
+def _recounted(extracts: Extracts, prepared: Prepared) -> Extracts:
+    """Counts each day's rows and keys after duplicates and NULL keys have gone."""
+    if prepared.data_rows == sum(extract.rows for extract in extracts.values()):
+        return {day: replace(extract, keys=extract.rows) for day, extract in extracts.items()}
+    found = totals(prepared.frame, [EXTRACT_DAY], "count(*)", f"count_if({IS_DATA})").collect()
+    rows, keys = ({counts[0]: counts[place] for counts in found} for place in (1, 2))
+    if prepared.erased_rows:
+        # An extract that holds only erased keys is not one that came empty.
+        rows = {day_number(day): extract.rows for day, extract in extracts.items()} | rows
+    return {
+        day: replace(extract, rows=rows.get(day_number(day), 0), keys=keys.get(day_number(day), 0))
+        for day, extract in extracts.items()
+    }
+
+
+def _require_columns(target: Target, extracts: Extracts, layout: Layout) -> None:
     """The batch has a column if any of its days has, so each day is judged here."""
-    for day, extract in part.extracts.items():
+    for day, extract in extracts.items():
         lacking = [field for field in layout.written if extract.rows and field.name.lower() not in extract.columns]
         if needed := [field for field in lacking if field in layout.event_identity]:
             raise BatchError(
@@ -46,7 +102,7 @@ def _require_columns(target: Target, part: Batch, layout: Layout) -> None:
         if lacking and target.table.schema_policy is SchemaPolicy.FAIL:
             message = (
                 f"The extract of {day} has no column `{lacking[0].name}`, as other extracts have. "
-                "Mend it, or change schema_policy from fail to evolve or ignore."
+                "Correct it, or change schema_policy from fail to evolve or ignore."
             )
             raise Findings(verdicts=(Verdict(SCHEMA_POLICY, False, message),)).attach(SchemaError(message))
 
@@ -58,7 +114,7 @@ def _dated(findings: Findings, days: Sequence[date]) -> Findings:
 
 
 def _joined(findings: Sequence[Findings]) -> Findings:
-    """A check has one verdict, and the counts add up."""
+    """Joins the spans' findings, so that each check has one verdict and the counts add up."""
     figures: Counter[str] = Counter()
     by_check = defaultdict(list)
     for found in findings:

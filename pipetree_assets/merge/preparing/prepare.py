@@ -1,20 +1,18 @@
 """Prepares the batch's rows: sets NULL keys aside, drops ignored deletes, and leaves one row per key."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from datetime import date
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
 from pipetree_assets.engine.sql_text import any_of, text
 from pipetree_assets.errors import BatchError
-from pipetree_assets.merge.batch.intake import Batch, ExtractDay
+from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.judging.rejected import Rejected
 from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal, without_duplicates
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import Layout, new
-from pipetree_assets.merge.sql.frames import among, project, totals
+from pipetree_assets.merge.sql.frames import among, project
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
     DELETE,
@@ -28,7 +26,6 @@ from pipetree_assets.merge.sql.work_columns import (
 )
 from pipetree_assets.merge.target import Target
 from pipetree_assets.partitions.choice import DayChoice
-from pipetree_assets.partitions.days import day_number
 from pipetree_assets.results import Findings
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.row_hash import canonical
@@ -47,10 +44,7 @@ class Prepared:
     data_rows: int
     days: DayChoice | None
     findings: Findings
-    # `history: dated`: see `Batch`. The frames have `EXTRACT_DAY`.
-    parts: tuple["Prepared", ...] = ()
-    extracts: Mapping[date, ExtractDay] = field(default_factory=dict)
-    # See `Batch`.
+    # These two are passed on from the `Batch`.
     erased_rows: int = 0
     slices: Slices | None = None
     # The logic gives at least so many data rows in the other slices. Counted only where a verdict needs it.
@@ -64,11 +58,15 @@ class Prepared:
     def data(self) -> DataFrame:
         return self.frame if self.data_rows == self.rows else self.frame.where(IS_DATA)
 
+    def rows_for_min_rows(self) -> tuple[int, str]:
+        """Gives the count that a `min_rows` check judges, and the words that follow it in the verdict."""
+        return self.data_rows + self.rows_elsewhere, ""
+
 
 def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Prepared:
     options, unique = target.table.merge, list(dict.fromkeys(new(layout.named(target.needs.unique))))
-    # A delete is an event of its own, also at the sequence of the row that it deletes.
-    unique += [EXTRACT_DAY] * target.needs.dated + [KIND] * target.needs.event_times
+    # Each dated extract has its own row of a key. A feed's delete is an event of its own, also at its row's sequence.
+    unique += [EXTRACT_DAY] * (EXTRACT_DAY in batch.computed) + [KIND] * target.needs.event_times
     frame = _in_table_types(target, batch, layout, with_own_slots=bool(target.table.checks))
     has_no_key = _has_no_key(target, layout)
     is_kept = f"not {has_no_key}" + (f" and {IS_DATA}" if options.delete_mode == "ignore" else "")
@@ -106,26 +104,10 @@ def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Pr
         data_rows,
         batch.days,
         findings,
-        extracts=_recounted(batch, frame, data_rows),
         erased_rows=batch.erased_rows,
         slices=batch.slices,
         rejected=rejected,
     )
-
-
-def _recounted(batch: Batch, frame: DataFrame, data_rows: int) -> dict[date, ExtractDay]:
-    extracts = batch.extracts
-    if not extracts or data_rows == sum(extract.rows for extract in extracts.values()):
-        return {day: replace(extract, keys=extract.rows) for day, extract in extracts.items()}
-    found = totals(frame, [EXTRACT_DAY], "count(*)", f"count_if({IS_DATA})").collect()
-    rows, keys = ({counts[0]: counts[place] for counts in found} for place in (1, 2))
-    if batch.erased_rows:
-        # An extract that holds only erased keys is not one that came empty.
-        rows = {day_number(day): extract.rows for day, extract in extracts.items()} | rows
-    return {
-        day: replace(extract, rows=rows.get(day_number(day), 0), keys=keys.get(day_number(day), 0))
-        for day, extract in extracts.items()
-    }
 
 
 def _refuse_lost_deletes(batch: DataFrame, winners: DataFrame, layout: Layout, slots: list[str]) -> None:
@@ -145,7 +127,7 @@ def _in_table_types(target: Target, batch: Batch, layout: Layout, *, with_own_sl
             values.append(f"{canonical(value, each.type) if each in compared else value} as {each.new}")
     if (time := batch.computed.get(EVENT_TIME)) and layout.validity:
         values.append(f"{convert(time.slot, time.type, layout.validity)} as {EVENT_TIME}")
-    values += [EXTRACT_DAY] * target.needs.dated
+    values += [EXTRACT_DAY] * (EXTRACT_DAY in batch.computed)
     if with_own_slots:
         values += [column.slot for column in batch.columns]
         values += [

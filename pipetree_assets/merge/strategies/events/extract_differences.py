@@ -24,7 +24,7 @@ from pipetree_assets.engine.base import union
 from pipetree_assets.engine.pyspark_private import nullable
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.change_set import JudgedDay, MissingKeys
-from pipetree_assets.merge.preparing.prepare import Prepared
+from pipetree_assets.merge.preparing.extracts import PreparedExtracts, PreparedSpan
 from pipetree_assets.merge.schema.layout import Layout, new, new_values
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import among, flagged, join, project, totals
@@ -64,7 +64,7 @@ class DayEvents:
 
 
 @dataclass(frozen=True)
-class _Days:
+class _HashedDays:
     """The rows of consecutive days."""
 
     days: list[date]
@@ -74,7 +74,7 @@ class _Days:
     digests: DataFrame
 
 
-def find_events(files: EventFiles, batch: Prepared, choice: DayChoice) -> DayEvents:
+def find_events(files: EventFiles, batch: PreparedExtracts, choice: DayChoice) -> DayEvents:
     stored, layout, state, work = files.stored, files.stored.layout, files.stored.target.state, files.stored.work
     loaded = {date.fromisoformat(day) for day in [*state.extracts, *filter(None, [state.adopted_until])]}
     before = _days_before((loaded | choice.build.keys()) - choice.remove)
@@ -84,7 +84,7 @@ def find_events(files: EventFiles, batch: Prepared, choice: DayChoice) -> DayEve
     # What is remembered for the days that are found anew. A run that only adds later days has no such events.
     known = files.read().where(is_among(days & loaded)) if state.event_files and days & loaded else None
 
-    spans = [_hashed(stored, [*part.extracts], _rows_of(files, part, shapes)) for part in batch.parts if part.extracts]
+    spans = [_hashed(stored, [*span.extracts], _rows_of(files, span, shapes)) for span in batch.spans if span.extracts]
     needed = {day for each in anew for day in (each, before[each]) if day} - choice.build.keys()
     spans += [_hashed(stored, [day], _rows_on(files, day)) for day in needed]
     ending, staged = {span.days[-1]: span for span in spans}, []
@@ -142,15 +142,15 @@ def _by_day(values: Mapping[date, int]) -> str:
     return f"case {cases} else {usual}L end" if others else f"{usual}L"
 
 
-def _rows_of(files: EventFiles, part: Prepared, shapes: Shapes) -> DataFrame:
-    """Gives the part's rows in the columns of events, and adds the shapes that are new to `shapes`."""
+def _rows_of(files: EventFiles, span: PreparedSpan, shapes: Shapes) -> DataFrame:
+    """Gives the span's rows in the columns of events, and adds the shapes that are new to `shapes`."""
     layout, places = files.stored.layout, {}
-    for day, extract in part.extracts.items():
+    for day, extract in span.extracts.items():
         shape = shape_of([field for field in layout.written if field.name.lower() in extract.columns])
         if extract.rows and shape not in shapes:
             shapes.append(shape)
         places[day] = shapes.index(shape) if extract.rows else 0
-    return files.as_events(part.frame, batch_values(layout) | {SHAPE: _by_day(places)})
+    return files.as_events(span.frame, batch_values(layout) | {SHAPE: _by_day(places)})
 
 
 def _rows_on(files: EventFiles, day: date) -> DataFrame:
@@ -165,13 +165,13 @@ def _content(layout: Layout) -> str:
     return f"if({IS_DATA}, {row_hash([(SHAPE, T.LongType()), *values])}, 0L)"
 
 
-def _hashed(stored: StoredRows, days: list[date], rows: DataFrame) -> _Days:
+def _hashed(stored: StoredRows, days: list[date], rows: DataFrame) -> _HashedDays:
     layout = stored.layout
     digests = project(rows, *new(layout.keys), KIND, f"{_content(layout)} as content", EXTRACT_DAY)
-    return _Days(days, rows, stored.work.materialize(digests))
+    return _HashedDays(days, rows, stored.work.materialize(digests))
 
 
-def _compared(files: EventFiles, span: _Days, prior: _Days | None, known: DataFrame | None) -> DataFrame:
+def _compared(files: EventFiles, span: _HashedDays, prior: _HashedDays | None, known: DataFrame | None) -> DataFrame:
     """Gives the span's events, with `is_lost` for a missing key that the day before had. `prior` ends on that day."""
     layout, work = files.stored.layout, files.stored.work
     identity = [*new(layout.keys), EXTRACT_DAY]
@@ -216,13 +216,13 @@ def _without(layout: Layout, events: DataFrame, others: DataFrame) -> DataFrame:
 
 def _judged(
     stored: StoredRows,
-    batch: Prepared,
+    batch: PreparedExtracts,
     compared: DataFrame,
-    ending: Mapping[date, _Days],
+    ending: Mapping[date, _HashedDays],
     before: Mapping[date, date | None],
     lost_on: Mapping[int, int],
 ) -> Iterator[JudgedDay]:
-    extracts = {day: extract for part in batch.parts for day, extract in part.extracts.items()}
+    extracts = {day: extract for span in batch.spans for day, extract in span.extracts.items()}
     lost = compared.where("is_lost")
     for day, prior in before.items():
         rows = extracts[day].rows if day in extracts else None

@@ -8,6 +8,7 @@ long the history is.
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
+from typing import cast
 
 from pyspark.sql import DataFrame
 
@@ -15,6 +16,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.change_set import ChangeSet
+from pipetree_assets.merge.preparing.extracts import PreparedExtracts
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.schema.layout import Layout, new, old
 from pipetree_assets.merge.sql.compare import same
@@ -47,7 +49,7 @@ class DatedExtracts(EventSource):
 
     def take_in(self, stored: StoredRows, batch: Prepared) -> TakenIn:
         files, choice = self.files(stored), batch.days or DayChoice({}, frozenset(), is_complete=True)
-        found, loaded = find_events(files, batch, choice), stored.target.state.extracts
+        found, loaded = find_events(files, cast(PreparedExtracts, batch), choice), stored.target.state.extracts
         if found.keys is None:
             timelines, change = None, files.adding(None)
         else:
