@@ -132,7 +132,7 @@ class _ExpressionParser:
 
     def _case(self) -> _Node:
         self._expect("when")
-        parts = []
+        parts: list[_Node] = []
         while not parts or self._skip("when"):
             parts.append(self._expression())
             self._expect("then")

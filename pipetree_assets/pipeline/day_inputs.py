@@ -45,10 +45,7 @@ class UpstreamDays:
     @cached_property
     def inputs(self) -> dict[date, Inputs]:
         whole = self.upstream.inputs
-        return {
-            day: Inputs(whole.logic, whole.variables, whole.engine, source, self._parents_on(day), is_conclusive=True)
-            for day, source in self.sources.items()
-        }
+        return {day: whole.of_day(source, self._parents_on(day)) for day, source in self.sources.items()}
 
     def choose(self, report: Report) -> DayChoice:
         attempt = self.upstream.attempt
@@ -61,6 +58,9 @@ class UpstreamDays:
         for spelled, known in attempt.state.days.items():
             built[day := date.fromisoformat(spelled)] = None
             if (now := self.inputs.get(day)) is None:
+                continue
+            if known.inputs == now:
+                built[day] = now
                 continue
             then = self._recognised(day, known.inputs)
             changed = {cause.what for cause in now.causes_since(then, self._accepted_engines)}
@@ -122,7 +122,7 @@ class UpstreamDays:
 
     def _seen_on(self, day: date, parent: ParentInput) -> ParentInput:
         seen = self._versions_seen(day, parent.name)
-        return parent._replace(data_version=seen[0] if len(seen) == 1 else fingerprint(seen)[:12])
+        return parent.at(seen[0] if len(seen) == 1 else fingerprint(seen)[:12])
 
     def _versions_seen(self, day: date, fqn: str) -> list[str]:
         """Gives the data versions of the rows of that parent which the logic sees for this day."""

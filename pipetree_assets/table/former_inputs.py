@@ -128,7 +128,7 @@ class FormerDayHashes:
                 continue
             if ignored == fingerprint(*(seen[fqn] for fqn in seen if fqn in passed_over))[:12]:
                 return now._replace(engine=engine)
-            parents = (p._replace(data_version=_ANOTHER) if p.name in passed_over else p for p in now.parents)
+            parents = (p.at(_ANOTHER) if p.name in passed_over else p for p in now.parents)
             return now._replace(engine=engine, parents=tuple(parents))
         return stored
 

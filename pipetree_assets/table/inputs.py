@@ -46,6 +46,9 @@ class ParentInput(NamedTuple):
     # Only a parent in `ignore_changes` has this. The day then follows the parent's epoch, and not its data version.
     epoch: str | None = None
 
+    def at(self, data_version: str) -> "ParentInput":
+        return ParentInput(self.id, self.name, data_version, self.columns, self.epoch)
+
 
 class Inputs(NamedTuple):
     """This is a tuple, because a state may hold thousands of them."""
@@ -106,6 +109,10 @@ class Inputs(NamedTuple):
         parent = self.parent(table_id, name)
         return [parent.data_version] if parent else [each.data_version for each in self.parents if not each.id]
 
+    def of_day(self, source: str | None, parents: tuple[ParentInput, ...]) -> "Inputs":
+        """Gives the inputs of one day that has this logic and engine."""
+        return Inputs(self.logic, self.variables, self.engine, source, parents, True)
+
     def in_doubt(self) -> "Inputs":
         """The rows were changed in some other way than by building them, so these inputs no longer explain them."""
         return self._replace(is_conclusive=False)
@@ -138,7 +145,7 @@ class DayPacking:
         self._places: dict[Inputs, int] = {}
 
     def pack(self, inputs: Inputs) -> list[Any]:
-        parents = tuple(ParentInput(p.id, p.name, "", p.columns, p.epoch) for p in inputs.parents)
+        parents = tuple(parent.at("") for parent in inputs.parents)
         shared = inputs._replace(source=None, former_hash=None, parents=parents)
         place = self._places.setdefault(shared, len(self._places))
         own = inputs.source if inputs.logic else inputs.former_hash
@@ -150,8 +157,8 @@ class DayPacking:
         if shared.logic is None:
             return Inputs(former_hash=own)
         pairs = zip(shared.parents, versions, strict=True)
-        parents = tuple(ParentInput(p.id, p.name, version, p.columns, p.epoch) for p, version in pairs)
-        return shared._replace(source=own, parents=parents)
+        parents = tuple([parent.at(version) for parent, version in pairs]) if versions else ()
+        return shared.of_day(own, parents)
 
     @property
     def shared(self) -> list[dict[str, Any]]:

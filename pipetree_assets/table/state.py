@@ -141,6 +141,9 @@ class State:
     def of(fields: dict[str, Any]) -> "State":
         """Takes the content of a state file in today's format. `migrations.py` brings older ones to that."""
         unpack = DayPacking(fields.pop("day_inputs")).unpack
-        days = {day: Day(**known | {"inputs": unpack(known["inputs"])}) for day, known in fields["days"].items()}
+        days = {
+            day: Day(unpack(known["inputs"]), known["content"], known["data_version"])
+            for day, known in fields["days"].items()
+        }
         typed: dict[str, Any] = {"days": days, "inputs": Inputs.of(fields["inputs"])}
         return State(**fields | typed)
