@@ -52,6 +52,10 @@ class WarehouseError(PipetreeError):
     """A table, its state or its storage can't be used."""
 
 
+class ChangesLost(WarehouseError):
+    """The log or the files no longer tell what has changed."""
+
+
 class MissingFileError(WarehouseError):
     """A file that a table's version names is gone."""
 

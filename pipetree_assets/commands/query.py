@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -17,10 +17,8 @@ from pipetree_assets.logic.answer import Answer, answering
 from pipetree_assets.logic.handover.inputs import Input, finder
 from pipetree_assets.logic.handover.messages import Task, ViewQuery
 from pipetree_assets.logic.platform import Platform
-from pipetree_assets.logic.table_view import TableView
-from pipetree_assets.table.files.damage import is_intact
-from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.state import State
+from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.warehouse import QUARANTINE, RUN_LOG, Warehouse
 
 _ACCEPT_BY_FLAG = "To accept the embedded engine's result, give `pipetree sql` the flag --embedded-only."
@@ -64,32 +62,32 @@ class _Tables:
         return self._past.get(name.partition(".")[0]) or self._present(name)
 
     def name_at(self, name: str, version: int) -> str | None:
-        """A made-up schema in which the table is at that version."""
+        """Gives a made-up schema in which the table is at that version."""
         if (fqn := _resolve(self._graph, name)) is None:
             return None
         if fqn in self._graph.pipeline.views:
             raise LogicError(f"{fqn} is a view, which has no versions. Name a stored table.")
         schema = f"pipetree_past_{len(self._past)}"
-        self._past[schema] = Input(f"{fqn}@{version}", past_view(self._open(fqn).view.log, fqn, version))
+        self._past[schema] = Input(f"{fqn}@{version}", _at_version(self._warehouse, self._open(fqn).view, version))
         return schema
 
     def _open(self, fqn: str) -> Input:
-        log = DeltaLog(self._warehouse.location(fqn))
-        if log.delta is None:
+        # A query needs no state, and the run log has none.
+        table = self._warehouse.open(fqn, starting_over=True)
+        if not table.exists:
             raise WarehouseError(f"{fqn} has never been built in {self._warehouse.root}. Run the pipeline first.")
-        return Input(fqn, TableView(log, State(), log.schema, log.partition_by))
+        return Input(fqn, table)
 
 
-def past_view(latest: DeltaLog, fqn: str, version: int) -> TableView:
+def _at_version(warehouse: Warehouse, latest: Snapshot, version: int) -> Snapshot:
+    """The columns have the names that they had at that version."""
+    fqn = latest.fqn
     if version > latest.version:
         raise WarehouseError(f"{fqn} has no version {version}. Its latest is {latest.version}.")
-    try:
-        log = DeltaLog(latest.location, version)
-    except WarehouseError:
-        log = None
-    if log is None or not all(map(is_intact, log.files)):
-        raise WarehouseError(f"Version {version} of {fqn} can no longer be read: `maintain` or `erase` has cleared it.")
-    return TableView(log, State(), log.schema, log.partition_by)
+    with suppress(WarehouseError):
+        if not Scan.of(past := warehouse.open(fqn, version, starting_over=True)).is_damaged():
+            return past
+    raise WarehouseError(f"Version {version} of {fqn} can no longer be read: `maintain` or `erase` has cleared it.")
 
 
 def _resolve(graph: Graph, name: str) -> str | None:

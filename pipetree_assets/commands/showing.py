@@ -10,14 +10,13 @@ from pipetree_assets.errors import UsageError, WarehouseError, did_you_mean
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.sql import literal, quote
 from pipetree_assets.logic.platform import Platform
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.difference import format_difference
 from pipetree_assets.report.digest import one_line, shorten
 from pipetree_assets.report.tables import table_lines
 from pipetree_assets.sources.secrets import Secrets
-from pipetree_assets.table.changes import ChangesLost, exchange_in
+from pipetree_assets.table.changes import Changes
 from pipetree_assets.table.run_log import last_runs
 from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
 
@@ -93,21 +92,19 @@ def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id:
     from pipetree_assets.pipeline.difference import difference
     from pipetree_assets.table.workspace import Workspace
 
-    latest = _built(platform, table)
+    _built(platform, table)
+    latest = platform.warehouse.open(table, starting_over=True)
     if (version := _version_by(latest, execution_id)) is None:
         if not last_runs(platform.warehouse, table, 1, execution_id):
             raise WarehouseError(f"The run log has no run {execution_id} of {table.fqn}. Leave out --run to see some.")
         return f"Run {execution_id} made no commit to {table.fqn}, as far back as its Delta log reaches."
     try:
-        after = platform.warehouse.open(table.fqn, version, starting_over=True)
-        pieces = exchange_in(after.log, range(version, version + 1)).pieces
-        before = platform.warehouse.open(table.fqn, version - 1, starting_over=True) if version else None
-    except (ChangesLost, WarehouseError) as error:
+        changes = Changes.of_commit(latest.at(version))
+        before = latest.at(version - 1) if version else latest.with_files([], None, schema={"fields": []})
+    except WarehouseError as error:
         raise WarehouseError(f"What run {execution_id} changed in {table.fqn} is no longer known: {error}.") from None
-    table, now = latest.erasures.with_former_pii(table), TableView.of(after)
-    then = TableView.of(before) if before else TableView(now.log, now.state, {"type": "struct", "fields": []}, None)
     with closing(Run(graph, platform, Secrets(None, None, platform.redact), 0)) as run, platform.classifying_errors():
-        found = difference(graph, Workspace(lambda: platform.engine, run.scratch()), table, then, now, pieces)
+        found = difference(graph, Workspace(lambda: platform.engine, run.scratch()), table, before, changes)
     return format_difference(f"{table.fqn}, version {version}", found)
 
 
@@ -124,6 +121,6 @@ def _built(platform: Platform, table: Table) -> Snapshot:
     if table.is_view:
         raise UsageError(f"{table.fqn} is a view, which has no keys and no runs. Query it with `pipetree sql`.")
     stored = platform.warehouse.open(table.fqn, starting_over=True)
-    if stored.log.delta is None:
+    if not stored.exists:
         raise WarehouseError(f"{table.fqn} has never been built in {platform.warehouse.root}. Run the pipeline first.")
     return stored

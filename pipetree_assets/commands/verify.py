@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.dialect import Refused
@@ -24,10 +23,12 @@ from pipetree_assets.logic.handover.messages import Rows, Task
 from pipetree_assets.logic.handover.result_files import write_rows
 from pipetree_assets.logic.mistakes import explaining
 from pipetree_assets.logic.platform import Platform
-from pipetree_assets.logic.table_view import TableView
+from pipetree_assets.merge.sql.frames import project
+from pipetree_assets.merge.sql.signed import NET, ROW, net
 from pipetree_assets.redaction import MASK, without_quoted_values
 from pipetree_assets.report.failures import describe
 from pipetree_assets.storage import LocalLocation
+from pipetree_assets.table.changes import CAME, SIGN, WENT
 from pipetree_assets.table.conversion import NESTED
 from pipetree_assets.table.row_hash import row_hash
 
@@ -59,7 +60,7 @@ def verify(graph: Graph, platform: Platform, fqn: str, examples: int) -> Compari
 
     @cache
     def pinned(parent: str) -> Input:
-        view = TableView.of(platform.warehouse.open(parent))
+        view = platform.warehouse.open(parent)
         if not view.state.is_built:
             raise WarehouseError(f"The input {parent} has never been built. Run it first.")
         return Input(parent, view)
@@ -138,7 +139,7 @@ def _column_differences(embedded: T.StructType, on_spark: T.StructType) -> list[
 
 
 def _digest(own: T.StructType, both: Sequence[T.StructType]) -> str:
-    """SQL for a hash of the row. A column whose types differ is compared by value, as a number or as text."""
+    """Gives SQL for a hash of the row. A column whose types differ is compared by value, as a number or as text."""
     values: list[tuple[str, T.DataType]] = []
     for column in own.fields:
         kinds = [schema[column.name].dataType for schema in both]
@@ -155,6 +156,6 @@ def _digest(own: T.StructType, both: Sequence[T.StructType]) -> str:
 
 
 def _surplus(frame: DataFrame, other: DataFrame) -> DataFrame:
-    """Each digest that `frame` has more often than `other`, with the number of `copies` more."""
-    signed = frame.selectExpr("digest", "1 as sign").union(other.selectExpr("digest", "-1 as sign"))
-    return signed.groupBy("digest").agg(F.sum("sign").alias("copies")).where("copies > 0")
+    """Gives each digest that `frame` has more often than `other`, with the number of `copies` more."""
+    signed = project(frame, "digest", f"{CAME} as {SIGN}").union(project(other, "digest", f"{WENT} as {SIGN}"))
+    return project(net(signed, "digest").where(f"{NET} > 0"), f"{ROW} as digest", f"{NET} as copies")

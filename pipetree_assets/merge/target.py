@@ -1,27 +1,21 @@
 """The table that a batch is merged into, as it was found, and what its strategy needs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from functools import cached_property
 
-from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField, StructType
 
 from pipetree_assets.config.model import Table
-from pipetree_assets.engine.sql_text import is_on, quote
 from pipetree_assets.errors import SchemaError
 from pipetree_assets.merge.schema.types import is_narrower
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.partitions.choice import DayChoice
-from pipetree_assets.storage import Location
 from pipetree_assets.table import clock
-from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import pending_switch, wants_marks
+from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
-from pipetree_assets.table.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -65,32 +59,9 @@ class Target:
         state, schema = stored.state, _renamed(stored_schema(stored), renames, stored.stored_state)
         return Target(table, needs, stored, state, stored.log.files, schema, execution_id, now, renames)
 
-    def read(self, work: Workspace, files: Sequence[Location], others: Sequence[StructField] = ()) -> DataFrame:
-        """Files of rows or of events, with the columns of `schema` and these others."""
-        schema = StructType([*(stored_schema(self.stored) if self.renames else self.schema), *others])
-        return self._under_new_names(work.read(files, schema), *(column.name for column in others))
-
-    def read_delta(self, work: Workspace, days: Iterable[date] | None = None) -> DataFrame:
-        """The same through the Delta log, which knows what files don't: their days, and their marks."""
-        log = self.stored.log
-        rows = work.engine.read_delta(work.session, log.location, log.version)
-        if days is not None and log.partition_by:
-            kind = stored_schema(self.stored)[log.partition_by].dataType
-            rows = rows.where(is_on(quote(log.partition_by), kind, days))
-        return self._under_new_names(rows)
-
-    def _under_new_names(self, rows: DataFrame, *others: str) -> DataFrame:
-        """A run before the rename was declared may have added the new name. Its values count, where it has any."""
-        if not self.renames:
-            return rows
-        values: dict[str, list[str]] = {name: [] for name in self.schema.names}
-        for column in sorted(stored_schema(self.stored), key=lambda column: column.name in self.renames):
-            name = self.renames.get(column.name, column.name)
-            values[name].append(convert(quote(column.name), column.dataType, self.schema[name].dataType))
-        joined = {
-            name: found[0] if len(found) == 1 else f"coalesce({', '.join(found)})" for name, found in values.items()
-        }
-        return project(rows, *(f"{value} as {quote(name)}" for name, value in joined.items()), *others)
+    @property
+    def scan(self) -> Scan:
+        return Scan(self.stored, self.files, self.schema)
 
     @property
     def marks_rows(self) -> bool:

@@ -37,7 +37,7 @@ def materialization_metadata(
         metadata["dagster/row_count"] = written.row_count
     attempt = plan.attempt
     parents = {fqn: parent.schema for fqn, parent in attempt.parents.pinned.items()}
-    columns = column_metadata(attempt.run.graph, attempt.table, plan.view.schema, parents, key_of)
+    columns = column_metadata(attempt.run.graph, attempt.table, plan.schema, parents, key_of)
     return metadata | {"delta_version": result.version_after} | columns
 
 
@@ -46,7 +46,7 @@ def day_metadata(plan: Plan, written: Transaction) -> dict[str, dict[str, Any]]:
     stored = plan.attempt.stored
     rows_before, rows_after = written.rows_by_day()
     metadata = {}
-    for day, built in plan.view.state.days.items():
+    for day, built in plan.state.days.items():
         is_same = day in stored.state.days and stored.state.days[day].data_version == built.data_version
         before, after = rows_before.get(day, 0), rows_after.get(day, 0)
         metadata[day] = {

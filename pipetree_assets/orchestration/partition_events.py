@@ -16,7 +16,7 @@ class PartitionEvents:
 
     def __init__(self, context: dg.OpExecutionContext, days: dg.PartitionsDefinition, plan: Plan) -> None:
         self._context, self._days, self._plan = context, days, plan
-        self._present = plan.view.state.days.keys()
+        self._present = plan.state.days.keys()
         self._asked = set(context.partition_keys) if context.has_partitions else set()
 
     @property
@@ -38,7 +38,7 @@ class PartitionEvents:
         for day in sorted(filter(self._days.has_partition_key, ours)):
             # Where Dagster records nothing for the table as a whole, its days have to say it all.
             shared = table_metadata if self.lacks_an_asked_day else brief
-            tags = {"dagster/data_version": self._plan.view.state.data_version}
+            tags = {"dagster/data_version": self._plan.state.data_version}
             context.log_event(
                 dg.AssetMaterialization(context.asset_key, metadata={**shared, **of_day[day]}, partition=day, tags=tags)
             )

@@ -134,7 +134,7 @@ class TableStep:
     def _output(self) -> dg.Output["TableStep"]:
         """A table that is skipped still has one, because the tables below it wait for that."""
         is_misleading = self._result.status == SKIPPED or (self._partitions and self._partitions.lacks_an_asked_day)
-        version = dg.DataVersion(self.plan.view.state.data_version or "empty")
+        version = dg.DataVersion(self.plan.state.data_version or "empty")
         return private.output(self, version, is_materialization=not is_misleading)
 
     @property
@@ -156,7 +156,7 @@ class TableStep:
 
     def _leave_receipts(self, delivery: WatchedSource) -> None:
         try:
-            delivery.leave_receipts(self.plan.listing, self.plan.view.state, self._state.whole_tags(self._asset.table))
+            delivery.leave_receipts(self.plan.listing, self.plan.state, self._state.whole_tags(self._asset.table))
         except (OSError, TransientError) as error:
             # The table has committed. At worst a sensor launches a run that finds nothing to do.
             self._result.notes.append(f"the sensors were not told of this delivery: {error}")
@@ -234,7 +234,7 @@ class TableStep:
         if standing and not (judged or standing.days):
             verdict = replace(verdict, passed=False, message=standing.message)
         elif table.partition_by and any(check.name == name for check in table.checks):
-            verdict, metadata = with_warning(verdict, standing, self._result.partitions, self.plan.view.state.days)
+            verdict, metadata = with_warning(verdict, standing, self._result.partitions, self.plan.state.days)
         return dg.AssetCheckResult(
             passed=verdict.passed,
             asset_key=self._asset.spec.key,

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.user_code import importable
 from pipetree_assets.errors import CommitConflictError, MissingFileError, TransientError, WarehouseError
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings
 from pipetree_assets.storage import Location
@@ -21,12 +20,12 @@ class Parents:
     """The tables that one table reads. Each is pinned on first use, so all reads of it see one version."""
 
     def __init__(self, run: Run, child: str, stored: Snapshot) -> None:
-        self._run, self._child, self._own_view = run, child, TableView.of(stored)
-        self.pinned: dict[str, TableView] = {}
+        self._run, self._child, self._own_view = run, child, stored
+        self.pinned: dict[str, Snapshot] = {}
 
-    def __getitem__(self, fqn: str) -> TableView:
-        if fqn == self._child and self._run.init and self._own_view.log.delta:
-            return self._own_view.emptied()
+    def __getitem__(self, fqn: str) -> Snapshot:
+        if fqn == self._child and self._run.init and self._own_view.exists:
+            return self._own_view.with_files([], None, partition_by=self._own_view.partition_by)
         if fqn not in self.pinned:
             view = self._own_view if fqn == self._child else self._run.view(fqn)
             if not view.state.is_built:

@@ -1,27 +1,27 @@
-"""What a write does to a table's live rows. It reads only the files that went and came."""
+"""What a write does to a table's live rows. It reads only the rows that `Changes` gives."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import by_name
 from pipetree_assets.config.model import AUDIT_COLUMNS, Table
 from pipetree_assets.config.rules import KEYED
-from pipetree_assets.config.type_names import sql_name
 from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import quote, text
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.merge.schema.types import without_trailing_zeros
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import first_rows, join, project, show, totals
-from pipetree_assets.pipeline.refresh.parent_rows import ParentRows
+from pipetree_assets.merge.sql.signed import NET, uncancelled
 from pipetree_assets.report.difference import ColumnChange, Difference, Sample
-from pipetree_assets.table.changes import CAME, WENT, Piece
+from pipetree_assets.table.changes import CAME, SIGN, WENT, Changes
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
 
 _SAMPLES, _EXAMPLES = 5, 3
@@ -34,13 +34,14 @@ _SEARCHED = 200
 class _Column:
     name: str
     slot: str
-    # Its name and type before and after, by the sign of those rows.
+    # Its stored name and type before and after, by the sign of those rows.
     sides: dict[int, tuple[str, str]]
 
     @property
     def names(self) -> list[str]:
-        """With those of the fields within it."""
-        return [self.name, *(name for _, kind in self.sides.values() for name in re.findall(r"[<,]([^<,:]+):", kind))]
+        """Gives its names, and those of the fields within it."""
+        inner = (name for _, kind in self.sides.values() for name in re.findall(r"[<,]([^<,:]+):", kind))
+        return [self.name, *(name for name, _ in self.sides.values()), *inner]
 
     def as_text(self, value: str, kind: T.DataType) -> str:
         """A number stays equal to itself in a wider type."""
@@ -51,19 +52,14 @@ class _Column:
         return without_trailing_zeros(f"cast({value} as string)")
 
 
-def difference(
-    graph: Graph, work: Workspace, table: Table, before: TableView, after: TableView, pieces: Sequence[Piece]
-) -> Difference:
+def difference(graph: Graph, work: Workspace, table: Table, before: Snapshot, changes: Changes) -> Difference:
     """Values are compared as text, so that a column may have changed its type."""
+    after = changes.table
     columns = _columns(table, before, after)
     wanted = table.business_key or list(after.state.inputs.sliced_by)
     key = [column for column in columns if column.name.lower() in map(str.lower, wanted)]
-    remarks = list(filter(None, map(_remark, columns))) if before.schema["fields"] else []
-    sides = [
-        _as_text(ParentRows(work, table.fqn, view), table, columns, own, sign)
-        for sign, view in ((WENT, before), (CAME, after))
-        if (own := [piece for piece in pieces if piece.sign == sign])
-    ]
+    remarks = list(filter(None, map(_remark, columns))) if before.columns else []
+    sides = [_as_text(work, table, columns, side) for side in (changes.only(WENT, before), changes.only(CAME)) if side]
     if not sides:
         return Difference(remarks=remarks)
     rows = _uncancelled(work, union(sides), columns)
@@ -72,7 +68,7 @@ def difference(
         remarks += [f"closed versions: {came} come, {went} go"] if came or went else []
     single, pairs = _paired(work, rows.where("version is null"), key, [column.slot for column in columns])
     # The old values may have been made of other columns than today's logic reads.
-    masked = {c.slot for c in columns if any(table.is_pii(n) or n.lower() in before.state.pii for n in c.names)}
+    masked = {c.slot for c in columns if any(after.is_pii(n) or n.lower() in before.state.pii for n in c.names)}
     masked |= {c.slot for c in columns if CAME not in c.sides and graph.is_pii(table.fqn, None)}
     samples = _Samples(columns, key, masked)
     came, went = _counts(single)
@@ -121,22 +117,19 @@ class _Samples:
 
 
 def _uncancelled(work: Workspace, signed: DataFrame, columns: list[_Column]) -> DataFrame:
-    """Each row that is more or less frequent than before, once, with that difference as `net`."""
+    """Gives each row that is more or less frequent than before, once, with that difference as `net`."""
     values = [*(column.slot for column in columns), "version"]
-    rows = project(signed, "*", f"{row_hash((value, T.StringType()) for value in values)} as digest")
-    left = totals(project(rows, "digest as found", "sign"), ["found"], "sum(sign) as net").where("net <> 0")
-    return work.materialize(join(rows, left, "digest = found", "inner").select(*values, "net").distinct())
+    left = uncancelled(signed, row_hash((value, T.StringType()) for value in values))
+    return work.materialize(project(left, *values, f"{NET} as net").distinct())
 
 
-def _columns(table: Table, before: TableView, after: TableView) -> list[_Column]:
+def _columns(table: Table, before: Snapshot, after: Snapshot) -> list[_Column]:
     ours = {*AUDIT_COLUMNS, (table.surrogate_key or "").lower()}
     found: dict[str, _Column] = {}
     for sign, view in ((CAME, after), (WENT, before)):
-        for field in (field for field in view.schema["fields"] if field["name"].lower() not in ours):
-            name = field["name"]
-            name = name if name.lower() in found else table.new_names.get(name.lower(), name)
-            column = found.setdefault(name.lower(), _Column(name, f"c{len(found)}", {}))
-            column.sides[sign] = field["name"], sql_name(field["type"])
+        for stored in (stored for stored in view.columns if stored.name.lower() not in ours):
+            column = found.setdefault(stored.name.lower(), _Column(stored.name, f"c{len(found)}", {}))
+            column.sides[sign] = stored.stored_names[-1], stored.type_name
     return list(found.values())
 
 
@@ -147,21 +140,21 @@ def _remark(column: _Column) -> str | None:
     return f"column added: {' '.join(new)}" if new else f"column removed: {column.name}"
 
 
-def _as_text(stored: ParentRows, table: Table, columns: list[_Column], pieces: list[Piece], sign: int) -> DataFrame:
+def _as_text(work: Workspace, table: Table, columns: list[_Column], side: Changes) -> DataFrame:
     """`version` is NULL for a live row, and tells closed versions apart by when they were valid."""
+    schema = Scan.of(side.table).schema
+    fields = by_name(schema)
 
     def value(column: _Column) -> str:
-        if sign not in column.sides:
-            return text(None)
-        name = column.sides[sign][0]
-        return column.as_text(quote(name), stored.schema[name].dataType)
+        field = fields.get(column.name)
+        return column.as_text(quote(field.name), field.dataType) if field else text(None)
 
-    rows, version = stored.exchanged(pieces), text(None)
-    if "_is_current" in stored.schema.names:
+    rows, version = side.rows(work, schema), text(None)
+    if "_is_current" in fields:
         version = "if(_is_current, null, concat_ws(' ', cast(_valid_from as string), cast(_valid_to as string)))"
     elif table.strategy in KEYED:
         rows = rows.where("not _is_deleted")
-    return project(rows, *(f"{value(c)} as {c.slot}" for c in columns), f"{version} as version", f"{sign}L as sign")
+    return project(rows, *(f"{value(c)} as {c.slot}" for c in columns), f"{version} as version", SIGN)
 
 
 def _paired(

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pipetree_assets.logic.table_view import Preview, TableView
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.scope import Nothing
 from pipetree_assets.results import SKIPPED, Findings
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.deleted_rows import pending_switch
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state import State
 from pipetree_assets.table.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -38,19 +39,21 @@ class Plan:
     renewed_days: Mapping[date, Inputs] = field(default_factory=dict)
 
     @property
-    def view(self) -> TableView:
-        """The table's state and columns as they will be."""
-        if self.merge is None:
-            return TableView.of(self.attempt.stored)
-        write, layout = self.merge.write, self.merge.write.stored.layout
-        return TableView(self.attempt.stored.log, write.state, layout.schema.jsonValue(), layout.partition_by)
+    def state(self) -> State:
+        """The table's state as it will be."""
+        return self.merge.write.state if self.merge else self.attempt.stored.state
 
-    def preview(self, staged: Transaction) -> TableView:
-        """The same with its rows, given the files of a write that was only staged."""
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        """The table's columns as they will be, in Delta's JSON form."""
+        return self.merge.write.stored.layout.schema.jsonValue() if self.merge else self.attempt.stored.schema
+
+    def preview(self, staged: Transaction) -> Snapshot:
+        """Gives the table as it would be if this write were committed."""
         work = self.merge.write.stored.work if self.merge else None
-        stored = {file.path for file in self.attempt.stored.log.files}
-        kept, added = ([file for file in staged.files if (file.path in stored) == is_kept] for is_kept in (True, False))
-        return replace(self.view, preview=Preview(kept, added, work, self.attempt.stored.state))
+        return self.attempt.stored.with_files(
+            staged.files, work, schema=self.schema, partition_by=staged.partition_by, state=self.state
+        )
 
 
 def plan_without_batch(attempt: Attempt, nothing: Nothing, findings: Findings) -> Plan:

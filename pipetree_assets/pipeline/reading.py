@@ -29,6 +29,7 @@ from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Findings, Report
 from pipetree_assets.sources.base import ParquetFiles
 from pipetree_assets.table.log.data_files import count_rows
+from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.workspace import Workspace
 
 
@@ -94,7 +95,7 @@ def referenced_tables(attempt: Attempt, work: Workspace) -> dict[str, Referenced
     names = {check.references.table for check in attempt.table.checks if check.references}
     views = {fqn: attempt.parents[fqn] for fqn in sorted(names)}
     return {
-        fqn: Referenced(view.read(work.engine, work.session), view.state.identity.get("surrogate_key"))
+        fqn: Referenced(Scan.of(view).for_logic(work.engine, work.session), view.state.identity.get("surrogate_key"))
         for fqn, view in views.items()
     }
 

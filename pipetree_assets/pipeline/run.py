@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.logic.platform import Platform
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.partitions.options import RunOptions
 from pipetree_assets.redaction import passwords_in, without_quoted_values
 from pipetree_assets.report.difference import Difference
@@ -34,7 +33,7 @@ class Run:
     # Tells this run's commits from those of another that began in the same millisecond. All attempts share it.
     token: str = field(default_factory=new_token)
     # In a dry run, the tables as they would be.
-    previews: dict[str, TableView] = field(default_factory=dict)
+    previews: dict[str, Snapshot] = field(default_factory=dict)
     # With `--diff`, what would change in each table.
     differences: dict[str, Difference] | None = None
     # `--defer`: it has the tables that the run's own warehouse lacks, and is only read.
@@ -48,11 +47,11 @@ class Run:
         for system in self.graph.pipeline.systems.values():
             self.platform.redact.remember(*passwords_in(system.options))
 
-    def view(self, fqn: str) -> TableView:
+    def view(self, fqn: str) -> Snapshot:
         if fqn in self.previews:
             return self.previews[fqn]
         stored = self.open(fqn)
-        return TableView.of(stored if stored.state.is_built else self.in_production(fqn) or stored)
+        return stored if stored.state.is_built else self.in_production(fqn) or stored
 
     def open(self, fqn: str, *, starting_over: bool = False) -> Snapshot:
         return self.platform.warehouse.open(self.graph.pipeline.tables.get(fqn, fqn), starting_over=starting_over)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING
 
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.table.inputs import Inputs
+from pipetree_assets.table.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from pipetree_assets.merge.batch.slices import Slices
@@ -44,7 +44,7 @@ class Keys:
 
     slices: "Slices"
     # The parents of which the logic sees only the rows that it needs for those keys.
-    cut_parents: Mapping[str, TableView]
+    cut_parents: Mapping[str, Snapshot]
 
 
 Scope = Nothing | Whole | Days | Keys

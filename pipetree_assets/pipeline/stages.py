@@ -19,7 +19,7 @@ from pipetree_assets.results import SKIPPED, Report
 def plan_table(attempt: Attempt) -> Plan:
     plan = _plan_write(attempt)
     is_skipped = plan.findings.figures.get("status") == SKIPPED
-    if is_skipped or not (attempt.table.table_checks and plan.view.state.is_built):
+    if is_skipped or not (attempt.table.table_checks and plan.state.is_built):
         return plan
     from pipetree_assets.pipeline.table_checks import check_table
 

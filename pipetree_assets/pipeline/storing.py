@@ -1,7 +1,7 @@
 """The last two stages of a table's way, which the IO manager runs."""
 
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.pipeline.plan import Plan
+from pipetree_assets.table.changes import Changes
 from pipetree_assets.table.transaction import Transaction
 
 
@@ -56,7 +56,7 @@ def preview(plan: Plan, transaction: Transaction) -> None:
     if run.differences is not None:
         from pipetree_assets.pipeline.difference import difference
 
-        before, work = TableView.of(plan.attempt.stored), plan.merge.write.stored.work
+        before, work = plan.attempt.stored, plan.merge.write.stored.work
         with plan.attempt.classifying_errors():
-            pieces = after.exchange_since([before.state.data_version]).pieces
-            run.differences[table.fqn] = difference(run.graph, work, table, before, after, pieces)
+            changes = Changes.since(after, [before.state.data_version])
+            run.differences[table.fqn] = difference(run.graph, work, table, before, changes)

@@ -11,13 +11,13 @@ from pipetree_assets.graph.sql import quote
 from pipetree_assets.logic.answer import answering
 from pipetree_assets.logic.handover.inputs import Find, Input, finder
 from pipetree_assets.logic.handover.messages import Task
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.merge.judging.checks import findings_of
 from pipetree_assets.merge.rows.unknown_member import has_members_key
 from pipetree_assets.merge.sql.frames import show
 from pipetree_assets.merge.writing.write import write_files
 from pipetree_assets.pipeline.plan import Plan
 from pipetree_assets.results import Report, Verdict
+from pipetree_assets.table.snapshot import Snapshot
 
 _COUNTED_ROWS, _SHOWN_ROWS, _SHOWN_COLUMNS = 10_000, 3, 8
 
@@ -27,7 +27,7 @@ def check_table(plan: Plan) -> Plan:
     attempt, graph, table = plan.attempt, plan.attempt.run.graph, plan.attempt.table
     with Report() as report, attempt.classifying_errors():
         report.add(plan.findings)
-        own = plan.preview(write_files(plan.merge.write, dry_run=True)) if plan.merge else plan.view
+        own = plan.preview(write_files(plan.merge.write, dry_run=True)) if plan.merge else attempt.stored
         find = finder(graph, lambda fqn: Input(fqn, own if fqn == table.fqn else attempt.parents[fqn]))
         verdicts = [
             _judge(plan, check, graph.check_logic[table.fqn], own, find, report) for check in table.table_checks
@@ -36,7 +36,7 @@ def check_table(plan: Plan) -> Plan:
     return replace(plan, findings=report.findings)
 
 
-def _judge(plan: Plan, check: Check, files: Mapping[str, Logic], own: TableView, find: Find, report: Report) -> Verdict:
+def _judge(plan: Plan, check: Check, files: Mapping[str, Logic], own: Snapshot, find: Find, report: Report) -> Verdict:
     run, table = plan.attempt.run, plan.attempt.table
     try:
         logic = files.get(check.name) or _repeats(table, own, check.unique or [])
@@ -62,7 +62,7 @@ def _judge(plan: Plan, check: Check, files: Mapping[str, Logic], own: TableView,
     return Verdict(check.name, False, f"{what}, such as ({'), ('.join(examples)})", check.on_fail == "fail")
 
 
-def _repeats(table: Table, own: TableView, columns: list[str]) -> Logic:
+def _repeats(table: Table, own: Snapshot, columns: list[str]) -> Logic:
     names = [field["name"] for field in own.schema["fields"]]
     for name in (name for name in columns if name.lower() not in map(str.lower, names)):
         raise BatchError(f"the table has no column `{name}`.{did_you_mean(name, names)}")

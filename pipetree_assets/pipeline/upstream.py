@@ -6,7 +6,6 @@ from functools import cached_property
 from pipetree_assets.errors import LogicError
 from pipetree_assets.graph.slicing.cuts import Slicing
 from pipetree_assets.logic.computed_by import ComputedBy, EngineStamps
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.open_source import OpenSource, open_source
 from pipetree_assets.pipeline.refresh.explanation import slicing_for
@@ -14,6 +13,7 @@ from pipetree_assets.results import Findings
 from pipetree_assets.sources.base import Survey
 from pipetree_assets.table.former_inputs import FormerHashes
 from pipetree_assets.table.inputs import Cause, Inputs, ParentInput
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import fingerprint
 
 
@@ -37,7 +37,7 @@ class Upstream:
             return self.source.reader.survey()
 
     @cached_property
-    def parents(self) -> dict[str, TableView]:
+    def parents(self) -> dict[str, Snapshot]:
         """These include the tables that only a check reads."""
         attempt = self.attempt
         return {fqn: attempt.parents[fqn] for fqn in attempt.run.graph.reads[attempt.table.fqn]}

@@ -1,76 +1,134 @@
-"""Which rows have left a table and which have come since a child last read it.
+"""Which rows have left a table and which have come between two of its versions.
 
-The Delta log is the record of that. Each commit names the files and marks that went and came, and until a vacuum the
-files still hold their rows, as they were before and after. Say a child has taken in the data version `aa`:
+The Delta log is the record of that. Each commit names the files and deletion vectors that went and came, and until a
+vacuum the files still hold their rows, as they were before and after. Say a child has taken in the data version `aa`:
 
-    version 7   aa -> bb    removes f, adds g            g is f with one row changed
-    version 8               compacts g and h into i      no row changes, so it is passed over
-    version 9   bb -> cc    marks row 4 of i, adds j
+    version 7   aa -> bb    removes f, adds g              g is f with one row changed
+    version 8               compacts g and h into i        no row changes, so it is passed over
+    version 9   bb -> cc    deletes row 4 of i, adds j
 
-Then f and row 4 of i went, and g and j came. The rows that f and g have in common cancel when they are compared.
+Then f and row 4 of i went, and g and j came. The rows that f and g have in common are given with both signs, and cancel
+in `merge/sql/signed.py`.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
+from typing import TYPE_CHECKING
 
-from pipetree_assets.errors import WarehouseError
-from pipetree_assets.table.files.damage import is_intact
-from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.log.deleted_rows import marked_positions
-from pipetree_assets.table.log.deletion_vectors import DeletionVector
-from pipetree_assets.table.log.delta_log import DeltaLog, plain_schema
-from pipetree_assets.table.snapshot import DATA_VERSIONS
+from pipetree_assets.config.column_names import own_column
+from pipetree_assets.errors import ChangesLost
+from pipetree_assets.table.files.changed_files import CAME as CAME
+from pipetree_assets.table.files.changed_files import WENT as WENT
+from pipetree_assets.table.files.changed_files import ChangedFile, ChangedFiles, Shape, changed_files
+from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.snapshot import DATA_VERSIONS, Snapshot
 from pipetree_assets.table.state import before_erasures
-from pipetree_assets.table.upkeep.purge import ERASE, PURGED_RUNS
+from pipetree_assets.table.upkeep.purge import ERASE
 
 if TYPE_CHECKING:
-    from pyroaring import BitMap64
+    from pyspark.sql import DataFrame
+    from pyspark.sql.types import StructType
 
-WENT, CAME = -1, 1
+    from pipetree_assets.table.workspace import Workspace
 
-
-class ChangesLost(WarehouseError):
-    """The log or the files no longer tell what has changed."""
+# The column that says whether a row `WENT` or `CAME`.
+SIGN = own_column("sign")
 
 
 @dataclass(frozen=True)
-class Shape:
-    """How a table's files were laid out at some version."""
-
-    schema: Mapping[str, Any]
-    partition_by: str | None
+class Changes:
+    # The rows are given under the names that this snapshot has for their columns.
+    table: Snapshot
+    _found: ChangedFiles
 
     @staticmethod
-    def of(schema: Mapping[str, Any], partition_by: str | None) -> "Shape":
-        return Shape(plain_schema(dict(schema)), partition_by)
+    def since(table: Snapshot, data_versions: Collection[str]) -> "Changes":
+        """Starts where the table last had one of these. Raises `ChangesLost` if what followed is no longer known."""
+        log, now = table.log, Shape.of(table.schema, table.partition_by)
+        if table.state.data_version in data_versions:
+            return Changes(table, ChangedFiles([], now))
+        if table.base is None:
+            return Changes(table, changed_files(table, versions_since(table, data_versions)))
+        is_taken = table.base.state.data_version in data_versions
+        before = [ChangedFile(file, WENT, Shape.of(log.schema, log.partition_by)) for file in log.files]
+        uncommitted = [*before, *(ChangedFile(file, CAME, now) for file in table.files)]
+        versions = range(0) if is_taken else versions_since(table, data_versions)
+        return Changes(table, changed_files(table, versions, uncommitted))
+
+    @staticmethod
+    def of_commit(table: Snapshot) -> "Changes":
+        """Gives what the commit of the snapshot's own version did."""
+        return Changes(table, changed_files(table, range(table.version, table.version + 1)))
+
+    def __bool__(self) -> bool:
+        """Changes that are not empty may still all cancel."""
+        return bool(self._found.files)
+
+    def only(self, sign: int, table: Snapshot | None = None) -> "Changes":
+        """Gives the rows of one sign, with the columns that `table` has."""
+        files = [changed for changed in self._found.files if changed.sign == sign]
+        return Changes(table or self.table, replace(self._found, files=files))
+
+    @property
+    def has_erasures(self) -> bool:
+        """Whether rows were erased meanwhile. Those are gone for good, and so are not among the changes."""
+        return self._found.has_erasures
+
+    @property
+    def alters_columns(self) -> bool:
+        now = Shape.of(self.table.schema, self.table.partition_by)
+        return any(shape != now for shape in [self._found.first_shape, *(each.shape for each in self._found.files)])
+
+    @property
+    def earlier_columns(self) -> set[str]:
+        """Gives today's names of the columns that the table had before the changes."""
+        names = [field["name"] for field in self._found.first_shape.schema["fields"]]
+        return {column.name for column in self.table.columns.identify(names).values()}
+
+    @property
+    def days(self) -> set[date]:
+        return {changed.file.day for changed in self._found.files if changed.file.day}
+
+    @property
+    def rows_to_read(self) -> float:
+        """Estimates the number of signed rows, since the log does not say how many a removed file had."""
+        per_byte = Scan.of(self.table).known_rows / max(sum(file.size for file in self.table.files), 1)
+        return sum(len(each.positions) if each.positions else each.file.size * per_byte for each in self._found.files)
+
+    def rows(self, work: "Workspace", schema: "StructType") -> "DataFrame":
+        """Gives these of today's columns, and each row's `SIGN`. Equal rows may come with opposite signs."""
+        from pyspark.sql import functions as F
+
+        from pipetree_assets.engine.base import union
+
+        alike = defaultdict(list)
+        for changed in self._found.files:
+            alike[changed.sign, repr(changed.shape), changed.file.partition_value].append(changed)
+        parts = [(self._read(work, schema, files), files[0].sign) for files in alike.values()]
+        parts = parts or [(work.read([], schema), 0)]
+        return union([rows.select("*", F.lit(sign).cast("long").alias(SIGN)) for rows, sign in parts])
+
+    def _read(self, work: "Workspace", schema: "StructType", alike: Sequence[ChangedFile]) -> "DataFrame":
+        from pipetree_assets.table.files.picking import Picking, without_deleted_rows
+        from pipetree_assets.table.files.projection import Projection
+
+        shape, day = alike[0].shape, alike[0].file.partition_value
+        projection = Projection.of_earlier(self.table.columns, schema, shape.schema, shape.partition_by)
+        stored = projection.in_files(day)
+        files = without_deleted_rows(work, [each.file for each in alike if each.positions is None], stored.names)
+        if parts := [(each.file, each.positions) for each in alike if each.positions is not None]:
+            positions = {number: its_positions for number, (_, its_positions) in enumerate(parts)}
+            files += Picking(work, None, stored.names, positions).copy(list(enumerate(file for file, _ in parts)))
+        return projection.apply(work.read_source(files, stored), day=day)
 
 
-@dataclass(frozen=True)
-class Piece:
-    """Rows of one file that all went, or all came."""
-
-    file: DataFile
-    sign: int
-    shape: Shape
-    # None: all that are not marked.
-    positions: "BitMap64 | None" = None
-
-
-@dataclass(frozen=True)
-class Exchange:
-    pieces: Sequence[Piece]
-    # The columns that the table had when the child read it.
-    first_shape: Shape
-    # The versions whose erasure is left out: their rows are gone for good.
-    erasures: Sequence[int] = ()
-
-
-def versions_since(log: DeltaLog, data_versions: Collection[str]) -> range:
-    """The versions after the latest at which the table had one of these data versions. They may be none."""
+def versions_since(table: Snapshot, data_versions: Collection[str]) -> range:
+    """Gives the versions after the latest at which the table had one of these data versions. They may be none."""
+    log = table.log
     for version in range(log.version, -1, -1):
         if (info := log.commit_info(version)) is None:
             break
@@ -98,62 +156,3 @@ def _is_of_outside_write(log: DeltaLog, version: int, data_version: str) -> bool
         return False
     earlier = takewhile(lambda info: info is not None, map(log.commit_info, range(version - 1, -1, -1)))
     return next((info[DATA_VERSIONS][1] == token for info in earlier if info and DATA_VERSIONS in info), True)
-
-
-def exchange_in(log: DeltaLog, versions: range, uncommitted: Sequence[Piece] = ()) -> Exchange:
-    """`uncommitted` is what a dry run would add to those versions."""
-    if not log.protocol.is_parquet_but_for_marks:
-        raise ChangesLost("another program has given it a Delta feature that hides its columns")
-    shape, pieces, erasures = Shape.of(log.schema, log.partition_by), list(uncommitted), []
-    for version in reversed(versions):
-        if (info := log.commit_info(version) or {}).get("operation") == ERASE:
-            # One that removed the log before it may stand for earlier erasures too.
-            erasures += [version] * (log.changes_rows(version) or PURGED_RUNS in info)
-            continue
-        pieces += _pieces(log, version, "add", shape)
-        if version and log.actions(version, "metaData"):
-            shape = _shape_at(log, version - 1)
-        pieces += _pieces(log, version, "remove", shape)
-    return Exchange(list(_netted(pieces)), shape, erasures)
-
-
-def _shape_at(log: DeltaLog, version: int) -> Shape:
-    try:
-        earlier = DeltaLog(log.location, version)
-    except WarehouseError:
-        raise ChangesLost(f"its version {version} can no longer be read") from None
-    return Shape.of(earlier.schema, earlier.partition_by)
-
-
-def _pieces(log: DeltaLog, version: int, kind: str, shape: Shape) -> Iterator[Piece]:
-    if (actions := log.actions(version, kind)) is None:
-        raise ChangesLost(f"the log entry of its version {version} has expired")
-    for action in (action for action in actions if action["dataChange"]):
-        day = (action.get("partitionValues") or {}).get(shape.partition_by)
-        if "size" not in action or (shape.partition_by and day is None):
-            raise ChangesLost(f"another program has not said enough about the files of its version {version}")
-        marks, path = DeletionVector.from_json(log.location, action.get("deletionVector")), action["path"]
-        file = DataFile(path, log.location / unquote(path), action["size"], None, partition_value=day, marks=marks)
-        yield Piece(file, CAME if kind == "add" else WENT, shape)
-
-
-def _netted(pieces: Sequence[Piece]) -> Iterator[Piece]:
-    """A file that came and went again is not read. Of one that only has other marks, just those rows are."""
-    signs: Counter[tuple[str, str | None]] = Counter()
-    for piece in pieces:
-        signs[piece.file.identity] += piece.sign
-    by_path = defaultdict(list)
-    for piece in pieces:
-        if signs[piece.file.identity] * piece.sign > 0:
-            signs[piece.file.identity] -= piece.sign
-            by_path[piece.file.path].append(piece)
-    for same in by_path.values():
-        if not all(is_intact(piece.file) for piece in same):
-            raise ChangesLost("the files that held its rows have been vacuumed, or are lost")
-        if sorted(piece.sign for piece in same) != [WENT, CAME]:
-            yield from same
-            continue
-        went, came = sorted(same, key=lambda piece: piece.sign)
-        before, after = marked_positions(went.file), marked_positions(came.file)
-        both = [Piece(went.file, WENT, went.shape, after - before), Piece(came.file, CAME, came.shape, before - after)]
-        yield from (piece for piece in both if piece.positions)

@@ -1,10 +1,12 @@
 """One of our tables at one version: its Delta log together with the state that the version names."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.model import Table
@@ -20,6 +22,9 @@ from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.source_files import SourceFiles
 from pipetree_assets.table.state import State, fingerprint, new_token
 from pipetree_assets.table.state_number import HIGH_WATER_MARK, STATE, lost_state_number
+
+if TYPE_CHECKING:
+    from pipetree_assets.table.workspace import Workspace
 
 EXECUTION_ID = "pipetree.execution_id"
 # The table's data version before and after a commit, by which a child finds the commits that it has not taken in.
@@ -61,6 +66,9 @@ class Snapshot:
         self.restored_states: list[int | None] = []
         self.stateless_restore: int | None = None
         self.has_state = False
+        # For a snapshot from `with_files`: the committed one that it was made of, and where its new files are.
+        self.base: Snapshot | None = None
+        self.work: Workspace | None = None
         self.source_files = SourceFiles(state_folder, {})
         try:
             self.stored_state = self._read_state()
@@ -86,9 +94,20 @@ class Snapshot:
     @property
     def row_count(self) -> int | None:
         """It is unknown if another program has written files without statistics."""
-        return count_rows(self.log.files)
+        return count_rows(self.files)
 
-    @property
+    @cached_property
+    def files(self) -> Sequence[DataFile]:
+        return self.log.files
+
+    @cached_property
+    def schema(self) -> Mapping[str, Any]:
+        """Gives the columns in Delta's JSON form."""
+        if not (self._owner or (self.declared and self.declared.new_names)):
+            return self.log.schema
+        return {**self.log.schema, "fields": [{**column.stored[0], "name": column.name} for column in self.columns]}
+
+    @cached_property
     def partition_by(self) -> str | None:
         return self.log.partition_by and self.columns.renames.get(self.log.partition_by, self.log.partition_by)
 
@@ -120,6 +139,33 @@ class Snapshot:
         """Opens an earlier version, even if its state is gone."""
         log, owner = DeltaLog(self.log.location, version), self._owner or self
         return Snapshot(self.fqn, log, self.state_folder, self.erasures, starting_over=True, owner=owner)
+
+    def with_files(
+        self,
+        files: Sequence[DataFile],
+        work: "Workspace | None",
+        *,
+        schema: Mapping[str, Any] | None = None,
+        partition_by: str | None = None,
+        state: State | None = None,
+    ) -> "Snapshot":
+        """Gives the table with other rows, which no commit names: as a dry run would leave it, or cut to some keys.
+
+        The files have today's names. Those that are not the table's own were staged in `work`, if there are any.
+        """
+        other, former_names = copy(self), self.columns.former_names
+        other.base, other.work, other.files, other.partition_by = self.base or self, work, files, partition_by
+        other.schema, other.state = schema or self.schema, state or self.state
+        ids = former_names.assign_ids([field["name"] for field in other.schema["fields"]], self.columns.ids)
+        other.columns = Columns(other.schema["fields"], ids, {}, former_names, self.declared)
+        return other
+
+    def stored_and_staged(self, files: Sequence[DataFile]) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
+        """Parts the files that the log lists from those that it does not."""
+        if self.base is None:
+            return files, []
+        paths = {file.path for file in self.log.files}
+        return [file for file in files if file.path in paths], [file for file in files if file.path not in paths]
 
     def is_pii(self, name: str | None) -> bool:
         """A `pii` mark holds under every name that its column has had. Given None, says whether any column has one."""

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipetree_assets.engine.embedded import EmbeddedEngine
-from pipetree_assets.merge import file_choice
+from pipetree_assets.table.files import pruning
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.delta_log import Commit
 from pipetree_assets.table.writing import file_writer
@@ -112,7 +112,7 @@ def test_a_first_load_gives_bounded_files_in_order(project, monkeypatch, at_once
 
 @pytest.mark.parametrize("most_keys", [100, 1], ids=["few keys", "many keys"])
 def test_a_merge_opens_only_files_with_its_keys_and_writes_only_those_that_change(project, monkeypatch, most_keys):
-    monkeypatch.setattr(file_choice, "_MOST_KEYS", most_keys)
+    monkeypatch.setattr(pruning, "_MOST_KEYS", most_keys)
     events = {"history": "sequence", "sequence_by": ["n"]}
     tables = {"one": keyed("scd1"), "two": keyed("scd2"), "events": keyed("scd2", merge=events)}
     tables["marked"] = keyed("scd2", deletion_vectors=True)

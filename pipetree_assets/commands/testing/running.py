@@ -22,11 +22,8 @@ from pipetree_assets.logic.answer import Answer, answering
 from pipetree_assets.logic.handover.inputs import Input, finder
 from pipetree_assets.logic.handover.messages import Task, ViewQuery
 from pipetree_assets.logic.platform import Platform
-from pipetree_assets.logic.table_view import Preview, TableView
 from pipetree_assets.report.failures import describe
 from pipetree_assets.report.tables import table_lines, text_of
-from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.state import State
 from pipetree_assets.table.workspace import Workspace
 
 # A result that has so many rows more than expected is not read to its end.
@@ -74,13 +71,12 @@ def run_suite(graph: Graph, platform: Platform, suite: Suite) -> Iterator[Outcom
 class _Given:
     def __init__(self, graph: Graph, platform: Platform, parents: Mapping[str, GivenParent], case: Case) -> None:
         self._graph, self._otherwise = graph, finder(graph, _not_given)
-        nowhere = DeltaLog(platform.warehouse.root / "no table")
         work = Workspace(lambda: platform.engine, platform.warehouse.dry_runs)
         self._inputs = {}
         for fqn, rows in case.given.items():
             table = parents[fqn].holding(rows)
-            preview = Preview([], work.stage_arrow(table), work)
-            view = TableView(nowhere, State(), from_arrow_schema(table.schema).jsonValue(), None, preview)
+            schema = from_arrow_schema(table.schema).jsonValue()
+            view = platform.warehouse.open(fqn).with_files(work.stage_arrow(table), work, schema=schema)
             self._inputs[fqn] = Input(fqn, view)
 
     def find(self, name: str) -> Input | ViewQuery | None:

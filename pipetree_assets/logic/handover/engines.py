@@ -35,7 +35,7 @@ class Engines:
             if not isinstance(table := self.find(name), Input):
                 return table
             self.columns_read.update(column["name"].lower() for column in table.view.schema["fields"])
-            return table.fqn, table.view.read(engine, session, table.days)
+            return table.fqn, table.scan.for_logic(engine, session)
 
         frame = LogicSession(engine, session, rows_of, on_doubt).run(self.task.logic, self.task.base_dir)
         return frame if self.task.limit is None else frame.limit(self.task.limit)

@@ -14,7 +14,6 @@ from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import comparable, same
 from pipetree_assets.merge.sql.frames import first_rows, join, project
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.table.files.damage import require_intact
 
 
 def cut_to_slices(batch: Batch, slices: Slices) -> Batch:
@@ -32,7 +31,7 @@ def with_other_slices(stored: StoredRows, batch: Prepared) -> Prepared:
         return batch
     if layout.schema != target.schema or layout.retypes_files:
         raise NeedsWhole("the table's columns change")
-    require_intact(target.stored, stored.files, [])
+    stored.scan.require_intact()
     for check in target.table.checks:
         if check.unique and not {*slices.names} <= {*map(str.lower, check.unique)}:
             _require_unique(stored, batch, slices, check)

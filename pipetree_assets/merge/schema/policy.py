@@ -165,10 +165,8 @@ class _Policy:
 
     def _stored_rows(self) -> DataFrame:
         # Remembered events hold values that no row shows.
-        events = [self.target.stored.state_folder / path for path in self.target.state.event_files]
-        if self.target.table.partition_by or any(file.marks for file in self.target.files):
-            return self.target.read_delta(self.work).union(self.target.read(self.work, events))
-        return self.target.read(self.work, [file.location for file in self.target.files] + events)
+        scan = self.target.scan
+        return scan.rows(self.work).union(scan.reader(self.work).events(self.target.state.event_files))
 
     def _validity(self, fields: list[Field]) -> T.DataType:
         if self.target.needs.dated:

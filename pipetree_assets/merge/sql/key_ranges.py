@@ -19,7 +19,7 @@ _MOST_RANGES = 16
 
 def in_key_ranges(stored: StoredRows, live: DataFrame, incoming: DataFrame) -> list[tuple[DataFrame, DataFrame]]:
     """Takes stored rows with the key's `old` slots, and a batch's with its `new` ones."""
-    keys, count = stored.layout.keys, sum(file.rows or 0 for file in stored.files_with(only_current=True))
+    keys, count = stored.layout.keys, stored.scan.open_versions().known_rows
     ranges = -(-count // stored.work.engine.keys_at_once(len(keys)))
     if not 1 < ranges <= _MOST_RANGES:
         return [(live, incoming)]

@@ -60,7 +60,7 @@ def _marking(patch: Patch) -> Touched:
     from pyroaring import BitMap64
 
     # Where the strategy has picked its keys' rows already, those serve again.
-    stored = patch.among if patch.among.choice and patch.among.choice.keys else patch.among.of_keys(patch.changes)
+    stored = patch.among if patch.among.scan.keys else patch.among.of_keys(patch.changes)
     placed, changed = stored.placed(patch.only_current), defaultdict[int, BitMap64](BitMap64)
     for places in arrow_batches(join(placed, patch.changes, patch.matches, "left_semi").select(FILE, POSITION)):
         grouped = places.group_by(FILE, use_threads=False).aggregate([(POSITION, "list")])

@@ -1,31 +1,32 @@
 """`incremental`: decides, parent by parent, whether the logic sees the changed rows or all of them."""
 
 from pipetree_assets.config.model import Strategy
-from pipetree_assets.errors import WarehouseError, start_over
-from pipetree_assets.logic.table_view import TableView
+from pipetree_assets.errors import ChangesLost, WarehouseError, start_over
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.refresh.increments import increment
 from pipetree_assets.pipeline.refresh.narrowing import refreshed
 from pipetree_assets.pipeline.refresh.parent_rows import ParentRows
 from pipetree_assets.results import Report
-from pipetree_assets.table.changes import ChangesLost
+from pipetree_assets.table.changes import Changes
 from pipetree_assets.table.inputs import Inputs
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
 
 
-def changed_parents(attempt: Attempt, then: Inputs, work: Workspace, report: Report) -> dict[str, TableView]:
+def changed_parents(attempt: Attempt, then: Inputs, work: Workspace, report: Report) -> dict[str, Snapshot]:
     """Gives each such parent with only the rows that have changed since the table's last commit, which had `then`."""
     run, table, views = attempt.run, attempt.table, {}
     # An `append` table would take its rows twice.
     is_full = run.options.run_mode == "full" and table.strategy.is_idempotent
     for fqn in table.incremental:
-        rows = ParentRows(work, fqn, attempt.parents[fqn], new_names=run.graph.pipeline.tables[fqn].new_names)
+        rows = ParentRows(work, fqn, attempt.parents[fqn])
         try:
-            exchange = rows.view.exchange_since(then.taken_from(rows.view.id, fqn))
+            changes = Changes.since(rows.table, then.taken_from(rows.table.id, fqn))
         except ChangesLost as cause:
             report.note(_doing_without(attempt, then, fqn, cause))
         else:
-            views[fqn] = rows.holding(work.stage_files(increment(rows, exchange, table, with_all_rows=is_full)))
+            staged = work.stage_files(increment(rows, changes, table, with_all_rows=is_full))
+            views[fqn] = rows.table.with_files(staged, work)
     if is_full or not views:
         report.add(refreshed("full", "run mode full" if is_full else "the changes of its parents are not known"))
     else:

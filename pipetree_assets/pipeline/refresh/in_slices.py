@@ -8,18 +8,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.base import union
-from pipetree_assets.engine.pyspark_private import nullable
 from pipetree_assets.engine.sql_text import quote
-from pipetree_assets.errors import NeedsWhole
+from pipetree_assets.errors import ChangesLost, NeedsWhole
 from pipetree_assets.graph.slicing.cuts import Cut, Slicing
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.merge.batch.slices import Slices, compared_as, slots_for
 from pipetree_assets.merge.judging.checks import Referenced
 from pipetree_assets.merge.sql.frames import first_rows, project
+from pipetree_assets.merge.sql.signed import NET, net
 from pipetree_assets.merge.target import Target
-from pipetree_assets.pipeline.refresh.parent_rows import NET, Match, ParentRows
-from pipetree_assets.table.changes import ChangesLost, Piece, Shape
-from pipetree_assets.table.log.data_files import DataFile, count_rows
+from pipetree_assets.pipeline.refresh.parent_rows import Match, ParentRows
+from pipetree_assets.table.changes import Changes
+from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
 
 # Past these shares of all the parents' rows, computing everything is quicker. Below the numbers, either way is quick.
@@ -35,20 +35,19 @@ class InSlices:
     target: Target
     slicing: Slicing
     # All that the logic or a check reads.
-    parents: Mapping[str, TableView]
+    parents: Mapping[str, Snapshot]
     # The data version of each that the stored rows were computed from.
     taken: Mapping[str, Sequence[str]]
-    _held: dict[Cut, list[DataFile]] = field(default_factory=dict, init=False)
+    _staged: dict[Cut, Snapshot] = field(default_factory=dict, init=False)
 
-    def views(self) -> dict[str, TableView]:
+    def views(self) -> dict[str, Snapshot]:
         """The parents that are cut, as the logic is to see them."""
         views = {}
         for fqn in dict.fromkeys(cut.table for cut in self.slicing.cuts):
             cuts = self.slicing.cuts_of(fqn)
-            is_small_lookup = all(cut.anchor for cut in cuts) and len(self.parents[fqn].files) <= 1
+            is_small_lookup = all(cut.anchor for cut in cuts) and Scan.of(self.parents[fqn]).is_small
             if cuts and not is_small_lookup:
-                files = self._rows_for(cuts[0]) if len(cuts) == 1 else self._hold_rows(cuts)
-                views[fqn] = self._rows(fqn).holding(files)
+                views[fqn] = self._rows_for(cuts[0]) if len(cuts) == 1 else self._cut_parent(cuts)
         return views
 
     @cached_property
@@ -57,72 +56,74 @@ class InSlices:
         self._require_references()
         schema, keys = self._key_schema, list[DataFrame]()
         for fqn in {cut.table for cut in self.slicing.cuts} | self.slicing.whole.keys():
-            if pieces := self._changes.get(fqn):
-                keys += self._keys_of_changes(fqn, pieces)
-        files = self._hold(union(keys).distinct()) if keys else []
-        return Slices(self.slicing.key, self._read(files, schema), count_rows(files) or 0)
+            if changes := self._changes.get(fqn):
+                keys += self._keys_of_changes(fqn, changes)
+        if not keys:
+            return Slices(self.slicing.key, self.work.read([], schema), 0)
+        return Slices(self.slicing.key, *self._materialize(union(keys).distinct(), schema))
 
     @cached_property
-    def _changes(self) -> dict[str, Sequence[Piece]]:
+    def _changes(self) -> dict[str, Changes]:
         found, compared = {}, 0.0
         for fqn, view in self.parents.items():
             try:
-                exchange = view.exchange_since(self.taken[fqn])
+                changes = Changes.since(view, self.taken[fqn])
             except ChangesLost as cause:
                 raise NeedsWhole(f"the changes of {fqn} are not known: {cause}") from None
-            shapes = [exchange.first_shape, *(piece.shape for piece in exchange.pieces)]
-            if any(shape != Shape.of(view.schema, view.partition_by) for shape in shapes):
+            if changes.alters_columns:
                 raise NeedsWhole(f"the columns of {fqn} have changed")
-            if exchange.erasures:
+            if changes.has_erasures:
                 raise NeedsWhole(f"rows of {fqn} were erased")
-            # The log does not say how many rows a removed file had.
-            per_byte = _rows(view) / max(sum(file.size for file in view.files), 1)
-            compared += sum(len(p.positions) if p.positions else p.file.size * per_byte for p in exchange.pieces)
-            days = {piece.file.day for piece in exchange.pieces}
-            if compared > max(_FEW_COMPARED, _COMPARED_SHARE * self._all_rows) or len(days) > _MOST_DAYS:
+            compared += changes.rows_to_read
+            if compared > max(_FEW_COMPARED, _COMPARED_SHARE * self._all_rows) or len(changes.days) > _MOST_DAYS:
                 raise NeedsWhole(f"so much of {fqn} was written that finding its changes would be slower")
-            found[fqn] = exchange.pieces
+            found[fqn] = changes
         return found
 
-    def _keys_of_changes(self, fqn: str, pieces: Sequence[Piece]) -> Iterator[DataFrame]:
+    def _keys_of_changes(self, fqn: str, changes: Changes) -> Iterator[DataFrame]:
         rows = self._rows(fqn)
-        signed = rows.exchanged(pieces)
-        if fqn in self.slicing.whole and first_rows(rows.net(signed), 1):
+        signed = rows.signed(changes)
+        if fqn in self.slicing.whole and first_rows(net(signed, rows.row_hash()), 1):
             raise NeedsWhole(f"{fqn} has changed, and the logic has {self.slicing.whole[fqn]}")
         for cut in self.slicing.cuts_of(fqn):
             # A row counts as it was and as it is, so one that moves reaches both slices.
-            values = rows.net(signed, None, *self._typed(fqn, cut.values)).select(*slots_for(cut.values))
+            typed = dict(zip(slots_for(cut.values), self._typed(fqn, cut.values), strict=True))
+            values = net(signed, rows.row_hash(), typed).select(*typed)
             while cut.anchor:
-                anchor, wanted = cut.anchor, self._read(self._hold(values.distinct()), values.schema)
+                anchor, (wanted, _) = cut.anchor, self._materialize(values.distinct(), values.schema)
                 reached = self._rows(anchor.table).matching([self._match(anchor.table, cut.anchor_values, wanted)])
                 cut, values = anchor, self._values(anchor.table, reached, anchor.values)
             yield values
 
-    def _rows_for(self, cut: Cut) -> list[DataFile]:
-        if cut not in self._held:
-            self._held[cut] = self._hold_rows([cut])
-        return self._held[cut]
+    def _rows_for(self, cut: Cut) -> Snapshot:
+        if cut not in self._staged:
+            self._staged[cut] = self._cut_parent([cut])
+        return self._staged[cut]
 
-    def _hold_rows(self, cuts: Sequence[Cut]) -> list[DataFile]:
+    def _cut_parent(self, cuts: Sequence[Cut]) -> Snapshot:
+        parent = self._rows(cuts[0].table)
         matches = [self._match(cut.table, cut.values, self._wanted(cut)) for cut in cuts]
-        return self._hold(self._rows(cuts[0].table).matching(matches))
+        staged = self.work.stage_files(parent.matching(matches).limit(self._most_recomputed + 1))
+        cut_parent = parent.table.with_files(staged, self.work)
+        self._require_few(cut_parent.row_count or 0)
+        return cut_parent
 
     def _wanted(self, cut: Cut) -> DataFrame:
         if cut.anchor is None:
             return self.slices.keys
         fqn = cut.anchor.table
-        anchors = self._read(self._rows_for(cut.anchor), self._rows(fqn).schema)
+        anchors = Scan.of(self._rows_for(cut.anchor)).in_types(self._rows(fqn).schema).rows(self.work)
         return self._values(fqn, anchors, cut.anchor_values).distinct()
 
     def _require_references(self) -> None:
         """The rows that are not computed again must still pass their checks."""
         for check in self.target.table.checks:
-            if (reference := check.references) and (pieces := self._changes[reference.table]):
+            if (reference := check.references) and (changes := self._changes[reference.table]):
                 view, names = self.parents[reference.table], {name.lower() for name in reference.columns.values()}
                 rows = ParentRows(self.work, reference.table, view, names | {"_is_current", "_is_deleted"})
-                known = Referenced(rows.exchanged(pieces), view.state.identity.get("surrogate_key")).known(reference)
+                known = Referenced(rows.signed(changes), view.state.identity.get("surrogate_key")).known(reference)
                 compared = [name for name in rows.schema.names if name.lower() in names]
-                if first_rows(rows.net(known, compared).where(f"{NET} < 0"), 1):
+                if first_rows(net(known, rows.row_hash(compared)).where(f"{NET} < 0"), 1):
                     raise NeedsWhole(f"{reference.table} has lost a value that the check {check.name} looks for")
 
     def _require_like_types(self) -> None:
@@ -176,20 +177,19 @@ class InSlices:
         # A file must have some column, so one is read even if the logic only counts rows.
         return ParentRows(self.work, fqn, self.parents[fqn], self.slicing.columns[fqn] or {"_is_deleted"})
 
-    def _hold(self, rows: DataFrame) -> list[DataFile]:
-        most = int(max(_FEW_RECOMPUTED, _RECOMPUTED_SHARE * self._all_rows))
-        files = self.work.stage_files(rows.limit(most + 1))
-        if (count_rows(files) or 0) > most:
-            raise NeedsWhole("the changes reach so many rows that computing them apart would be slower")
-        return files
+    def _materialize(self, rows: DataFrame, schema: T.StructType) -> tuple[DataFrame, int]:
+        found, count = self.work.materialize_and_count(rows.limit(self._most_recomputed + 1), schema)
+        self._require_few(count)
+        return found, count
 
-    def _read(self, files: Sequence[DataFile], schema: T.StructType) -> DataFrame:
-        return self.work.read([file.location for file in files], nullable(schema))
+    def _require_few(self, rows: int) -> None:
+        if rows > self._most_recomputed:
+            raise NeedsWhole("the changes reach so many rows that computing them apart would be slower")
+
+    @property
+    def _most_recomputed(self) -> int:
+        return int(max(_FEW_RECOMPUTED, _RECOMPUTED_SHARE * self._all_rows))
 
     @cached_property
     def _all_rows(self) -> int:
-        return sum(map(_rows, self.parents.values()))
-
-
-def _rows(view: TableView) -> int:
-    return sum(file.rows or 0 for file in view.files)
+        return sum(Scan.of(parent).known_rows for parent in self.parents.values())

@@ -10,39 +10,40 @@ from pipetree_assets.config.column_names import own_column
 from pipetree_assets.config.model import AUDIT_COLUMNS, Strategy, Table
 from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import quote
-from pipetree_assets.logic.table_view import TableView
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import slots_for
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import first_rows, join, project, totals
+from pipetree_assets.merge.sql.signed import NET, ROW, uncancelled
 from pipetree_assets.merge.sql.work_columns import MARKS_DELETE
 from pipetree_assets.pipeline.attempt import Attempt
-from pipetree_assets.pipeline.live_rows import has_rows_with
-from pipetree_assets.pipeline.refresh.parent_rows import NET, ROW, SIGN, Match, ParentRows
-from pipetree_assets.table.changes import CAME, WENT, Exchange
+from pipetree_assets.pipeline.refresh.parent_rows import Match, ParentRows
+from pipetree_assets.table.changes import CAME, SIGN, WENT, Changes
+from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.snapshot import Snapshot
 
 # These say when a row was written. A parent that is computed or loaded again sets them anew for the same row.
 _OF_THE_WRITE = ("_inserted_at", "_updated_at", "_execution_id", "_source_system")
-_HASH, _PLACE = own_column("hash"), own_column("place")
+_PLACE = own_column("place")
 
 
-def increment(parent: ParentRows, exchange: Exchange, child: Table, *, with_all_rows: bool) -> DataFrame:
+def increment(parent: ParentRows, changes: Changes, child: Table, *, with_all_rows: bool) -> DataFrame:
     """`with_all_rows` gives the rows that have not changed too."""
-    names, signed = list(map(quote, parent.schema.names)), parent.exchanged(exchange.pieces)
+    names, signed = list(map(quote, parent.schema.names)), parent.signed(changes)
     came, went = signed.select(*names), None
-    if any(piece.sign == WENT for piece in exchange.pieces):
-        changed = parent.work.materialize(_uncancelled(parent, signed, _compared(parent, exchange, child)))
+    if changes.only(WENT):
+        changed = parent.work.materialize(_uncancelled(parent, signed, _compared(parent, changes, child)))
         came = changed.where(f"{SIGN} = {CAME}").select(*names)
         went = _removed(parent, changed.where(f"{SIGN} = {WENT} and not _is_deleted").select(*names), came)
         went = project(went, *(f"true as {name}" if name == "`_is_deleted`" else name for name in names))
     rows = came if went is None else came.union(went)
     if with_all_rows:
-        stored = parent.view.read(parent.work.engine, parent.work.session).select(*names)
+        stored = parent.scan.for_logic(parent.work.engine, parent.work.session).select(*names)
         return stored if went is None else stored.union(went)
     return _with_survivors(parent, rows, child) if child.strategy.is_idempotent else rows
 
 
-def without_outlived_removals(attempt: Attempt, seen: Mapping[str, TableView], batch: Batch) -> Batch:
+def without_outlived_removals(attempt: Attempt, seen: Mapping[str, Snapshot], batch: Batch) -> Batch:
     """A row that a parent has lost deletes no key for which the logic also gives a live row.
 
     Say a parent without a key had (1, Oslo) and now has (1, Bern). The logic sees both, the first with `_is_deleted`.
@@ -56,7 +57,7 @@ def without_outlived_removals(attempt: Attempt, seen: Mapping[str, TableView], b
             return not table.merge.sequence_by
         # An `append` table with `incremental` stores the flag, as an event that comes after the others.
         stores_flag = parent.strategy is Strategy.SCD1 or parent.incremental
-        return not stores_flag and parent.fqn in seen and has_rows_with(seen[parent.fqn], "_is_deleted", True)
+        return not stores_flag and parent.fqn in seen and Scan.of(seen[parent.fqn]).has_rows_with("_is_deleted", True)
 
     is_by_flag = "_is_deleted" in (table.merge.delete_when or "_is_deleted").lower()
     if not (is_by_flag and any(may_give_both(tables[fqn]) for fqn in table.incremental)):
@@ -66,27 +67,26 @@ def without_outlived_removals(attempt: Attempt, seen: Mapping[str, TableView], b
     return replace(batch, frame=live.union(_by_key(batch.frame.where(deletes), live, key, "left_anti")))
 
 
-def _compared(parent: ParentRows, exchange: Exchange, child: Table) -> set[str]:
+def _compared(parent: ParentRows, changes: Changes, child: Table) -> set[str]:
     """The columns in which a row must differ to count as changed."""
     names = {*parent.schema.names} - {*_OF_THE_WRITE}
     if child.strategy is not Strategy.APPEND:
         return names
     # It is no further row if it only fills a new column, or has another surrogate key from being loaded again.
-    earlier, surrogate = dict(parent.then(exchange.first_shape)), parent.view.state.identity.get("surrogate_key")
+    earlier, surrogate = changes.earlier_columns, parent.table.state.identity.get("surrogate_key")
     return {name for name in names if name in earlier and name.lower() != surrogate}
 
 
 def _uncancelled(parent: ParentRows, signed: DataFrame, compared: set[str]) -> DataFrame:
     """Of three equal rows that came and one that went, the two newest are left."""
-    rows = project(signed, "*", f"{parent.row_hash(compared)} as {_HASH}")
-    left = join(rows, parent.net(signed, compared), f"{_HASH} = {ROW}", "inner").where(f"{SIGN} * {NET} > 0")
+    left = uncancelled(signed, parent.row_hash(compared))
     placed = left.selectExpr("*", f"row_number() over (partition by {ROW} order by _updated_at desc) as {_PLACE}")
     return placed.where(f"{_PLACE} <= abs({NET})").select(*map(quote, parent.schema.names), SIGN)
 
 
 def _removed(parent: ParentRows, went: DataFrame, came: DataFrame) -> DataFrame:
     """Leaves out the rows that are only an earlier state of their key."""
-    strategy, key = parent.view.state.identity["strategy"], _own_key(parent)
+    strategy, key = parent.table.state.identity["strategy"], _own_key(parent)
     if not key or strategy == Strategy.APPEND:
         return went
     if strategy == Strategy.REPLACE:
@@ -107,7 +107,7 @@ def _with_survivors(parent: ParentRows, rows: DataFrame, child: Table) -> DataFr
 
     Otherwise a child would delete a key because of one of its closed versions, or one of its several rows.
     """
-    if parent.view.state.identity["strategy"] == Strategy.SCD1:
+    if parent.table.state.identity["strategy"] == Strategy.SCD1:
         return rows
     rows = parent.work.materialize(rows)
     if not first_rows(gone := rows.where("_is_deleted"), 1):
@@ -124,7 +124,7 @@ def _with_survivors(parent: ParentRows, rows: DataFrame, child: Table) -> DataFr
 
 
 def _own_key(parent: ParentRows) -> list[str]:
-    return _as_stored(parent, parent.view.state.identity["business_key"])
+    return _as_stored(parent, parent.table.state.identity["business_key"])
 
 
 def _as_stored(parent: ParentRows, names: Sequence[str]) -> list[str]:

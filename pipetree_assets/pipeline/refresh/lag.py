@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
+from pipetree_assets.errors import ChangesLost
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.table.changes import ChangesLost, only_erased, versions_since
+from pipetree_assets.table.changes import only_erased, versions_since
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.warehouse import Warehouse
 
@@ -11,7 +12,7 @@ from pipetree_assets.table.warehouse import Warehouse
 def children_behind(
     graph: Graph, warehouse: Warehouse, parent: Snapshot, *, erasures_count: bool = True
 ) -> dict[str, range]:
-    """Each with the parent's versions that it has yet to take in. The parent may still be under its former name."""
+    """Gives each with the parent's versions that it has yet to take in. The parent's rename may be pending."""
     tables, behind = graph.pipeline.tables.values(), {}
     fqn = next((table.fqn for table in tables if table.renamed_from == parent.fqn), parent.fqn)
     for child in graph.incremental_children(fqn):
@@ -19,5 +20,5 @@ def children_behind(
         now = parent.state.data_version
         if taken and now not in taken and (erasures_count or not only_erased(taken, now)):
             with suppress(ChangesLost):
-                behind[child.fqn] = versions_since(parent.log, taken)
+                behind[child.fqn] = versions_since(parent, taken)
     return behind

@@ -12,7 +12,7 @@ _LOOKS_AT_ONCE = 32
 
 
 def is_intact(file: DataFile) -> bool:
-    return _has_its_size(file) and _fault_of_marks(file) is None
+    return _has_its_size(file) and _fault_of_vector(file) is None
 
 
 def require_intact(table: Snapshot, files: Iterable[DataFile], event_files: list[str]) -> None:
@@ -22,7 +22,7 @@ def require_intact(table: Snapshot, files: Iterable[DataFile], event_files: list
     with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
         is_local = isinstance(table.log.location, LocalLocation)
         each = map if is_local else pool.map
-        sizes, faults = list(each(_has_its_size, files)), list(each(_fault_of_marks, files))
+        sizes, faults = list(each(_has_its_size, files)), list(each(_fault_of_vector, files))
     damaged = [file for file, is_right in zip(files, sizes, strict=True) if not is_right]
     table.require_files(damaged, events)
     if damaged or events:
@@ -34,9 +34,9 @@ def require_intact(table: Snapshot, files: Iterable[DataFile], event_files: list
         raise type(fault)(f"{fault} {start_over(table.fqn)}")
 
 
-def require_marks(files: Iterable[DataFile]) -> None:
-    """An engine fails on damaged marks too, but the embedded one does not say which file it means."""
-    for fault in filter(None, map(_fault_of_marks, files)):
+def require_deletion_vectors(files: Iterable[DataFile]) -> None:
+    """An engine fails on a damaged vector too, but the embedded one does not say which file it means."""
+    for fault in filter(None, map(_fault_of_vector, files)):
         raise fault
 
 
@@ -44,7 +44,7 @@ def _has_its_size(file: DataFile) -> bool:
     return (info := file.location.info()) is not None and info.size == file.size
 
 
-def _fault_of_marks(file: DataFile) -> WarehouseError | None:
+def _fault_of_vector(file: DataFile) -> WarehouseError | None:
     try:
         if file.marks:
             file.marks.read()

@@ -18,30 +18,30 @@ from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.files.parquet_files import opened, read_group
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import marked_positions
-from pipetree_assets.table.state import new_token
+from pipetree_assets.table.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64
 
 # A row's place: the number that the caller gave its file, and its position there, counted from 0.
 FILE, POSITION = own_column("file"), own_column("position")
-# Each holds a row group in memory.
+# Each thread holds a row group in memory.
 _MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
 class Picking:
-    """Marked rows are never picked."""
+    """Says which rows and columns to copy. Deleted rows are never among them."""
 
-    folder: Location
-    # None: all rows, and all columns.
+    work: Workspace
+    # None stands for all rows, and for all columns.
     keys: KeySet | None = None
     columns: Collection[str] | None = None
     # By a file's number, the only positions to pick.
     positions: Mapping[int, "BitMap64"] | None = None
 
     def copy(self, files: Sequence[tuple[int, DataFile]]) -> list[Location]:
-        """Gives new files in the folder. Takes each file with its number."""
+        """Takes each file with its number, and gives new files in the staging folder."""
         threads = max(min(pa.cpu_count(), _MOST_THREADS, len(files)), 1)
         with ThreadPoolExecutor(threads) as pool:
             shares = pool.map(self._copy_share, (files[start::threads] for start in range(threads)))
@@ -54,18 +54,18 @@ class Picking:
                 for rows in self._picked(number, file):
                     # A file from before a column was added has another schema.
                     if (shape := str(rows.schema)) not in writers:
-                        copies.append(self.folder / f"{new_token()}.parquet")
+                        copies.append(self.work.new_file())
                         writers[shape] = stack.enter_context(parquet_writer(copies[-1], rows.schema, is_scratch=True))
                     writers[shape].write(rows)
         return copies
 
     def _picked(self, number: int, file: DataFile) -> Iterator[pa.Table]:
-        marked, end = np.array(marked_positions(file).to_array(), np.int64), 0
+        deleted, end = np.array(marked_positions(file).to_array(), np.int64), 0
         wanted = np.array(self.positions[number].to_array(), np.int64) if self.positions else None
         with opened(file.location) as parquet:
             for group in range(parquet.num_row_groups):
                 start, end = end, end + parquet.metadata.row_group(group).num_rows
-                is_picked = self._has_key(parquet, group, end - start) & ~_among(marked, start, end)
+                is_picked = self._has_key(parquet, group, end - start) & ~_among(deleted, start, end)
                 if wanted is not None:
                     is_picked &= _among(wanted, start, end)
                 if len(places := np.flatnonzero(is_picked)):
@@ -81,8 +81,17 @@ class Picking:
         return np.array(keys.finds(read_group(parquet, group, keys.columns.names)), bool)
 
 
+def without_deleted_rows(
+    work: Workspace, files: Sequence[DataFile], names: Sequence[str] | None = None, keys: KeySet | None = None
+) -> list[Location]:
+    """Gives plain Parquet files with at least these columns and keys. A file with a deletion vector is copied."""
+    with_vectors = [(0, file) for file in files if file.marks]
+    copies = Picking(work, keys, names).copy(with_vectors) if with_vectors else []
+    return [file.location for file in files if not file.marks] + copies
+
+
 def _among(positions: np.ndarray, start: int, end: int) -> np.ndarray:
-    """For each position of the range, whether it is one of these, which are sorted."""
+    """Says for each position of the range whether it is one of these, which are sorted."""
     found = np.zeros(end - start, bool)
     found[positions[positions.searchsorted(start) : positions.searchsorted(end)] - start] = True
     return found

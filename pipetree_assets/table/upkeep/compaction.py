@@ -23,6 +23,7 @@ from pipetree_assets.errors import WarehouseError
 from pipetree_assets.table.files.bounds import plain
 from pipetree_assets.table.files.damage import is_intact, require_intact
 from pipetree_assets.table.files.parquet_files import opened, read_group
+from pipetree_assets.table.files.picking import without_deleted_rows
 from pipetree_assets.table.log.data_files import DataFile, count_rows, describe
 from pipetree_assets.table.log.deleted_rows import to_add_again
 from pipetree_assets.table.log.delta_log import DeltaLog
@@ -157,7 +158,7 @@ class _Compactor:
 
     def _rows(self, files: Sequence[DataFile]) -> DataFrame:
         self._require_intact(files)
-        return self.writer.work.read(self.writer.work.unmarked(files), self.schema)
+        return self.writer.work.read(without_deleted_rows(self.writer.work, files), self.schema)
 
     def _lowest(self, file: DataFile) -> Point:
         clustering = self.writer.clustering

@@ -1,7 +1,6 @@
 """Chooses the files whose statistics can hold some keys."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -18,29 +17,25 @@ from pipetree_assets.table.log.delta_log import DeltaLog
 _MOST_KEYS = 2_000_000
 
 
-@dataclass(frozen=True)
-class FileChoice:
-    files: Sequence[DataFile]
-    # None if any row of the files may have one of the keys.
-    keys: KeySet | None = None
-
-
-def choose_files(
+def prune(
     log: DeltaLog, files: Sequence[DataFile], key: Mapping[str, T.StructField], rows: DataFrame
-) -> FileChoice:
-    """`key` has the table's columns by the slots that hold their values in `rows`."""
+) -> tuple[Sequence[DataFile], KeySet | None]:
+    """Gives those files, and the keys unless they are too many or of no use.
+
+    `key` has the table's columns by the slots that hold their values in `rows`.
+    """
     # Statistics leave NaN out, and say nothing of nested values.
     slots = [slot for slot, field in key.items() if not isinstance(field.dataType, (*FLOATS, *NESTED))]
     if not slots:
-        return FileChoice(files)
+        return files, None
     columns = arrow_columns([key[slot].jsonValue() for slot in slots])
     bounded = zip(files, file_bounds(log, files, columns), strict=True)
     found = to_arrow(rows.select(*slots).limit(_MOST_KEYS + 1))
     if len(found) > _MOST_KEYS:
         span = _span(rows, slots, columns)
-        return FileChoice([file for file, bounds in bounded if all(map(Bounds.overlaps, bounds, span))])
+        return [file for file, bounds in bounded if all(map(Bounds.overlaps, bounds, span))], None
     keys = KeySet.of(found.rename_columns(columns.names), columns)
-    return FileChoice([file for file, bounds in bounded if keys.within(bounds)], keys)
+    return [file for file, bounds in bounded if keys.within(bounds)], keys
 
 
 def _span(rows: DataFrame, slots: list[str], columns: pa.Schema) -> list[Bounds]:
