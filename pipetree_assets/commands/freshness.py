@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from deltalake import QueryBuilder
-
 from pipetree_assets.config.checks import Freshness
 from pipetree_assets.config.durations import duration_text, parse_duration
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import PipetreeError, WarehouseError, did_you_mean
 from pipetree_assets.results import FRESHNESS, Verdict
 from pipetree_assets.table import clock
+from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.warehouse import Warehouse
 
@@ -60,14 +59,9 @@ def _last_change(stored: Snapshot) -> datetime | None:
 
 
 def _newest_value(stored: Snapshot, name: str, now: datetime) -> datetime | None:
-    if (column := stored.columns.find(name)) is None or stored.log.delta is None:
+    if (column := stored.columns.find(name)) is None:
         advice = did_you_mean(name, stored.columns.names)
         raise WarehouseError(f"freshness.column: the table has no column `{name}`.{advice}")
     if column.type not in ("date", "timestamp", "timestamp_ntz", "string"):
         raise WarehouseError(f"freshness.column: `{name}` must hold dates, timestamps or ISO texts of them.")
-    quoted = '"' + column.stored_names[0].replace('"', '""') + '"'
-    micros = f"cast(arrow_try_cast({quoted}, 'Timestamp(Microsecond, None)') as bigint)"
-    latest = (now + _AHEAD - _EPOCH) // timedelta(microseconds=1)
-    sql = f"select max(at) from (select {micros} as at from t) where at <= {latest}"
-    (found,) = QueryBuilder().register("t", stored.log.delta).execute(sql).read_all().column(0).to_pylist()
-    return None if found is None else _EPOCH + timedelta(microseconds=found)
+    return Scan.of(stored).newest_time(column, until=now + _AHEAD)

@@ -10,15 +10,17 @@ PySpark is imported only to read, since a run with nothing to do counts rows too
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+from deltalake import DeltaTable, QueryBuilder
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation
+from pipetree_assets.table.columns import TableColumn
 from pipetree_assets.table.files.damage import is_intact, require_deletion_vectors, require_intact
 from pipetree_assets.table.files.flags import has_flag
 from pipetree_assets.table.files.foreign_files import require_our_calendar
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from pipetree_assets.table.files.key_set import KeySet
     from pipetree_assets.table.files.readers import FileReader
     from pipetree_assets.table.workspace import Workspace
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,14 @@ class Scan:
         """Looks at a boolean column without an engine. A damaged file is left for whatever reads it to report."""
         return any(is_intact(file) and has_flag(file, flag, value) for file in self.files)
 
+    def newest_time(self, column: TableColumn, until: datetime) -> datetime | None:
+        """Looks at a column of dates, timestamps or ISO texts, in all committed rows and without an engine."""
+        micros = f"cast(arrow_try_cast({_quoted(column.stored_names[0])}, 'Timestamp(Microsecond, None)') as bigint)"
+        latest = (until - _EPOCH) // timedelta(microseconds=1)
+        sql = f"select max(at) from (select {micros} as at from t) where at <= {latest}"
+        (found,) = QueryBuilder().register("t", self._delta).execute(sql).read_all().column(0).to_pylist()
+        return None if found is None else _EPOCH + timedelta(microseconds=found)
+
     def is_damaged(self) -> bool:
         return not all(map(is_intact, self.files))
 
@@ -200,13 +212,22 @@ class Scan:
 
     def batches(self) -> pa.RecordBatchReader:
         """Reads all columns of a committed table without an engine, under their stored names."""
-        delta, predicate = self.table.log.delta, None
-        if delta is None or self.table.base:
-            raise WarehouseError(f"{self.table.fqn} has not been stored.")
+        delta, predicate = self._delta, None
         if self.chosen_days is not None and (column := self.table.log.partition_by):
             values = ", ".join(sorted({f"'{file.partition_value}'" for file in self.files if file.day}))
-            predicate = '"{}" in ({})'.format(column.replace('"', '""'), values) if values else "false"
+            predicate = f"{_quoted(column)} in ({values})" if values else "false"
         # `to_pyarrow_dataset` refuses deletion vectors, and calls Python from Arrow's threads.
         rows = pa.RecordBatchReader.from_stream(delta.scan(predicate=predicate))
         # They come with text and bytes as views, which much of pyarrow can't work with.
         return rows.cast(pa.schema(delta.schema().to_arrow()))
+
+    @property
+    def _delta(self) -> DeltaTable:
+        if self.table.log.delta is None or self.table.base:
+            raise WarehouseError(f"{self.table.fqn} has not been stored.")
+        return self.table.log.delta
+
+
+def _quoted(name: str) -> str:
+    """Gives the name in DataFusion's SQL."""
+    return '"' + name.replace('"', '""') + '"'

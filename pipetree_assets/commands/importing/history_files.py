@@ -12,15 +12,14 @@ from pipetree_assets.commands.importing.source_types import SourceTypes
 from pipetree_assets.config.model import Source, Table
 from pipetree_assets.config.pipeline import System
 from pipetree_assets.config.type_names import arrow_type_name
-from pipetree_assets.errors import SourceError, UsageError, WarehouseError, did_you_mean
+from pipetree_assets.errors import SourceError, UsageError, did_you_mean
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.sources.base import Extract, ParquetFiles, ReadRequest
 from pipetree_assets.sources.files.contents import read_files
 from pipetree_assets.sources.files.listing import ListedFile, find_files, fingerprint
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.staging import stage
-from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.state_number import HIGH_WATER_MARK
+from pipetree_assets.table.foreign import ForeignTable
 
 _OPTIONS = FileOptions.model_fields.keys() - {"path", "format", "pick", "row_order"}
 _ADVICE_FOR_RUNS = re.compile(r" (Once it is stored as text|If it is text, declare it)\b.*")
@@ -34,20 +33,16 @@ class HistoryFiles:
     # Differs whenever the content may.
     fingerprint: str
     files: list[ListedFile]
-    delta: DeltaLog | None = None
+    delta: ForeignTable | None = None
 
     @property
     def high_water_mark(self) -> int:
-        """A Delta table may have given higher surrogate keys than it still holds, by us or as an identity column."""
-        if self.delta is None:
-            return 0
-        marks = (field["metadata"].get("delta.identity.highWaterMark", 0) for field in self.delta.schema["fields"])
-        return max(self.delta.transaction(HIGH_WATER_MARK) or 0, *map(int, marks))
+        return self.delta.high_water_mark if self.delta else 0
 
     def read(self, source: SourceTypes) -> Extract:
-        if self.delta and self.delta.delta:
-            rows = pa.RecordBatchReader.from_stream(self.delta.delta.scan())
-            return Extract(stage(rows, rows.schema, self.request.staging, self.request.note))
+        if self.delta:
+            with self.delta.batches() as rows:
+                return Extract(stage(rows, rows.schema, self.request.staging, self.request.note))
         options = FileOptions.of(self.request)
         # Only a column that is declared as boolean may be written 0 and 1.
         declared = {name: arrow_type_name(kind) for name, kind in source.types.items() if kind == pa.bool_()}
@@ -86,11 +81,8 @@ def find_history(run: Run, table: Table, asked: ImportRequest, note: Callable[[s
     if place.info() is None and (place / "_delta_log").children()[1]:
         if asked.options:
             raise UsageError(f"--option is for CSV and Parquet files, and {place} is a Delta table.")
-        try:
-            log = DeltaLog(place)
-        except WarehouseError as error:
-            raise SourceError(str(error).partition(" Nothing was written.")[0]) from None
-        return HistoryFiles(request, "delta", f"{log.delta and log.delta.metadata().id}@{log.version}", [], log)
+        table = ForeignTable(place)
+        return HistoryFiles(request, "delta", f"{table.id}@{table.version}", [], table)
     if not (files := find_files(request, asked.path)):
         raise SourceError(f"No file matches {place}. Names that start with `_` or `.` are passed over.")
     formats = {_format_of(match): match.file.location for match in (files[0], files[-1])}
