@@ -67,7 +67,7 @@ def _stored(table: Table, stored: Snapshot) -> Iterator[str]:
 
 
 def key_query(platform: Platform, table: Table, given: Sequence[str]) -> str:
-    """SQL for all rows of a key, oldest first. Each part is `COLUMN=VALUE`, or the value of the next key column."""
+    """Gives SQL for all rows of a key, oldest first. Each part is `COLUMN=VALUE`, or the next key column's value."""
     fields = {field["name"].lower(): field for field in _built(platform, table).log.schema["fields"]}
     conditions, unnamed = [], iter(table.business_key)
     for part in given:

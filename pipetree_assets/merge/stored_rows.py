@@ -26,7 +26,7 @@ class StoredRows:
     work: Workspace
     target: Target
     layout: Layout
-    # The columns by which `of_keys` looks rows up. By default, the business key.
+    # `of_keys` looks rows up by these columns, or else by the business key.
     key: Sequence[Field] = ()
     # It is set by `of_keys`.
     narrowed: Scan | None = None

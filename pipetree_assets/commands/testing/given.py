@@ -46,7 +46,7 @@ class GivenParent:
 
 
 def _completed(table: Table, row: Mapping[str, Any], number: int) -> dict[str, Any]:
-    """With what a run would add. A version is current unless the row says that it has ended or is deleted."""
+    """Adds what a run would add. A version is current unless the row says that it has ended or is deleted."""
     given = {name.lower(): value for name, value in row.items()}
     added: dict[str, Any] = {} if table.is_view else _AUDIT | {"_source_system": table.source and table.source.system}
     if table.surrogate_key:

@@ -36,7 +36,7 @@ _AT_ONCE = 3
 @dataclass(frozen=True)
 class Outcome:
     case: Case
-    # Why it failed; none if it passed.
+    # These say why it failed. There are none if it passed.
     faults: list[str]
     notes: list[str] = field(default_factory=list)
 

@@ -22,7 +22,7 @@ _SPELLINGS = {
 
 
 def by_column(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """Each column's values, under its first spelling."""
+    """Gives each column's values, under its first spelling."""
     spellings: dict[str, str] = {}
     columns: dict[str, list[Any]] = {}
     for row in rows:
@@ -32,7 +32,7 @@ def by_column(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 
 def type_of(values: Iterable[Any]) -> pa.DataType:
-    """Text, unless all values are written without quotes and are plainly of another type."""
+    """Gives text, unless all values are written without quotes and are plainly of another type."""
     present = [value for value in values if nullable(value) is not None]
     if present and all(isinstance(value, dict) for value in present):
         return pa.struct({name: type_of(items) for name, items in by_column(present).items()})

@@ -21,7 +21,7 @@ class Input:
 
     fqn: str
     view: Snapshot
-    # The days that it is cut to; None for all its rows.
+    # The logic sees only these days. None stands for all rows.
     days: Collection[date] | None = None
 
     @property
@@ -29,7 +29,7 @@ class Input:
         return Scan.of(self.view).on_days(self.days)
 
 
-# Takes a name as the logic spells it. None for a name outside the pipeline.
+# It takes a name as the logic spells it, and gives None for a name outside the pipeline.
 Find = Callable[[str], Input | ViewQuery | None]
 
 

@@ -34,12 +34,12 @@ class Bounds:
 
 
 def arrow_columns(fields: Sequence[Mapping[str, Any]]) -> pa.Schema:
-    """From Delta's JSON form."""
+    """Takes the fields in Delta's JSON form."""
     return pa.schema(Schema.from_json(json.dumps({"type": "struct", "fields": fields})).to_arrow())
 
 
 def plain(rows: pa.Table, columns: pa.Schema) -> pa.Table:
-    """These columns of the rows, in the plain form. One that the rows lack is NULL."""
+    """Gives these columns of the rows, in the plain form. One that the rows lack is NULL."""
     found = (rows[c.name] if c.name in rows.column_names else pa.nulls(len(rows), c.type) for c in columns)
     return pa.table([_plain(values, c.type) for values, c in zip(found, columns, strict=True)], names=columns.names)
 
@@ -53,7 +53,7 @@ def _plain(values: Any, kind: pa.DataType) -> Any:
 
 
 def file_bounds(log: DeltaLog, files: Sequence[DataFile], columns: pa.Schema) -> list[list[Bounds]]:
-    """For each file, those of each column. Where the log has none for the first column, the footer is read."""
+    """Gives each file's bounds of each column. Where the log has none for the first column, the footer is read."""
     logged = _logged(log, columns)
     return [
         bounds_by_footer(file.location, columns) if logged[file.path][0].low is None else logged[file.path]
@@ -93,7 +93,7 @@ def _logged(log: DeltaLog, columns: pa.Schema) -> dict[str, list[Bounds]]:
 
 
 def footer_bounds(parquet: pq.ParquetFile, groups: Sequence[int], columns: pa.Schema) -> list[Bounds]:
-    """Of these row groups together."""
+    """Gives each column's bounds over these row groups together."""
     places = {column.name: place for place, column in enumerate(parquet.schema) if column.path == column.name}
     found = []
     for column in columns:

@@ -13,9 +13,9 @@ from pipetree_assets.table.files.bounds import Bounds, plain
 
 @dataclass(frozen=True)
 class KeySet:
-    # The key's columns, in the table's types.
+    # These have the table's types.
     columns: pa.Schema
-    # In the plain form, sorted by the first column, NULL last.
+    # These are in the plain form, sorted by the first column with NULL last.
     keys: pa.Table
 
     @staticmethod
@@ -27,7 +27,7 @@ class KeySet:
         return len(self.keys)
 
     def within(self, bounds: Sequence[Bounds]) -> "KeySet":
-        """Those that a file with these bounds can hold."""
+        """Gives the keys that a file with these bounds can hold."""
         keys, first, leading = self.keys, bounds[0], self.keys.column(0)
         if first.low is not None:
             filled = len(keys) - leading.null_count
@@ -43,7 +43,7 @@ class KeySet:
         return KeySet(self.columns, keys)
 
     def finds(self, rows: pa.Table) -> pa.ChunkedArray:
-        """For each row, whether its key is one of these. NULL equals NULL."""
+        """Says for each row whether its key is one of these. NULL equals NULL."""
         theirs = plain(rows, self.columns)
         known, found = self.keys.column(0), theirs.column(0)
         # Arrow looks up single values, so each further column is folded with those before it into one number.
@@ -58,5 +58,5 @@ def _value(scalar: pa.Scalar) -> Any:
 
 
 def _place(values: pa.ChunkedArray, among: pa.ChunkedArray) -> pa.ChunkedArray:
-    """NULL for a value that is not there."""
+    """Gives NULL for a value that is not there."""
     return pc.index_in(values, among).cast(pa.int64())

@@ -15,7 +15,7 @@ from pipetree_assets.storage import Location
 
 
 class DamagedFile(WarehouseError):
-    """It has no footer, as after a write that was killed."""
+    """The file has no footer, as after a write that was killed."""
 
     reported_as = "WarehouseError"
 
@@ -36,7 +36,7 @@ def read_whole(file: Location) -> pa.Table:
 
 
 def read_group(parquet: pq.ParquetFile, group: int, columns: Collection[str] | None = None) -> pa.Table:
-    """Those of the columns that the file has."""
+    """Reads those of the columns that the file has."""
     rows = parquet.read_row_group(group, None if columns is None else list(columns), use_threads=False)
     return rows.cast(pa.schema(map(without_views, rows.schema))) if rows.num_columns else rows
 
