@@ -81,8 +81,8 @@ def find_history(run: Run, table: Table, asked: ImportRequest, note: Callable[[s
     if place.info() is None and (place / "_delta_log").children()[1]:
         if asked.options:
             raise UsageError(f"--option is for CSV and Parquet files, and {place} is a Delta table.")
-        table = ForeignTable(place)
-        return HistoryFiles(request, "delta", f"{table.id}@{table.version}", [], table)
+        delta = ForeignTable(place)
+        return HistoryFiles(request, "delta", f"{delta.id}@{delta.version}", [], delta)
     if not (files := find_files(request, asked.path)):
         raise SourceError(f"No file matches {place}. Names that start with `_` or `.` are passed over.")
     formats = {_format_of(match): match.file.location for match in (files[0], files[-1])}
