@@ -85,8 +85,10 @@ def main(runs: int, rows: int) -> None:
             wall.append(time.perf_counter() - wall_before)
             megabytes.append(psutil.Process().memory_info().rss / 1e6)
         for table in ("joined", "totals"):
-            amounts = DeltaTable(folder / "warehouse/lake" / table).to_pyarrow_table()["amount"].to_pylist()
-            if sum(amounts) != _CHANGED * runs:
+            amounts = pq.read_table(DeltaTable(folder / "warehouse/lake" / table).file_uris(), partitioning=None)[
+                "amount"
+            ]
+            if sum(amounts.to_pylist()) != _CHANGED * runs:
                 raise click.ClickException(f"The table {table} has the wrong amounts.")
     print(f"A run: {median(wall):.2f} s, {median(cpu):.2f} s of CPU")
     print("Calls to the engine:", ", ".join(f"{calls[kind]} {kind}" for kind in _CALLS.values()))

@@ -114,6 +114,10 @@ class Engine(ABC):
         """A result for people to read, with times in UTC whatever the machine's zone."""
         return plain_rows(arrow_batches(frame))
 
+    def read_only_sql(self, session: SparkSession, text: str) -> DataFrame:
+        """`session.sql` for text that is known to write nothing. A query's mistakes may show only when it is used."""
+        return session.sql(text)
+
     def run_statement(
         self, sql: Callable[[str], DataFrame], session: SparkSession, text: str, on_doubt: OnDoubt
     ) -> DataFrame:

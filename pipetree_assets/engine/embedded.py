@@ -28,6 +28,7 @@ from pipetree_assets.engine.pyspark_private.in_process import (
     require_connect_client,
     send_queries_through,
     shared_connection,
+    unsent_query,
     with_known_schema,
 )
 from pipetree_assets.engine.pyspark_private.sessions import without_error_log
@@ -42,6 +43,7 @@ _BYTES_PER_SORTED_VALUE = 200
 _BYTES_PER_JOINED_VALUE = 80
 _TIGHT_LIMIT = 3 << 30
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./=-]+")
+_QUERY = re.compile(r"(?i)(select|with)\b")
 _ODD_IN_URL = re.compile(r"[^A-Za-z0-9_./=:@-]")
 # Sail reads its settings from the environment while a server starts.
 _starting = threading.Lock()
@@ -134,6 +136,9 @@ class EmbeddedEngine(Engine):
 
     def has_spilled(self, session: SparkSession) -> bool:
         return session in self._spilling.spilled_sessions
+
+    def read_only_sql(self, session: SparkSession, text: str) -> DataFrame:
+        return unsent_query(session, text) if _QUERY.match(text) else session.sql(text)
 
     def run_statement(
         self, sql: Callable[[str], DataFrame], session: SparkSession, text: str, on_doubt: OnDoubt

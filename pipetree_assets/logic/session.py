@@ -52,7 +52,7 @@ class LogicSession:
         for statement, above in placed_statements(logic.text):
             require_read_only(statement, self._own_views)
             with naming_the_line(statement, logic.path.name, above):
-                result = self._statement(statement)
+                result = self._run_statement(statement, partial(self._engine.read_only_sql, self._session))
         if result is None or not result.columns:
             raise LogicError("The SQL does not end with a query. Make its last statement a SELECT.")
         return result
@@ -61,10 +61,11 @@ class LogicSession:
         # With arguments, PySpark formats the text, and `{{` stands for one brace.
         if not kwargs and (jinja := find_jinja(statement)):
             raise LogicError(f"{jinja[0]}.")
+        return self._run_statement(statement, lambda text: self._sql(text, *args, **kwargs))
+
+    def _run_statement(self, statement: str, sql: Callable[[str], DataFrame]) -> DataFrame:
         bound = bind_tables(statement, self._view_for, self._own_views)
-        result = self._engine.run_statement(
-            lambda text: self._sql(text, *args, **kwargs), self._session, bound, self._on_doubt
-        )
+        result = self._engine.run_statement(sql, self._session, bound, self._on_doubt)
         if view := created_view(statement):
             self._own_views.add(view)
         return result

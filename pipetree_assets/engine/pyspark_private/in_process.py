@@ -115,6 +115,14 @@ def with_known_schema(frame: Any, schema: StructType) -> DataFrame:
     return frame
 
 
+def unsent_query(session: Any, text: str) -> DataFrame:
+    """`session.sql` would have the server parse the text once more, only to hear that it is no command."""
+    from pyspark.sql.connect.dataframe import DataFrame as ConnectFrame
+    from pyspark.sql.connect.plan import SQL
+
+    return ConnectFrame(SQL(text), session)
+
+
 def run_commands(session: Any, statements: Iterable[str]) -> None:
     """Sends SQL as it is, past all that edits this session's plans."""
     client = session.client
