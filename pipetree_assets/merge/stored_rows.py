@@ -16,9 +16,9 @@ from pipetree_assets.merge.target import Target
 from pipetree_assets.storage import Location
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.files.picking import FILE, POSITION
-from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.workspace import Workspace
+from pipetree_assets.table.writing.switch import uses_deletion_vectors
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,6 @@ class StoredRows:
     @cached_property
     def scan(self) -> Scan:
         return self.narrowed or (self.target.scan.only([]) if self.has_outdated_member else self.target.scan)
-
-    @property
-    def files(self) -> Sequence[DataFile]:
-        """Only the writer looks at files. Strategies use the other methods, which speak of rows."""
-        return self.scan.files
 
     @property
     def is_empty(self) -> bool:
@@ -94,18 +89,14 @@ class StoredRows:
             # The writer will need the places of these few rows anyway.
             rows = self.placed(only_current).drop(FILE, POSITION)
         else:
-            rows = self.in_slots((self.scan.open_versions() if only_current else self.scan).rows(self.work))
+            rows = self.in_slots(self.scan_of(only_current).rows(self.work))
         return rows.where("_is_current") if only_current else rows
 
-    def files_with(self, only_current: bool) -> Sequence[DataFile]:
-        return (self.scan.open_versions() if only_current else self.scan).files
-
-    def rows_of(self, files: Sequence[DataFile]) -> DataFrame:
-        """Gives all rows of exactly these files, or of their days."""
-        return self.in_slots(self.scan.only(files).reader(self.work).rows())
+    def scan_of(self, only_current: bool) -> Scan:
+        return self.scan.open_versions() if only_current else self.scan
 
     def placed(self, only_current: bool, slots: Collection[str] | None = None) -> DataFrame:
-        """Gives the rows with their `POSITION`, and as `FILE` their file's place in `files`.
+        """Gives the rows with their `POSITION`, and as `FILE` their file's place in the scan.
 
         Slots that are not named may be NULL.
         """
@@ -135,4 +126,4 @@ class StoredRows:
     @property
     def _has_deletion_vectors(self) -> bool:
         """Whether the table has some now, or may have after this write."""
-        return self.target.marks_rows or self.scan.has_deletion_vectors
+        return uses_deletion_vectors(self.target.table) or self.scan.has_deletion_vectors

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from pyspark.sql.types import StructField, StructType
 
@@ -12,7 +11,6 @@ from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.table import clock
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.log.deleted_rows import pending_switch, wants_marks
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
@@ -62,19 +60,6 @@ class Target:
     @property
     def scan(self) -> Scan:
         return Scan(self.stored, self.files, self.schema)
-
-    @property
-    def marks_rows(self) -> bool:
-        return wants_marks(self.table)
-
-    @cached_property
-    def marks_switch(self) -> bool | None:
-        """True if this write switches deletion vectors on, and False if off."""
-        return pending_switch(self.table, self.stored.log)
-
-    @property
-    def drops_marks(self) -> bool:
-        return self.marks_switch is False
 
     @property
     def has_unknown_member(self) -> bool:

@@ -9,10 +9,10 @@ from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.scope import Nothing
 from pipetree_assets.results import SKIPPED, Findings
 from pipetree_assets.table.inputs import Inputs
-from pipetree_assets.table.log.deleted_rows import pending_switch
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
 from pipetree_assets.table.transaction import Transaction
+from pipetree_assets.table.writing.switch import pending_switch
 
 if TYPE_CHECKING:
     from pipetree_assets.merge.judging.rejected import Rejected
@@ -37,6 +37,8 @@ class Plan:
     listing: str | None = None
     # A table that is left alone may have days whose inputs are to be stored anew.
     renewed_days: Mapping[date, Inputs] = field(default_factory=dict)
+    # The write, if checks on the whole table have needed it already.
+    written: Transaction | None = None
 
     @property
     def state(self) -> State:
@@ -77,4 +79,4 @@ def plan_without_batch(attempt: Attempt, nothing: Nothing, findings: Findings) -
 
 def _is_behind(attempt: Attempt) -> bool:
     table, stored = attempt.table, attempt.stored
-    return stored.state.is_built and (pending_switch(table, stored.log) is not None or bool(stored.columns.renames))
+    return stored.state.is_built and (pending_switch(table, stored) is not None or bool(stored.columns.renames))

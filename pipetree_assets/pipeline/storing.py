@@ -7,6 +7,8 @@ from pipetree_assets.table.transaction import Transaction
 
 def write(plan: Plan) -> Transaction:
     attempt = plan.attempt
+    if plan.written:
+        return plan.written
     attempt.run.stop_if_cancelled()
     if plan.merge is None:
         return Transaction(attempt.stored, "WRITE")

@@ -1,6 +1,7 @@
 """The stage that judges the table as it would be after the write: `sql` checks, and `unique` with `scope: table`."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 
 from pipetree_assets.config.checks import Check
@@ -14,8 +15,8 @@ from pipetree_assets.logic.handover.messages import Task
 from pipetree_assets.merge.judging.checks import findings_of
 from pipetree_assets.merge.rows.unknown_member import has_members_key
 from pipetree_assets.merge.sql.frames import show
-from pipetree_assets.merge.writing.write import write_files
 from pipetree_assets.pipeline.plan import Plan
+from pipetree_assets.pipeline.storing import write
 from pipetree_assets.results import Report, Verdict
 from pipetree_assets.table.snapshot import Snapshot
 
@@ -23,17 +24,18 @@ _COUNTED_ROWS, _SHOWN_ROWS, _SHOWN_COLUMNS = 10_000, 3, 8
 
 
 def check_table(plan: Plan) -> Plan:
-    """The rows that would be written are staged for it, so that nothing reaches the table's folder if it fails."""
+    """Writes the files and judges the uncommitted result. A failure discards them; otherwise the plan keeps them."""
     attempt, graph, table = plan.attempt, plan.attempt.run.graph, plan.attempt.table
-    with Report() as report, attempt.classifying_errors():
+    with ExitStack() as stack, Report() as report, attempt.classifying_errors():
         report.add(plan.findings)
-        own = plan.preview(write_files(plan.merge.write, dry_run=True)) if plan.merge else attempt.stored
+        written = stack.enter_context(write(plan))
+        own = plan.preview(written) if plan.merge else attempt.stored
         find = finder(graph, lambda fqn: Input(fqn, own if fqn == table.fqn else attempt.parents[fqn]))
         verdicts = [
             _judge(plan, check, graph.check_logic[table.fqn], own, find, report) for check in table.table_checks
         ]
         report.add(findings_of(verdicts, "warn"))
-    return replace(plan, findings=report.findings)
+    return replace(plan, findings=report.findings, written=written)
 
 
 def _judge(plan: Plan, check: Check, files: Mapping[str, Logic], own: Snapshot, find: Find, report: Report) -> Verdict:

@@ -12,6 +12,7 @@ The log entry is created only if it does not exist. If another run has made vers
 
 import secrets
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ import pyarrow as pa
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import CommitConflictError
-from pipetree_assets.storage import Location
+from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.storage.parquet import Rows, write_parquet
 from pipetree_assets.table.files.foreign_files import require_our_calendar
 from pipetree_assets.table.log.data_files import DataFile, count_by_day, count_rows, describe
@@ -39,6 +40,7 @@ class Transaction:
         self._commit = Commit(operation, self._log.schema, self._log.partition_by)
         self._folders: list[Location] = []
         self._state_file: Location | None = None
+        self._arrow_folder = ""
         self._may_stand = False
         # None leaves the table's state as it is.
         self.state: State | None = None
@@ -63,7 +65,8 @@ class Transaction:
 
     def write_file(self, batches: Iterable[Rows], schema: pa.Schema, partition_value: str | None = None) -> None:
         """Adds a file of rows that are in our own process."""
-        path = f"{self.new_folder()}/part-0.parquet"
+        self._arrow_folder = self._arrow_folder or self.new_folder()
+        path = f"{self._arrow_folder}/part-{len(self._commit.added)}.parquet"
         write_parquet(self._log.location / path, batches, schema)
         if (written := (self._log.location / path).info()) is None:
             raise FileNotFoundError(self._log.location / path)
@@ -164,6 +167,11 @@ class Transaction:
         # The state file must go, or `lost_state_number` could take it for that of the run that won.
         for written in filter(None, [self._state_file, *self._folders]):
             written.delete()
+        # A first load leaves no empty folder, which would count as a table.
+        for folder in self._folders if self._log.version < 0 else ():
+            if isinstance(folder, LocalLocation):
+                with suppress(OSError):
+                    folder.path.parent.rmdir()
         self._state_file, self._folders = None, []
 
     @property

@@ -48,7 +48,7 @@ def marked(built, tmp_path):
 @pytest.fixture
 def no_folding(monkeypatch):
     """`maintain` leaves the marks in place, as it does while a column waits to be renamed."""
-    monkeypatch.setattr("pipetree_assets.commands.maintenance._tidy", lambda *_: 0)
+    monkeypatch.setattr("pipetree_assets.table.upkeep.compaction.compact", lambda *_: 0)
 
 
 def rows(project, fqn="lake.t"):
@@ -261,7 +261,7 @@ def test_another_programs_marks_are_an_outside_write_and_its_switch_stays(projec
     delete_by_marks(log_of(project), "id", 3)
     assert "another program" in " ".join(load(project, {4: "Chur"}).notes)
     assert rows(project) == rows(project, "lake.copy") == towns({3: "gone", 4: "Chur"})
-    assert log_of(project).allows_marks and not log_of(project).marks_are_ours
+    assert log_of(project).protocol.allows_marks and not log_of(project).protocol.marks_are_ours
 
 
 def test_each_switch_is_told_and_a_rollback_undoes_it(project):
@@ -308,4 +308,4 @@ def test_with_another_feature_the_table_stays_as_it_is_but_gets_no_more_marks(ma
     marked.tables(t=SCD1)
     assert "domainMetadata" in " ".join(marked.build()["lake.t"].notes)
     assert (rows(marked), marked_rows(marked), versions(marked)) == (towns(SECOND), 0, (3, 7))
-    assert not log_of(marked).allows_marks and marked.build()["lake.t"].up_to_date
+    assert not log_of(marked).protocol.allows_marks and marked.build()["lake.t"].up_to_date

@@ -137,7 +137,9 @@ def test_a_merge_opens_only_files_with_its_keys_and_writes_only_those_that_chang
         assert before[name] & files(project, name) == (before if name == "marked" else unchanged)[name]
         rows = project.arrow(f"lake.{name}")
         assert (len(rows), sum(rows["n"].to_pylist())) == (ROWS + (name != "one"), 1)
-        suggests = any("`deletion_vectors: true` would only mark" in note for note in results[f"lake.{name}"].notes)
+        suggests = any(
+            "`deletion_vectors: true` would write only those" in note for note in results[f"lake.{name}"].notes
+        )
         assert suggests == (name != "marked")
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from pipetree_assets import ConfigError, build_definitions
+from pipetree_assets.engine.base import Engine
 from tests.support.code_location import QUIET
 
 UNIQUE = {"name": "one_mail", "unique": ["Mail"], "scope": "table"}
@@ -25,6 +26,21 @@ def test_a_value_may_not_repeat_one_that_is_stored(project, keys):
     # A closed version gives its value up.
     project.write("data/t.parquet", [{"id": 1, "mail": "b"}, {"id": 3, "mail": "a"}])
     assert project.run().succeeded == (keys["strategy"] == "scd2")
+
+
+def test_a_failed_first_load_leaves_no_folder_and_a_check_makes_no_further_write(project, monkeypatch):
+    feed = {"strategy": "scd1", "business_key": ["id"], "merge": {"history": "sequence", "sequence_by": ["n"]}}
+    project.tables(t=feed | {"checks": [UNIQUE]}, unchecked=feed)
+    project.write("data/t.parquet", [{"id": 1, "n": 1, "mail": "a"}, {"id": 2, "n": 1, "mail": "a"}])
+    assert project.run(select=["t"]).results["lake.t"].failed_checks == ["one_mail"]
+    assert not any((project.warehouse / folder).exists() for folder in ("lake/t", "_meta/state/lake/t"))
+
+    write, folders = Engine.write_parquet, []
+    monkeypatch.setattr(Engine, "write_parquet", lambda *given: (folders.append(given[2].url), write(*given)))
+    for name in ("t", "unchecked"):
+        project.write(f"data/{name}.parquet", [{"id": 1, "n": 1, "mail": "a"}])
+    project.build()
+    assert 0 < sum("/lake/t/" in url for url in folders) == sum("/lake/unchecked/" in url for url in folders)
 
 
 def test_a_query_sees_the_whole_table_and_others_and_is_run_though_no_row_changes(project):

@@ -11,9 +11,9 @@ from pipetree_assets.merge.batch.intake import Column
 from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY, SURROGATE
 from pipetree_assets.results import Findings
 from pipetree_assets.table.row_hash import Value
+from pipetree_assets.table.writing.constraints import INVARIANT
 
 # What other programs may have put on a column.
-INVARIANT = "delta.invariants"
 _KEPT_METADATA = ("comment", INVARIANT)
 
 

@@ -10,6 +10,7 @@ from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.identity import identity_of
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.state import State, new_token
+from pipetree_assets.table.writing.switch import pending_switch
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def decide_write(stored: StoredRows, change: ChangeSet, inputs: Inputs, memory: 
     elif change.events is not None:
         state = replace(state, now=target.now)
     # New inputs alone are worth no commit: a hint beside the state records them.
-    needs_commit = state != target.state or target.marks_switch is not None
+    needs_commit = state != target.state or pending_switch(target.table, target.stored) is not None
     state = replace(state, inputs=inputs)
     # But a hint may be lost, and `incremental` must never show a row twice.
     needs_commit |= bool(target.table.incremental) and inputs.parents != target.state.inputs.parents

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.table.log.data_files import DataFile, describe
 from pipetree_assets.table.log.deletion_vectors import DeletionVector, write_vectors
@@ -14,23 +13,6 @@ from pipetree_assets.table.log.delta_log import DeltaLog
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64
-
-
-def wants_marks(table: Table) -> bool:
-    """A table in which no single rows ever change stays plain."""
-    may_be_sliced = bool(table.logic and table.logic.suffix.lower() == ".sql") and not table.partition_by
-    is_patched = may_be_sliced if table.strategy is Strategy.REPLACE else table.strategy is not Strategy.APPEND
-    return bool(table.deletion_vectors) and is_patched
-
-
-def pending_switch(table: Table, log: DeltaLog) -> bool | None:
-    """Whether the next commit is to switch deletion vectors on or off. Another program's stay, unless refused."""
-    if wants_marks(table):
-        return None if log.allows_marks else True
-    if log.marks_are_ours:
-        return False
-    is_refused = table.deletion_vectors is False and log.protocol.may_have_marks
-    return False if is_refused and (log.allows_marks or any(file.marks for file in log.files)) else None
 
 
 def marked_positions(file: DataFile) -> "BitMap64":

@@ -120,7 +120,7 @@ def is_vector_file(name: str) -> bool:
 
 
 def write_vectors(table: Location, folder: str, vectors: Sequence["BitMap64"]) -> list[DeletionVector]:
-    """Writes them durably into one new file in this folder of the table."""
+    """Writes the vectors into one new file in this folder of the table."""
     name, content, described = uuid.uuid4(), bytearray(_FILE_VERSION), []
     place = folder + _to_z85(name.bytes)
     for positions in vectors:
@@ -129,7 +129,8 @@ def write_vectors(table: Location, folder: str, vectors: Sequence["BitMap64"]) -
         vector = _MAGIC + packed.serialize()
         described.append(DeletionVector(table, "u", place, len(content), len(vector), len(positions)))
         content += _framed(vector)
-    (table / _file_path(folder, name)).create(bytes(content))
+    with (table / _file_path(folder, name)).writer() as stream:
+        stream.write(content)
     return described
 
 

@@ -67,23 +67,6 @@ class DeltaLog:
     def properties(self) -> Mapping[str, str]:
         return self.protocol.properties if self.delta else {}
 
-    @property
-    def allows_marks(self) -> bool:
-        """Whether deletion vectors are switched on. Files may have marks though they are not."""
-        return self.protocol.allows_marks
-
-    @property
-    def marks_are_ours(self) -> bool:
-        """Whether we switched deletion vectors on, not another program, and have not finished switching them off."""
-        return self.protocol.marks_are_ours
-
-    @property
-    def why_not_plain(self) -> str | None:
-        """Why the table would not be plain Delta even with its marks folded in and deletion vectors switched off."""
-        if features := self.protocol.other_features:
-            return f"another program has added the Delta feature(s) {', '.join(features)}"
-        return None
-
     @cached_property
     def files(self) -> list[DataFile]:
         return listed_files(self.delta, self.location, self.partition_by) if self.delta else []

@@ -34,6 +34,7 @@ from pipetree_assets.table.writing.clustering import Clustering, Point
 from pipetree_assets.table.writing.file_writer import FileWriter
 
 _JOINED_BYTES = 32 << 20
+_MOST_FILES_READ = 10_000
 # Larger files of events each have a range of keys or days, which joining them would blur.
 _SMALL_EVENTS_BYTES = 4 << 20
 
@@ -100,6 +101,8 @@ class _Compactor:
         if not groups:
             return [], []
         added, step = [], self.writer.work.engine.files_at_once(_JOINED_BYTES)
+        # A query's plan names each file that it reads.
+        step = max(min(step, _MOST_FILES_READ // max(map(len, groups))), 1)
         for some in (groups[at : at + step] for at in range(0, len(groups), step)):
             added += self.writer.write_each(list(map(self._rows, some)), [group[0].partition_value for group in some])
         return [file for group in groups for file in group], added

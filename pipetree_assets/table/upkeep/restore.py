@@ -113,7 +113,7 @@ def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore
         except MissingFileError:
             raise gone from None
         transaction.switch_deletion_vectors(True)
-    elif table.log.marks_are_ours and not before.log.protocol.may_have_marks:
+    elif table.log.protocol.marks_are_ours and not before.log.protocol.may_have_marks:
         transaction.switch_deletion_vectors(False)
     # A new epoch makes children rebuild the days that may hold undone rows. An undone `--init` had an epoch of its own.
     undone = warehouse.open(table.fqn, version + 1, starting_over=True)

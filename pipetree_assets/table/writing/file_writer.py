@@ -94,7 +94,7 @@ class FileWriter:
     ) -> list[DataFile]:
         """Writes one file for each number."""
         # The name appears only in the folders, but must not be that of a column.
-        while label in map(str.lower, rows.columns):
+        while label in (field["name"].lower() for field in self.transaction.schema["fields"]):
             label += "_"
         files = self.write(self.work.engine.gathered(rows.select("*", number.alias(label)).drop(FILE), label), label)
         return [replace(file, partition_value=days[int(file.partition_value or 0)] if days else None) for file in files]

@@ -1,0 +1,22 @@
+"""Decides whether a table is written with deletion vectors."""
+
+from pipetree_assets.config.model import Strategy, Table
+from pipetree_assets.table.snapshot import Snapshot
+
+
+def uses_deletion_vectors(table: Table) -> bool:
+    """A table in which no single rows ever change stays plain."""
+    may_be_sliced = bool(table.logic and table.logic.suffix.lower() == ".sql") and not table.partition_by
+    is_patched = may_be_sliced if table.strategy is Strategy.REPLACE else table.strategy is not Strategy.APPEND
+    return bool(table.deletion_vectors) and is_patched
+
+
+def pending_switch(table: Table, stored: Snapshot) -> bool | None:
+    """Says whether the next commit switches deletion vectors on or off. Another program's stay, unless refused."""
+    protocol = stored.log.protocol
+    if uses_deletion_vectors(table):
+        return None if protocol.allows_marks else True
+    if protocol.marks_are_ours:
+        return False
+    is_refused = table.deletion_vectors is False and protocol.may_have_marks
+    return False if is_refused and (protocol.allows_marks or any(file.marks for file in stored.log.files)) else None
