@@ -21,7 +21,7 @@ from deltalake import DeltaTable, QueryBuilder
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.columns import TableColumn
-from pipetree_assets.table.files.damage import is_intact, require_deletion_vectors, require_intact
+from pipetree_assets.table.files.damage import damaged_files, is_intact, require_deletion_vectors, require_intact
 from pipetree_assets.table.files.flags import has_flag
 from pipetree_assets.table.files.foreign_files import require_our_calendar
 from pipetree_assets.table.files.linking import files_tell_all, link_files
@@ -154,10 +154,10 @@ class Scan:
         return None if found is None else _EPOCH + timedelta(microseconds=found)
 
     def is_damaged(self) -> bool:
-        return not all(map(is_intact, self.files))
+        return bool(damaged_files(self.table, self.files))
 
     def damaged_days(self) -> set[date]:
-        return {file.day for file in self.files if file.day and not is_intact(file)}
+        return {file.day for file in damaged_files(self.table, self.files) if file.day}
 
     def require_intact(self, event_files: Sequence[str] = ()) -> None:
         """Raises `WarehouseError` for a lost or damaged file, in which the embedded engine would find no rows."""

@@ -132,9 +132,7 @@ def test_partitions_rollback_and_maintenance(store, signed_in, tmp_path):
 
     assert project.rows("lake.t", "v") == [("a",), ("kept",)]
     assert sum("/day=" in key for key in store.keys(project.warehouse)) == 2
-    # Compacting the run log lists it from an offset, which Azurite can't do.
-    if store.root.startswith("s3"):
-        assert done.exit_code == 0 and len(project.delta("_meta.pipeline_run_log").file_uris()) == 1, done.output
+    assert done.exit_code == 0 and len(project.delta("_meta.pipeline_run_log").file_uris()) == 1, done.output
 
 
 def test_a_long_log_opens_from_its_checkpoint(store, signed_in):

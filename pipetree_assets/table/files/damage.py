@@ -1,53 +1,81 @@
 """Finds files that are lost or cut short. The embedded engine would read them as files without rows."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from pipetree_assets.errors import WarehouseError, start_over
-from pipetree_assets.storage import LocalLocation
+from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.snapshot import Snapshot
 
+# In an object store each look at a file is a request. For more files than this, their folder is listed instead.
 _LOOKS_AT_ONCE = 32
 
 
 def is_intact(file: DataFile) -> bool:
-    return _has_its_size(file) and _fault_of_vector(file) is None
+    return _size_of(file.location) == file.size and not _faults_of_vectors([file])
 
 
-def require_intact(table: Snapshot, files: Iterable[DataFile], event_files: list[str]) -> None:
-    events = [path for path in event_files if not ((info := (table.state_folder / path).info()) and info.size)]
-    files = list(files)
-    # In an object store each look is a request.
-    with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
-        is_local = isinstance(table.log.location, LocalLocation)
-        each = map if is_local else pool.map
-        sizes, faults = list(each(_has_its_size, files)), list(each(_fault_of_vector, files))
-    damaged = [file for file, is_right in zip(files, sizes, strict=True) if not is_right]
-    table.require_files(damaged, events)
-    if damaged or events:
+def damaged_files(table: Snapshot, files: Sequence[DataFile]) -> list[DataFile]:
+    faults = _faults_of_vectors(files)
+    sizes = _sizes(table.log.location, [file.location for file in files])
+    return [file for file, size in zip(files, sizes, strict=True) if size != file.size or file.path in faults]
+
+
+def require_intact(table: Snapshot, files: Sequence[DataFile], event_files: list[str]) -> None:
+    sizes = _sizes(table.state_folder, [table.state_folder / path for path in event_files])
+    events = [path for path, size in zip(event_files, sizes, strict=True) if not size]
+    damaged = damaged_files(table, files)
+    table.require_files([file for file in damaged if _size_of(file.location) is None], events)
+    cut_short = [file.location for file in damaged if _size_of(file.location) != file.size]
+    for location in [*cut_short, *(table.state_folder / path for path in events)]:
         raise WarehouseError(
-            f"{damaged[0].location if damaged else table.state_folder / events[0]}, a file of {table.fqn}, is damaged. "
-            f"Restore it from a backup. {start_over(table.fqn)}"
+            f"{location}, a file of {table.fqn}, is damaged. Restore it from a backup. {start_over(table.fqn)}"
         )
-    for fault in filter(None, faults):
+    for fault in _faults_of_vectors(damaged).values():
         raise type(fault)(f"{fault} {start_over(table.fqn)}")
 
 
 def require_deletion_vectors(files: Iterable[DataFile]) -> None:
     """An engine fails on a damaged vector too, but the embedded one does not say which file it means."""
-    for fault in filter(None, map(_fault_of_vector, files)):
+    for fault in _faults_of_vectors(files).values():
         raise fault
 
 
-def _has_its_size(file: DataFile) -> bool:
-    return (info := file.location.info()) is not None and info.size == file.size
+def _size_of(file: Location) -> int | None:
+    return info.size if (info := file.info()) else None
 
 
-def _fault_of_vector(file: DataFile) -> WarehouseError | None:
-    try:
+def _sizes(folder: Location, files: Sequence[Location]) -> list[int | None]:
+    """Gives None for a file that is missing."""
+    if isinstance(folder, LocalLocation):
+        return list(map(_size_of, files))
+    listed = {file.location.url: file.size for file in folder.files()} if len(files) > _LOOKS_AT_ONCE else {}
+    with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
+        return list(pool.map(lambda file: listed.get(file.url) or _size_of(file), files))
+
+
+def _faults_of_vectors(files: Iterable[DataFile]) -> dict[str, WarehouseError]:
+    """Gives them by the data file's path. The vectors of one write share a file, which is read once."""
+    by_place = defaultdict[str, dict[str, DeletionVector]](dict)
+    for file in files:
         if file.marks:
-            file.marks.read()
-    except WarehouseError as error:
-        return error
-    return None
+            by_place[file.marks.place][file.path] = file.marks
+    with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
+        return {path: fault for faults in pool.map(_faults_in_one_file, by_place.values()) for path, fault in faults}
+
+
+def _faults_in_one_file(vectors: Mapping[str, DeletionVector]) -> list[tuple[str, WarehouseError]]:
+    faults, content = [], None
+    for path, vector in vectors.items():
+        try:
+            if content is None and len(vectors) > 1 and vector.file:
+                with suppress(FileNotFoundError):
+                    content = vector.file.read_bytes()
+            vector.read(content)
+        except WarehouseError as error:
+            faults.append((path, error))
+    return faults

@@ -5,6 +5,7 @@ A vector file is a version byte and then, for each vector, its size, its bytes a
 """
 
 import base64
+import io
 import struct
 import uuid
 import zlib
@@ -85,13 +86,14 @@ class DeletionVector:
             return unquote(self.place.rpartition("/")[2])
         return file.name if (file := self.file) else None
 
-    def read(self) -> "BitMap64":
+    def read(self, whole_file: bytes | None = None) -> "BitMap64":
+        """Takes the content of its file, if the caller has that already."""
         from pyroaring import BitMap64
 
         file = self.file
         subject = f"{file}, a file of deletion vectors," if file else f"A deletion vector in the log of {self.table}"
         try:
-            content = self._read_from(file) if file else _from_z85(self.place)[: self.size]
+            content = self._read_from(file, whole_file) if file else _from_z85(self.place)[: self.size]
             if not content.startswith(_MAGIC):
                 raise ValueError("it holds no bitmap of the kind that Delta specifies")
             positions = BitMap64.deserialize(content[len(_MAGIC) :])
@@ -103,8 +105,8 @@ class DeletionVector:
             raise _damaged(subject, f"it marks {len(positions)} row(s), and the log says {self.count}")
         return positions
 
-    def _read_from(self, file: Location) -> bytes:
-        with file.open() as stream:
+    def _read_from(self, file: Location, whole_file: bytes | None) -> bytes:
+        with file.open() if whole_file is None else io.BytesIO(whole_file) as stream:
             stream.seek(len(_FILE_VERSION) if self.offset is None else self.offset)
             framed = stream.read(self.size + 2 * _NUMBER.size)
         content = framed[_NUMBER.size : -_NUMBER.size]
