@@ -29,8 +29,8 @@ from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
 from pipetree_assets.table.declared_columns import pending_drops, pending_types
-from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.identity import changed_options, identity_of
+from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 
 
@@ -55,7 +55,7 @@ def _plan(run: Run, table: Table) -> Alteration | None:
     if not (options or renames or pending_types(table, stored) or pending_drops(table, stored)):
         return None
     stored.log.require_writable()
-    require_intact(stored, stored.log.files, stored.state.event_files)
+    Scan.of(stored).require_intact(stored.state.event_files)
 
     draft = _as_stored(run, table, stored).saying(*(f"{name}: {was} -> {now}" for name, (was, now) in options.items()))
     draft = change_columns(draft)

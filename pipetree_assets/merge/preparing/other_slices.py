@@ -1,4 +1,4 @@
-"""Holds a batch of some slices against the stored rows of the others, for the verdicts that concern all rows."""
+"""Compares a batch of some slices with the stored rows of the others, for the verdicts that concern all rows."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import Slices, compared_as
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.rows.unknown_member import is_unknown_member
+from pipetree_assets.merge.rows.unknown_member import active_rows
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import comparable, same
 from pipetree_assets.merge.sql.frames import first_rows, join, project
@@ -25,7 +25,7 @@ def cut_to_slices(batch: Batch, slices: Slices) -> Batch:
 
 
 def with_other_slices(stored: StoredRows, batch: Prepared) -> Prepared:
-    """Counts their rows where a verdict needs that. Raises `NeedsWhole` for one that only all rows can give."""
+    """Counts the other slices' rows where a verdict needs that. Raises `NeedsWhole` if only all rows can tell."""
     target, layout, slices = stored.target, stored.layout, batch.slices
     if slices is None:
         return batch
@@ -45,10 +45,10 @@ def with_other_slices(stored: StoredRows, batch: Prepared) -> Prepared:
 
 
 def _count_elsewhere(stored: StoredRows, slices: Slices) -> int:
-    """The logic gives at least so many rows there. Other tables keep rows that it no longer gives."""
+    """Gives a lower bound of the logic's rows in the other slices: 0 for a table that keeps rows which it has lost."""
     options = stored.target.table.merge
     is_mirror = options.snapshot and options.delete_mode != "ignore" and not options.sequence_by
-    return _elsewhere(stored, stored, slices).count() if is_mirror or not stored.target.needs.stored_rows else 0
+    return _elsewhere(stored, slices).count() if is_mirror or not stored.target.needs.stored_rows else 0
 
 
 def _require_unique(stored: StoredRows, batch: Prepared, slices: Slices, check: Check) -> None:
@@ -56,15 +56,12 @@ def _require_unique(stored: StoredRows, batch: Prepared, slices: Slices, check: 
     # A row that came late is in the logic's result and not in the table.
     if not stored.layout.sequence and len(fields) == len(check.unique or []):
         values = project(batch.data, *dict.fromkeys(new(fields)))
-        others = _elsewhere(stored, replace(stored, key=fields).of_keys(values), slices)
+        others = _elsewhere(replace(stored, key=fields).of_keys(values), slices)
         is_equal = same([comparable(f.old, f.type) for f in fields], [comparable(f.new, f.type) for f in fields])
         if not first_rows(join(others, values, is_equal, "left_semi").selectExpr("1"), 1):
             return
     raise NeedsWhole(f"only all rows can give the verdict of the check {check.name}")
 
 
-def _elsewhere(stored: StoredRows, among: StoredRows, slices: Slices) -> DataFrame:
-    target, layout = stored.target, stored.layout
-    is_active = f"not _is_deleted and not {is_unknown_member(target, layout, old(layout.keys))}"
-    rows = among.rows(only_current=target.needs.versions).where(is_active)
-    return slices.among(rows, old(layout.named(slices.names)), "left_anti")
+def _elsewhere(among: StoredRows, slices: Slices) -> DataFrame:
+    return slices.among(active_rows(among), old(among.layout.named(slices.names)), "left_anti")

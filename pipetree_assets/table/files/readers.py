@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.base import Engine, union
 from pipetree_assets.engine.sql_text import is_on, quote
 from pipetree_assets.storage import Location
-from pipetree_assets.table.files.bounds import bounds_by_footer
+from pipetree_assets.table.files.bounds import Bounds, bounds_by_footer
+from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.files.picking import FILE, POSITION, Picking, without_deleted_rows
 from pipetree_assets.table.files.projection import Projection, spark_schema
@@ -99,6 +101,14 @@ class FileReader:
         if (keys := self.keys) is not None:
             files = [file for file in files if keys.within(bounds_by_footer(file, keys.columns))]
         return self._read(files)
+
+    def event_files_with(self, column: str, values: Collection[int]) -> list[str]:
+        """Names the event files whose footers allow one of these values in a column of whole numbers."""
+        table, paths = self.table, self.table.state.event_files
+        require_intact(table, [], paths)
+        columns = pa.schema([(column, pa.int64())])
+        bounds = {path: bounds_by_footer(table.state_folder / path, columns)[0] for path in paths}
+        return [path for path in paths if any(bounds[path].overlaps(Bounds(value, value, False)) for value in values)]
 
     @cached_property
     def _projection(self) -> Projection:

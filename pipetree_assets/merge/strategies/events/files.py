@@ -13,8 +13,6 @@ from pipetree_assets.merge.schema.layout import Field, Layout, new
 from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.sql.work_columns import KIND
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.table.files.damage import require_intact
-from pipetree_assets.table.log.data_files import describe
 
 # A shape is the sorted names of the columns that an event came with.
 Shapes = list[list[str]]
@@ -85,16 +83,7 @@ class EventFiles:
 
     def that_may_hold(self, column: str, values: Collection[int]) -> list[str]:
         """Names the files whose footers allow one of these values in that work column."""
-        table, paths = self.stored.target.stored, self.stored.target.state.event_files
-        require_intact(table, [], paths)
-
-        def may_hold(path: str) -> bool:
-            info = (table.state_folder / path).info()
-            stats = describe(path, info).stats if info else {}
-            low, high = (stats.get(bound, {}).get(self._stored_as[column]) for bound in ("minValues", "maxValues"))
-            return low is None or any(low <= value <= high for value in values)
-
-        return list(filter(may_hold, paths))
+        return self.stored.scan.reader(self.stored.work).event_files_with(self._stored_as[column], values)
 
     def adding(self, fresh: Events | None, rewritten: Sequence[str] = (), superseded: str = "false") -> ChangeSet:
         """Remembers the fresh events. The `rewritten` files lose the events for which the SQL `superseded` is true.
