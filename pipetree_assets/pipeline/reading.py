@@ -28,6 +28,7 @@ from pipetree_assets.pipeline.scope import Days, Keys, Whole
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Findings, Report
 from pipetree_assets.sources.base import ParquetFiles
+from pipetree_assets.table.erasing.key_columns import is_erased_watermark
 from pipetree_assets.table.log.data_files import count_rows
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.workspace import Workspace
@@ -62,7 +63,7 @@ def read(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target, 
         else:
             batch = _source_batch(work, target, extract.data)
     memory = extract.memory
-    if batch.erased_rows and attempt.stored.erasures.has_watermark_of(memory, attempt.table):
+    if batch.erased_rows and is_erased_watermark(attempt.stored, memory):
         # A lower watermark only makes the next run read some rows again.
         memory = attempt.state.source
     keys = source_frame(work, extract.keys)[0] if isinstance(extract.keys, ParquetFiles) else extract.keys

@@ -26,7 +26,7 @@ from pipetree_assets.table.migrations import upgraded_renames
 from pipetree_assets.table.state import fingerprint
 
 # The other files of the folder have erased keys, and shorter names.
-_RENAME_FILE = re.compile(r"[0-9a-f]{32}\.json")
+RENAME_FILE = re.compile(r"[0-9a-f]{32}\.json")
 
 
 def folded(name: str) -> str:
@@ -50,7 +50,7 @@ class FormerNames:
 
     @staticmethod
     def read(folder: Location) -> "FormerNames":
-        files = [file.location for file in folder.children()[1] if _RENAME_FILE.fullmatch(file.path)]
+        files = [file.location for file in folder.children()[1] if RENAME_FILE.fullmatch(file.path)]
         try:
             records = upgraded_renames([json.loads(file.read_bytes()) for file in files])
             return FormerNames(folder, frozenset(Rename(each["column"], *each["renamed"]) for each in records))

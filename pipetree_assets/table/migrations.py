@@ -44,6 +44,15 @@ def upgraded_renames(records: list[Fields]) -> list[Fields]:
     return [{"column": first_name(each["renamed"][0])} | each for each in records]
 
 
+def upgraded_erasure(content: Fields, assign_ids: Callable[[list[str]], dict[str, str]]) -> Fields:
+    """Format 2 had no masks, and named the keys' columns as a file of rows from that time does."""
+    if "mask" in content:
+        return content
+    ids = assign_ids([name for keys in content["keys"] for name in keys["columns"]])
+    listed = [keys | {"column_ids": [ids[name] for name in keys["columns"]]} for keys in content["keys"]]
+    return content | {"mask": None, "keys": [keys for keys in listed if keys["sha256"]]}
+
+
 def _from_format_1(fields: Fields, log: DeltaLog) -> None:
     # Only the log had the high-water mark, and another program's checkpoint may have dropped it there.
     if column := fields["identity"].get("surrogate_key"):

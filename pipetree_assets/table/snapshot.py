@@ -13,7 +13,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
 from pipetree_assets.storage import Location
 from pipetree_assets.table.columns import Columns
-from pipetree_assets.table.erasures import ColumnNames, Erasures
+from pipetree_assets.table.erasing.hashes import Erasures
 from pipetree_assets.table.former_names import FormerNames
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.data_files import DataFile, count_rows
@@ -193,9 +193,6 @@ class Snapshot:
     def high_water_mark(self) -> int:
         """No surrogate key above this has been given."""
         return self.log.transaction(HIGH_WATER_MARK) or self.state.high_water_mark
-
-    def column_names(self, table: Table) -> ColumnNames:
-        return self.erasures.column_names(table, (field["name"] for field in self.log.schema["fields"]))
 
     def new_folder_name(self) -> str:
         """Names the version it is meant for: once the table is past that, what it doesn't list is garbage."""

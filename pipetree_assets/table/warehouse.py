@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
-from pipetree_assets.table.erasures import Erasures
+from pipetree_assets.table.erasing.hashes import Erasures
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.snapshot import RENAMED_TO, Snapshot
 

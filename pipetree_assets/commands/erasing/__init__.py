@@ -1,1 +1,1 @@
-"""`pipetree erase`: removes keys from every file of the warehouse. `table.py` lists the steps."""
+"""`pipetree erase`: plans by which keys each table knows a person. `table/erasing` does the work on the files."""

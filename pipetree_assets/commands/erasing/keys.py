@@ -1,7 +1,7 @@
 """The keys that the user asks to erase."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from pipetree_assets.sources.files.csv.rows import CsvRows
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.files.text import open_text
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.table.erasures import Keys, folded
-from pipetree_assets.table.files.key_text import key_texts
+from pipetree_assets.table.erasing.hashes import Keys, joined
+from pipetree_assets.table.erasing.key_text import key_texts
+from pipetree_assets.table.former_names import folded
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,10 @@ class AskedKeys:
 
     @property
     def all(self) -> Keys:
-        return _joined(self.by_table.values())
+        return joined(*self.by_table.values())
 
-    def of(self, fqn: str) -> Keys:
-        return _joined(self.by_table.get(table, {}) for table in (None, fqn))
+    def of(self, fqn: str | None) -> Keys:
+        return joined(*(self.by_table.get(table, {}) for table in (None, fqn)))
 
 
 def asked_keys(
@@ -64,13 +65,6 @@ def _table_and_column(written: str, tables: Collection[str], columns: set[str]) 
     if len(found) > 1:
         raise UsageError(f"`{name}` could be {' or '.join(found)}. Write the full name.")
     return (found[0], column) if found else (None, written)
-
-
-def _joined(parts: Iterable[Keys]) -> Keys:
-    keys: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    for columns, texts in (item for part in parts for item in part.items()):
-        keys[columns] |= texts
-    return dict(keys)
 
 
 def _rows_of(path: Path, columns: set[str], note: Callable[[str], None]) -> Iterator[tuple[tuple[str, ...], list[str]]]:

@@ -12,16 +12,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import pyarrow as pa
-
-from pipetree_assets.table.erasures import Keys, folded
-from pipetree_assets.table.files.key_text import SEPARATOR
-from pipetree_assets.table.files.parquet_files import read_whole, without_views
-from pipetree_assets.table.log.deleted_rows import marked_positions, unmarked
-from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.transaction import Transaction
-from pipetree_assets.table.upkeep import purge
-from pipetree_assets.table.warehouse import QUARANTINE, RUN_LOG, Warehouse
+from pipetree_assets.table.erasing.hashes import Keys
+from pipetree_assets.table.erasing.key_text import SEPARATOR
+from pipetree_assets.table.former_names import folded
+from pipetree_assets.table.warehouse import QUARANTINE
 
 _ERASED = "[erased]"
 _SAMPLE = re.compile(
@@ -86,32 +80,3 @@ class Samples:
         samples = (found for found in _SAMPLE.finditer(text) if folded(found["name"] or "") not in self.columns)
         ends = [end for end in (word, next((found.start() for found in samples), None)) if end is not None]
         return text[: min(ends)] + _ERASED if ends else text
-
-
-def erase_from_run_log(warehouse: Warehouse, samples: Samples) -> int:
-    """Gives the number of rows that lost a sample."""
-    with warehouse.turn(RUN_LOG):
-        log = DeltaLog(warehouse.location(RUN_LOG))
-        if log.delta is None:
-            return 0
-        log.require_writable()
-        earlier_files, transaction, count = purge.data_files(log), Transaction(log, purge.ERASE), 0
-        for file in log.files:
-            table = read_whole(file.location)
-            # Another program's DELETE may have marked rows, and those are still on disk.
-            if file.marks:
-                table = table.cast(pa.schema(map(without_views, table.schema)))
-                table = table.filter(unmarked(marked_positions(file), 0, len(table)))
-            before = table.select(["table_fqn", "error_type", "error_message", "notes"]).to_pylist()
-            after = list(map(samples.removed_from, before))
-            if after == before and not file.marks:
-                continue
-            count += sum(old != new for old, new in zip(before, after, strict=True))
-            for name in ("error_message", "notes"):
-                column = table.schema.field(name)
-                values = pa.array([row[name] for row in after], column.type)
-                table = table.set_column(table.column_names.index(name), column, values)
-            transaction.write_file([table], table.schema)
-            transaction.remove([file])
-        purge.purge(DeltaLog(log.location, transaction.commit()), earlier_files)
-    return count

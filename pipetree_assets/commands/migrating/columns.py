@@ -13,6 +13,7 @@ from pipetree_assets.merge.schema.layout import old
 from pipetree_assets.merge.schema.types import loses_as_declared
 from pipetree_assets.merge.sql.work_columns import SURROGATE
 from pipetree_assets.table.conversion import NESTED, convert
+from pipetree_assets.table.erasing.key_columns import has_erased_keys
 
 
 def change_columns(draft: Draft) -> Draft:
@@ -37,7 +38,7 @@ def change_columns(draft: Draft) -> Draft:
             draft.judge(field).refuse(before.in_slots(before.events()), [fault])
         values[field.old] = convert(field.old, field.type, kind)
         draft = draft.saying(f"changes {change}")
-        if field.type == T.StringType() and before.target.stored.erasures.concern(table, field.name):
+        if field.type == T.StringType() and has_erased_keys(before.target.stored, field.name):
             draft = draft.saying("keys were erased by that column; erase again any whose spelling changes, as 007 does")
         if field in before.layout.sequence and T.StringType() in (kind, field.type):
             draft = draft.saying(f"`{field.name}` orders the rows, and text has another order: 9 comes after 10")

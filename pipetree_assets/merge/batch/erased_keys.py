@@ -1,101 +1,115 @@
-"""Keeps erased keys out of a batch, before any expression, check or message can see their rows."""
+"""Keeps erased keys out of a batch before an expression, check or message sees their rows, and flags masked ones."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from pipetree_assets.engine.sql_text import any_of, text
+from pipetree_assets.config.by_name import ByName, spellings
+from pipetree_assets.config.column_names import own_column
+from pipetree_assets.engine.sql_text import any_of, quote, text
 from pipetree_assets.merge.batch.declared_columns import declared_type
-from pipetree_assets.merge.schema.types import loses, without_trailing_zeros
+from pipetree_assets.merge.schema.types import loses
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join
+from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.target import Target
-from pipetree_assets.table.conversion import FLOATS, NESTED, convert
-from pipetree_assets.table.files.key_text import NULL, SEPARATOR, WHOLE_FLOAT_LIMIT, WHOLE_NUMBER
+from pipetree_assets.table.conversion import NESTED, convert
+from pipetree_assets.table.erasing.hashes import Hashes
+from pipetree_assets.table.erasing.key_columns import NamesById, unmaskable_columns
+from pipetree_assets.table.erasing.key_text import key_text_sql, value_text_sql
 from pipetree_assets.table.workspace import Workspace
+
+_IS_MASKED = own_column("masked")
 
 
 @dataclass(frozen=True)
 class Sifted:
     frame: DataFrame
-    erased_rows: int
     is_pinned: bool
+    erased_rows: int = 0
+    # The columns that some rows must lose. The frame still has their values, for the user's expressions.
+    masked_columns: Collection[str] = ()
+
+    def value(self, name: str) -> str:
+        """Gives the SQL for what the table may store of a column."""
+        return f"case when not {_IS_MASKED} then {quote(name)} end" if name in self.masked_columns else quote(name)
 
 
 def without_erased_keys(
     work: Workspace, target: Target, frame: DataFrame, *, is_pinned: bool, whole_keys: Sequence[str] = ()
 ) -> Sifted:
-    """`frame` has the table's names for its columns. A row that goes takes all that share its `whole_keys`."""
-    erasures = target.stored.erasures
-    if not erasures.hashes:
-        return Sifted(frame, 0, is_pinned)
-    fields = frame.schema.fields
-    column_names = erasures.column_names(target.table, [*target.schema.names, *frame.columns])
-    slots = [f"c{place}" for place in range(len(fields))]
-    spellings = {
-        field.name: _spellings(target, slot, field)
-        for slot, field in zip(slots, fields, strict=True)
-        if not isinstance(field.dataType, NESTED)
-    }
+    """`frame` has the table's names for its columns. What happens to a row happens to all that share `whole_keys`."""
+    if not (stored := target.stored.erasures.hashes):
+        return Sifted(frame, is_pinned)
+    fields = {field.name: field for field in frame.schema.fields}
+    slots = {name: f"c{place}" for place, name in enumerate(fields)}
+    own = NamesById.of_batch(target.stored.columns, [*fields])
+    masked = _masked_columns(target, own, [*fields])
     lookups = [
-        (hashes, values)
-        for hashes in erasures.hashes_by(column_names)
-        for names in column_names.find(hashes.columns, [*spellings], is_new=True)
-        for values in dict.fromkeys(zip(*(spellings[name] for name in names), strict=True))
+        (hashes, key_text_sql(values))
+        for hashes in stored
+        if hashes.mask is None or masked
+        for names in own.of_key(hashes.column_ids)
+        if not any(isinstance(fields[name].dataType, NESTED) for name in names)
+        for values in dict.fromkeys(zip(*(_forms(target, slots[name], fields[name]) for name in names), strict=True))
     ]
     if not lookups:
-        return Sifted(frame, 0, is_pinned)
-    rows = frame.toDF(*slots)
-    marked = rows = rows if is_pinned else work.materialize(rows)
-    marks = [f"erased{place}" for place in range(len(lookups))]
-    for mark, (hashes, values) in zip(marks, lookups, strict=True):
-        key = f"concat_ws(chr({ord(SEPARATOR)}), {', '.join(values)})"
-        marked = marked.selectExpr("*", f"sha2(concat({text(hashes.salt)}, {key}), 256) as digest")
-        known = work.materialize_arrow(pa.table({mark: list(hashes.digests)}), T.StructType().add(mark, T.StringType()))
-        marked = join(marked, known, f"digest = {mark}", "left").drop("digest")
-    is_erased = any_of([f"{mark} is not null" for mark in marks])
-    if erased_rows := marked.where(is_erased).count():
-        kept = marked.where(f"not {is_erased}").select(*slots)
-        wanted = {name.lower() for name in whole_keys}
-        if shared := [slot for slot, field in zip(slots, fields, strict=True) if field.name.lower() in wanted]:
-            gone = work.materialize(marked.where(is_erased).selectExpr(*(f"{slot} as g{slot}" for slot in shared)))
-            kept = work.materialize(join(kept, gone, same(shared, gone.columns), "left_anti"))
-            rows, erased_rows = kept, rows.count() - kept.count()
-        else:
-            rows = work.materialize(kept)
-    return Sifted(rows.toDF(*(field.name for field in fields)), erased_rows, is_pinned=True)
+        return Sifted(frame, is_pinned)
+    rows = frame.toDF(*slots.values())
+    rows = rows if is_pinned else work.materialize(rows)
+    shared = [slot for name, slot in slots.items() if name in spellings(whole_keys)]
+    flagged = _flagged(work, rows, lookups, shared)
+    ((erased_rows, masked_rows),) = flagged.selectExpr("count_if(is_erased)", "count_if(is_masked)").collect()
+    if not (erased_rows or masked_rows):
+        return Sifted(rows.toDF(*fields), is_pinned=True)
+    kept = work.materialize(flagged.where("not is_erased").select(*slots.values(), "is_masked"))
+    return Sifted(kept.toDF(*fields, _IS_MASKED), True, erased_rows or 0, masked if masked_rows else ())
 
 
-def _spellings(target: Target, slot: str, field: T.StructField) -> tuple[str, str, str]:
-    """The value's text as it comes, in the type that the table will store it in, and as the shortest such number.
+def _masked_columns(target: Target, own: NamesById, names: Sequence[str]) -> set[str]:
+    """A column stays masked when its `pii` mark goes, and one that is marked later is masked too."""
+    table = target.table
+    stored = own.of_any(each for hashes in target.stored.erasures.hashes for each in hashes.mask or ())
+    declared = {name for name in names if table.declared(name).pii and name.lower() not in table.derived_pii}
+    return {name for name in stored | declared if name not in spellings(unmaskable_columns(table))}
 
-    A hash is of the text that the user gave or the table had, such as `1.50`, whatever type the source sends.
+
+def _flagged(work: Workspace, rows: DataFrame, lookups: Sequence[tuple[Hashes, str]], shared: list[str]) -> DataFrame:
+    """Adds `is_erased` and `is_masked`. Each lookup has the SQL of the text whose hash it looks for."""
+    slots, conditions = rows.columns, {"is_erased": list[str](), "is_masked": list[str]()}
+    for place, (hashes, key) in enumerate(lookups):
+        hit = f"erased{place}"
+        known = work.materialize_arrow(pa.table({hit: list(hashes.digests)}), T.StructType().add(hit, T.StringType()))
+        rows = rows.selectExpr("*", f"sha2(concat({text(hashes.salt)}, {key}), 256) as digest")
+        rows = join(rows, known, f"digest = {hit}", "left").drop("digest")
+        conditions["is_erased" if hashes.mask is None else "is_masked"].append(f"{hit} is not null")
+    rows = project(rows, *slots, *(f"{any_of(found)} as {flag}" for flag, found in conditions.items()))
+    for flag in (flag for flag, found in conditions.items() if shared and found):
+        keys = work.materialize(project(rows.where(flag), *(f"{slot} as k{slot}" for slot in shared)).distinct())
+        rows = join(rows.drop(flag), project(keys, "*", "1 as hit"), same(shared, keys.columns), "left")
+        rows = rows.selectExpr("*", f"hit is not null as {flag}").drop("hit", *keys.columns)
+    return rows
+
+
+def _forms(target: Target, slot: str, field: T.StructField) -> tuple[str, str, str, str]:
+    """Gives SQL for the value's text in the table's type, and for the other ways that it may have been hashed.
+
+    The user may have given `007` or `1.50` before the table had a type for it, and format 2 hashed a decimal's zeros.
     """
-    stored = {column.name.lower(): column.dataType for column in target.schema}
+    stored = ByName((column.name, column.dataType) for column in target.schema)
     source = field.dataType
-    kind = declared_type(target.table, field.name) or stored.get(field.name.lower(), source)
+    kind = declared_type(target.table, field.name) or stored.get(field.name, source)
     kind = source if isinstance(kind, NESTED) else kind
-    as_sent = _key_text(slot, source)
-    as_stored = shortest = _key_text(convert(slot, source, kind), kind)
-    if isinstance(kind, T.DecimalType):
-        shortest = without_trailing_zeros(as_stored)
+    as_sent, as_stored = _texts(slot, source), _texts(convert(slot, source, kind), kind)
     if lost := loses(slot, source, kind):
         # 7.4 is not the key 7. The column is widened for it, or the batch fails.
-        own = without_trailing_zeros(as_sent) if isinstance(source, T.DecimalType) else as_sent
-        as_stored, shortest = f"if({lost}, {as_sent}, {as_stored})", f"if({lost}, {own}, {shortest})"
-    return as_sent, as_stored, shortest
+        as_stored = f"if({lost}, {as_sent[0]}, {as_stored[0]})", f"if({lost}, {as_sent[0]}, {as_stored[1]})"
+    return *as_stored, *as_sent
 
 
-def _key_text(value: str, kind: T.DataType) -> str:
-    """SQL for what `table/files/key_text.py` makes of the value, but for the trailing zeros of a decimal."""
-    written = convert(value, kind, T.StringType())
-    if isinstance(kind, FLOATS):
-        whole = f"try_cast({value} as bigint)"
-        is_whole = f"abs({value}) < {WHOLE_FLOAT_LIMIT:.0f}d and {whole} = {value}"
-        written = f"if({is_whole}, cast({whole} as string), {written})"
-    elif isinstance(kind, T.StringType | T.DecimalType):
-        written = f"regexp_replace({written}, '{WHOLE_NUMBER}', '$1')"
-    return f"coalesce({written}, chr({ord(NULL)}))"
+def _texts(value: str, kind: T.DataType) -> tuple[str, str]:
+    """Gives the key's text, and for a fraction the digits as the engine writes them."""
+    own = value_text_sql(value, kind.simpleString())
+    return own, value_text_sql(f"cast({value} as string)", "string") if isinstance(kind, T.FractionalType) else own

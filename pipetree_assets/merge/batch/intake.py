@@ -123,6 +123,8 @@ def take_batch(
     )
     sifted = without_erased_keys(work, target, named, is_pinned=is_pinned, whole_keys=whole_keys)
     named, is_pinned = sifted.frame, sifted.is_pinned
+    if sifted.masked_columns:
+        report.note(f"the rows of erased keys are masked in {', '.join(sorted(sifted.masked_columns))}")
     columns = [Column(f.name, slot, storable(f.name, f.dataType, T.NullType())) for slot, f in fields]
     columns = [column for column in columns if column.name.lower() != derived and not table.declared(column.name).drop]
     computed = _evaluate(work.engine, table, named, report.note)
@@ -132,7 +134,7 @@ def take_batch(
     if derived and table.partition_by:
         expression, day = computed.pop(COMPUTED_DAY)
         computed[COMPUTED_DAY] = (expression, Column(table.partition_by, day.slot, day.type))
-    selected = [(quote(column.name), column) for column in columns] + list(computed.values())
+    selected = [(sifted.value(column.name), column) for column in columns] + list(computed.values())
     slotted = project(named, *(f"{_physical(value, column)} as {column.slot}" for value, column in selected))
     if not is_pinned or any(map(_must_be_materialized, table.expressions)):
         physical = [T.StructField(c.slot, storable(c.name, c.type, T.StringType())) for _, c in selected]
