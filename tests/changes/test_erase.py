@@ -224,6 +224,7 @@ KEYS_OF_EVERY_TYPE = {
     "whole": pa.array([12345678, 8]),
     "text": pa.array(["O'Neil ß\\", "007"]),
     "double": pa.array([12345678.0, 0.5]),
+    "fraction": pa.array([123456789012.5, 0.0001]),
     "decimal": pa.array([Decimal("7.00"), Decimal("7.50")]),
     "day": pa.array([date(2026, 3, 10), date(2026, 3, 1)]),
     "moment": pa.array([datetime(2026, 3, 1, 10, 0, 0, 120000, UTC), datetime(2026, 3, 1, tzinfo=UTC)]),
@@ -438,12 +439,12 @@ def test_an_erasure_is_no_change_that_a_child_must_take_in_before_the_next(proje
     def die(*_):
         raise Killed
 
-    erase(project, "--key", "id=1")
+    erase(project, "--key", "id=1", "--select", "parent")
     project.build(select="copy")
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr("pipetree_assets.table.upkeep.purge.purge", die)
-        erase(project, "--key", "id=2")
-    erase(project, "--key", "id=2")
+        erase(project, "--key", "id=2", "--select", "parent")
+    erase(project, "--key", "id=2", "--select", "parent")
     project.write("data/parent.csv", "id,n\n3,c\n4,e\n")
     project.build()
 

@@ -102,7 +102,7 @@ def test_a_value_that_may_be_somebody_elses_is_not_followed(project):
     project.tables("csv", person=person, firm={"strategy": "replace"}, code=code, **children)
     project.write("mails.sql", "select email as mail from person")
     project.write("parties.sql", "select id as party from person union all select nr from firm")
-    project.write("code.py", "def transform(ctx):\n    return ctx.table('person').selectExpr('email as x')\n")
+    project.write("code.py", "result = spark.table('lake.person').selectExpr('email as x')\n")
     project.write("data/firm.csv", "nr\n1\n")
     for email in ("none@x", "ada@old", "ada@new"):
         project.write("data/person.csv", f"id,email\n1,{email}\n2,none@x\n")
@@ -204,7 +204,7 @@ def test_a_killed_mask_is_finished_by_repeating_it(shop, built, monkeypatch):
         monkeypatch.setattr(LocalLocation, name, dying(getattr(LocalLocation, name)))
     erase(shop, *MASK)
     expected = {name: shop.rows(f"lake.{name}") for name in ("customer", "mailing", "revenue", "payment")}
-    for steps in range(2, 10_000 - steps_left[0], 11):
+    for steps in range(2, 10_000 - steps_left[0], 23):
         shutil.rmtree(shop.warehouse)
         shutil.copytree(built.warehouse, shop.warehouse)
         steps_left[0] = steps

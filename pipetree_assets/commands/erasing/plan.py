@@ -72,11 +72,8 @@ def plan_erase(
     trails = Follower(graph, run.platform.warehouse, stored, asked, masks).trails(tables)
     for name, wanted in asked.by_table.items():
         _require_columns([trail for fqn, trail in trails.items() if name in (None, fqn)], stored, wanted)
-    concerned = {
-        fqn: trail
-        for fqn, trail in trails.items()
-        if trail.found.is_judged or (trail.given and not trail.search.main.exists)
-    }
+    unbuilt = {fqn for fqn, trail in trails.items() if trail.given and not trail.search.main.exists}
+    concerned = {fqn: trail for fqn, trail in trails.items() if trail.found.is_judged or fqn in unbuilt}
     if masks:
         require_maskable(graph, concerned)
     _require_no_child_behind(run, concerned)
