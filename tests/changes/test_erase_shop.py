@@ -46,9 +46,7 @@ MASK = ("--mask", "--key", "email=ada@new.example", "--key", "customer_id=2")
 
 def deliver(project, n, email):
     """Ada is customer 2. That is also Bo's postcode, and the number of customers."""
-    project.write(
-        "data/customer.csv", f"id,n,email,name,zip,tier\n1,1,bo@x.example,Bo,2,a\n2,{n},{email},Zzada,9,t{n}\n"
-    )
+    project.write("data/customer.csv", f"id,n,email,name,zip,tier\n1,1,bo@x.example,Bo,2,a\n2,{n},{email},Zzada,9,a\n")
     project.write("data/sale.csv", "nr,customer_id,amount\n1,1,10\n2,2,20\n")
     project.write("data/payment.csv", f"payer,paid\nada@new.example,{n}\nbo@x.example,0\n")
     return project.build()
@@ -137,6 +135,8 @@ def test_a_mask_keeps_the_rows_and_blanks_them_for_good(shop):
     assert deliver(shop, 2, "ada@new.example")["lake.customer"].rows_written == 0
     assert shop.rows("lake.revenue", "buyer", "who", "amount") == [(1, "Bo", 10), (2, "nobody", 20)]
     assert shop.rows("lake.payment", "payer", "paid") == [(None, 2), ("bo@x.example", 0)]
+    deliver(shop, 4, "ada@third.example")
+    assert shop.rows("lake.customer", "sk", "id", "tier", "_valid_from", "_valid_to") == kept
     shop.build(init=True)
     assert shop.rows("lake.customer", "id", "mail", "zip") == [(1, "bo@x.example", 2), (2, None, None)]
     assert files_with(shop.warehouse_bytes(), *ADAS_VALUES) == []
@@ -168,6 +168,25 @@ def test_a_masked_key_opens_no_version_and_passes_its_checks(project):
 @pytest.mark.spark
 def test_the_same_on_spark(project):
     masks_columns_of_any_type(project, "--engine", "spark")
+
+
+def test_masked_versions_of_dated_extracts_outlive_a_correction(project):
+    person = {"source": {"system": "daily", "object": "person"}, "strategy": "scd2", "business_key": ["id"]}
+    person |= {"merge": {"snapshot": True, "history": "dated"}, "columns": {"email": {"pii": True}}}
+    daily = {"type": "csv", "path": "days/{date}.csv"}
+    project.pipeline({"systems": {"daily": daily}, "lake": {"tables": {"person": person}}})
+    for day, email in ((1, "ada@old.example"), (3, "ada@new.example")):
+        project.write(f"days/2026-03-0{day}.csv", f"id,email\n1,{email}\n2,bo@x.example\n")
+    project.build()
+    erase(project, "--mask", "--key", "email=ada@new.example")
+    versions = project.rows("lake.person", "id", "email", "_valid_from", "_valid_to")
+    project.write("days/2026-03-02.csv", "id,email\n1,ada@old.example\n2,bo@x.example\n")
+
+    project.build()
+
+    assert [row[:2] for row in versions] == [(1, None), (1, None), (2, "bo@x.example")]
+    assert project.rows("lake.person", "id", "email", "_valid_from", "_valid_to") == versions
+    assert files_with(project.warehouse_bytes(), *ADAS_VALUES) == []
 
 
 def refusal(project, *arguments):

@@ -100,7 +100,7 @@ def _in_pii_columns(
     table: Table, search: TableSearch, values: set[str], known: Keys, doubt: Callable[[str], None]
 ) -> Keys:
     """A value without a letter is never taken: customer number 1815 is also somebody else's postcode."""
-    columns = {(column.id,): column.name for column in search.main.columns if table.is_pii(column.name)}
+    columns = {search.ids_of([name]): name for name in search.main.columns.names if table.is_pii(name)}
     if not (sought := joined({ids: values - known.get(ids, set()) for ids in columns})):
         return {}
     found, near_misses = search.probe(sought)
@@ -141,7 +141,7 @@ def _copied(
         for fqn, trail in parents.items()
         for ids, texts in trail.handed_down.items()
     }
-    keys, unfollowed = {}, []
+    keys, unfollowed = dict[tuple[str, ...], set[str]](), []
     for name, pairs in origins.items():
         each = [handed.get((pair,), set()) for pair in pairs]
         if any(each):

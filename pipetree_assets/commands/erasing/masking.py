@@ -38,9 +38,6 @@ def warnings(trail: Trail) -> Iterator[str]:
         words = [*(check.unique or ()), *re.findall(r"\w+", (table.logic and check.expect) or "")]
         if any(word.lower() in table.pii_columns for word in words):
             yield f"check {check.name} will see NULL in the masked rows, and may fail on that"
-    if table.strategy.keeps_versions and table.merge.history == "sequence" and trail.found.main.rows > 1:
-        keyed = ", and facts that hold their surrogate keys will find no row" if table.surrogate_key else ""
-        yield f"versions that differed only in these columns become one at their key's next event{keyed}"
 
 
 def _obstacles(graph: Graph, trail: Trail) -> Iterator[str]:

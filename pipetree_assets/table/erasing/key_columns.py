@@ -32,7 +32,7 @@ def is_erased_watermark(stored: Snapshot, memory: Mapping[str, Any]) -> bool:
 def unmaskable_columns(table: Table) -> dict[str, str]:
     """Gives the columns by which rows are matched, ordered or placed, each with the option that names it."""
     incremental = table.source and table.source.incremental
-    options = {
+    options: dict[str, Sequence[str | None]] = {
         "incremental.column": [incremental.column if incremental else None],
         "partition_by": [table.partition_by],
         "merge.sequence_by": table.merge.sequence_by,

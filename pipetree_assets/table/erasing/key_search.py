@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pyroaring import BitMap64
 
 _ROWS_AT_ONCE = 250_000
+_IS_PINNED = "_is_current"
 # The column ids of each kind of key that a file has, with the file's names for them.
 _Spellings = Sequence[tuple[tuple[str, ...], tuple[str, ...]]]
 
@@ -84,8 +85,11 @@ class KeySearch:
                     matches = self._matches(rows, spellings)
                     yield pc.unique(_texts(rows, wanted).filter(pc.invert(matches) if of_others else matches))
 
-    def copy(self, file: Location, copy: Location) -> int:
-        """Writes the file as it is to be. Gives the number of rows that it had, without the deleted ones."""
+    def copy(self, file: Location, copy: Location, pinned: Keys | None = None) -> int:
+        """Writes the file as it is to be. Gives the number of rows that it had, without the deleted ones.
+
+        In a file of events, those with the `pinned` keys will go on opening a version.
+        """
         deleted = self._deleted.get(file.url)
         with opened(file) as parquet:
             spellings, masked = self._spellings(parquet, self.keys), self._masked_names(parquet)
@@ -93,6 +97,10 @@ class KeySearch:
             fields = map(without_views, parquet.schema_arrow)
             schema = pa.schema(each.with_nullable(True) if each.name in masked else each for each in fields)
             batches = (self._erased(rows.cast(schema), spellings, masked) for rows in _batches(parquet, deleted))
+            if pinned:
+                pins = KeySearch(pinned, self._columns, {})
+                schema = pa.schema([*(each for each in schema if each.name != _IS_PINNED), (_IS_PINNED, pa.bool_())])
+                batches = (pins._pinned(rows, pins._spellings(parquet, pinned), schema) for rows in batches)
             write_parquet(copy, batches, schema, int96=has_int96)
         return parquet.metadata.num_rows - len(deleted or ())
 
@@ -104,6 +112,12 @@ class KeySearch:
         places = pc.if_else(matches, None, pa.array(range(len(rows)), pa.int64()))
         values = [rows[name].take(places) if name in masked else rows[name] for name in rows.schema.names]
         return pa.record_batch(values, schema=rows.schema)
+
+    def _pinned(self, events: pa.RecordBatch, spellings: _Spellings, schema: pa.Schema) -> pa.RecordBatch:
+        pins = self._matches(events, spellings)
+        if _IS_PINNED in events.schema.names:
+            pins = pc.or_(pins, pc.fill_null(events[_IS_PINNED], False))
+        return pa.record_batch([pins if name == _IS_PINNED else events[name] for name in schema.names], schema=schema)
 
     def _spellings(self, parquet: pq.ParquetFile, keys: Iterable[tuple[str, ...]]) -> _Spellings:
         scalars = [column.name for column in parquet.schema_arrow if not pa.types.is_nested(column.type)]

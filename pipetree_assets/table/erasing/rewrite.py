@@ -98,7 +98,7 @@ def _commit(search: KeySearch, holding: Holding, execution_id: int) -> int:
         events = {}
         for place, (path, found) in enumerate(holding.events.items()):
             source, root = stored.state_folder / path, stored.state_folder
-            copy = _copy(search, source, found, root, f"{events_folder}/events-{place}.parquet")
+            copy = _copy(search, source, found, root, f"{events_folder}/events-{place}.parquet", holding.pinned)
             events[path] = copy.path if copy else None
         state = _next_state(stored.state, [file for file in removed if file.path in holding.files], events)
         if has_erased_watermark(stored, search):
@@ -114,10 +114,12 @@ def _commit(search: KeySearch, holding: Holding, execution_id: int) -> int:
         return transaction.commit()
 
 
-def _copy(search: KeySearch, file: Location, found: Found, root: Location, path: str) -> DataFile | None:
+def _copy(
+    search: KeySearch, file: Location, found: Found, root: Location, path: str, pinned: Keys | None = None
+) -> DataFile | None:
     """Gives None if no row is left."""
     target = root / unquote(path)
-    rows_left = search.copy(file, target) - (found.rows if search.mask is None else 0)
+    rows_left = search.copy(file, target, pinned) - (found.rows if search.mask is None else 0)
     info = target.info()
     if not (info and (copy := describe(path, info)).rows == rows_left):
         raise WarehouseError(f"The copy of {file} lacks the {rows_left} row(s) that were planned. Repeat the command.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +26,7 @@ from pipetree_assets.table.warehouse import Warehouse
 
 # What the unknown member has in a key column of numbers, dates or timestamps.
 _MEMBERS_VALUES = {"-1", "1900-01-01", "1900-01-01 00:00:00"}
+_EPOCH = date(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Holding:
     events: Mapping[str, Found]
     # Older files, deleted rows, the log's statistics or the watermark hold the keys, or may.
     has_traces: bool
+    # The events that open a version. They must go on doing so when a mask has made them repeat the one before.
+    pinned: Keys | None = None
 
     @property
     def rows(self) -> int:
@@ -172,11 +176,26 @@ class TableSearch:
     def _holding(self, stored: Snapshot, search: KeySearch, found: Mapping[str, Found]) -> Holding:
         files = {file.path: found[file.location.url] for file in stored.log.files}
         events = {path: found[(stored.state_folder / path).url] for path in stored.state.event_files}
-        files, events = ({path: file for path, file in each.items() if file.rows} for each in (files, events))
-        holding = Holding(stored, files, events, has_traces=stored.exists and self.main.erasures.is_unfinished)
+        files = {path: file for path, file in files.items() if file.rows}
+        pinned = self._opening_events(search) if search.mask and files and events else None
+        events = {path: file for path, file in events.items() if file.rows or (pinned and file.matches)}
+        holding = Holding(stored, files, events, stored.exists and self.main.erasures.is_unfinished, pinned)
         if holding.holds_any or search.mask == frozenset():
             return holding
         return replace(holding, has_traces=has_erased_watermark(stored, search) or self._had_keys(stored, search))
+
+    def _opening_events(self, search: KeySearch) -> Keys | None:
+        """A version has the sequence of the event that opened it, or starts on that event's day."""
+        identity, files = self.main.state.identity, [file.location for file in self.main.log.files]
+        if identity["strategy"] != Strategy.SCD2:
+            return None
+        if identity["history"] == "sequence":
+            ids = self.ids_of([*identity["business_key"], *identity["sequence_by"]])
+            return {ids: _values(search, files, ids)}
+        starts = _values(search, files, self.ids_of([*identity["business_key"], "_valid_from"]))
+        parts = (start.rpartition(SEPARATOR) for start in starts)
+        days = {f"{key}{SEPARATOR}{(date.fromisoformat(day) - _EPOCH).days}" for key, _, day in parts if day != NULL}
+        return {self.ids_of([*identity["business_key"], "_updated_at"]): days}
 
     def _had_keys(self, stored: Snapshot, search: KeySearch) -> bool:
         has_columns = has_key_columns(stored, search.keys, self._columns)
