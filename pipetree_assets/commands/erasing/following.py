@@ -14,6 +14,7 @@ from functools import cached_property
 from itertools import product
 
 from pipetree_assets.commands.erasing.keys import AskedKeys
+from pipetree_assets.commands.erasing.run_log import SHORTEST_WORD
 from pipetree_assets.config.model import Table
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.lineage import column_origins
@@ -99,20 +100,24 @@ class Follower:
 def _in_pii_columns(
     table: Table, search: TableSearch, values: set[str], known: Keys, doubt: Callable[[str], None]
 ) -> Keys:
-    """A value without a letter is never taken: customer number 1815 is also somebody else's postcode."""
+    """A short value or one without a letter is never taken: customer 1815 is also somebody else's postcode."""
     columns = {search.ids_of([name]): name for name in search.main.columns.names if table.is_pii(name)}
     if not (sought := joined({ids: values - known.get(ids, set()) for ids in columns})):
         return {}
     found, near_misses = search.probe(sought)
-    taken = {ids: {text for text in texts if any(map(str.isalpha, text))} for ids, texts in found.items()}
+    taken = {ids: set(filter(_is_telling, texts)) for ids, texts in found.items()}
     for name in (columns[ids] for ids in found if found[ids] != taken[ids]):
         doubt(
-            f"rows may STAY whose `{name}` has a key's number, which may be chance; if it is not, add "
+            f"rows may STAY whose `{name}` has a key's value, which may be chance; if it is not, add "
             f"--key {table.fqn}.{name}=VALUE"
         )
     if near_misses:
         doubt(f"{near_misses} row(s) may STAY whose `pii` columns have a key's value in another spelling")
     return joined(taken)
+
+
+def _is_telling(value: str) -> bool:
+    return len(value) >= SHORTEST_WORD and any(map(str.isalpha, value))
 
 
 def _former_pii(parents: Mapping[str, Trail]) -> set[str]:

@@ -58,13 +58,15 @@ def asked_keys(
 
 def _table_and_column(written: str, tables: Collection[str], columns: set[str]) -> tuple[str | None, str]:
     """`customer.id` is the `id` of one table, unless some column has that very name."""
-    name, _, column = written.rpartition(".")
-    if not name or folded(written) in columns:
-        return None, written
-    found = [fqn for fqn in tables if name.lower() in (fqn.lower(), fqn.lower().partition(".")[2])]
-    if len(found) > 1:
-        raise UsageError(f"`{name}` could be {' or '.join(found)}. Write the full name.")
-    return (found[0], column) if found else (None, written)
+    parts = [] if folded(written) in columns else written.split(".")
+    # A full name has two parts, and a column's name may have dots of its own.
+    for name, column in ((".".join(parts[:size]), ".".join(parts[size:])) for size in (2, 1) if len(parts) > size):
+        found = [fqn for fqn in tables if name.lower() in (fqn.lower(), fqn.lower().partition(".")[2])]
+        if len(found) > 1:
+            raise UsageError(f"`{name}` could be {' or '.join(found)}. Write the full name.")
+        if found:
+            return found[0], column
+    return None, written
 
 
 def _rows_of(path: Path, columns: set[str], note: Callable[[str], None]) -> Iterator[tuple[tuple[str, ...], list[str]]]:

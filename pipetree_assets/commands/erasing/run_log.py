@@ -24,7 +24,7 @@ _SAMPLE = re.compile(
 # Errors in our own words. An engine, a driver or the user's code may put a value anywhere.
 _OWN_WORDS = {"BatchError", "CheckError", "SchemaError", "SnapshotGuardError", "WarehouseError", "Interrupted"}
 # A shorter key, such as 7, can't be told from a count.
-_SHORTEST_WORD = 4
+SHORTEST_WORD = 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Words:
 
 def whole_words(keys: Keys) -> Words:
     values = (value for texts in keys.values() for text in texts for value in text.split(SEPARATOR))
-    return Words(frozenset(value.lower() for value in values if len(value) >= _SHORTEST_WORD))
+    return Words(frozenset(value.lower() for value in values if len(value) >= SHORTEST_WORD))
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ def _commit(search: KeySearch, holding: Holding, execution_id: int) -> int:
             state = replace(state, source={key: kept for key, kept in state.source.items() if key != "watermark"})
         if search.mask and holding.files and stored.declared and stored.declared.logic:
             # The logic may make something other than NULL of its masked parents, and must get to do so.
-            state = replace(state, inputs=None)
+            state = replace(state, inputs=state.inputs.in_doubt())
         if holding.holds_any:
             transaction.record(purge.purge_info(log))
         if not holding.files:
@@ -129,13 +129,13 @@ def _copy(
 
 
 def _next_state(state: State, changed_files: list[DataFile], events: dict[str, str | None]) -> State:
-    """The fingerprints of the inputs stay: with the keys erased, those inputs give just these rows."""
+    """The inputs stay: with the keys erased, those inputs give just these rows."""
     state = replace(state, event_files=[kept for path in state.event_files if (kept := events.get(path, path))])
     if not changed_files:
         return state
-    if state.basis and state.basis.passed_checks:
+    if state.inputs.passed_checks:
         # The keys may be let in again before the next run, which must then compute their slices too.
-        state = replace(state, basis=replace(state.basis, passed_checks=new_token()))
+        state = replace(state, inputs=state.inputs._replace(passed_checks=new_token()))
     changed = {str(file.day) for file in changed_files} & state.days.keys()
     days = state.days | {day: Day(state.days[day].inputs, None, new_token()) for day in changed}
     return replace(state, data_version=after_erasure(state.data_version), content=None, days=days)
