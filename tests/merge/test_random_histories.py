@@ -25,4 +25,4 @@ def test_tables_that_are_renamed_migrated_imported_and_erased_follow_the_model(p
     seen = check_random_histories(project, range(20, 26), runs=5, init_at=None, with_changes=True)
     seen += check_random_histories(project, range(30, 32), "sequence", runs=4, init_at=None, with_changes=True)
 
-    assert all(seen[name] for name in KINDS), seen
+    assert all(seen[name] for name in [*KINDS, "child"]), seen

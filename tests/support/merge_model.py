@@ -84,6 +84,8 @@ class ModelTable:
         self.identity = self.key + (self.sequence if self.by_events and self.strategy == "scd2" else [])
         # Without the unknown member. A key's versions are in their order.
         self.rows, self.events, self.content = [], [], None
+        # The identities of the events that opened a version when their key was masked, and so always will.
+        self.pinned = set()
         self.types, self.spelling, self.filled = {}, {}, set()
 
     def after(self, batch, now, init=False):
@@ -312,7 +314,8 @@ class ModelTable:
         for event in events:
             time = max(time, event[self.options.get("valid_from", self.sequence[0]).lower()], key=rank)
             deletes = self._is_delete(event)
-            if current and (deletes or self._differs(event, known, tracked & event.keys() & known.keys())):
+            opens = self._differs(event, known, tracked & event.keys() & known.keys())
+            if current and (deletes or opens or ranks(event, self.identity) in self.pinned):
                 current |= {"_valid_to": time, "_is_current": False, "_is_deleted": deletes}
                 current = None
             if deletes:

@@ -3,15 +3,19 @@
 import os
 import re
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from unittest.mock import patch
 
+import dagster as dg
 import pyarrow as pa
 
+from pipetree_assets.graph.sql import quote
 from tests.support.merge_model import ModelTable, Refusal, ranks
 from tests.support.project import AUDIT, HISTORY
 from tests.support.random_changes import change_some
 from tests.support.random_tables import RandomTable
+from tests.support.sensor import Sensor
 
 COUNTS = [
     "rows_inserted",
@@ -37,25 +41,30 @@ def check_random_histories(project, seeds, history="arrival", runs=6, init_at=4,
     """One table for each seed, which fails in the same way when run alone. Gives the sums of counts and refusals.
 
     Files of 8 kB hold about three rows. Half of the tables have deletion vectors, and `maintain` comes midway.
+    `with_changes` gives each table a child and a sensor, and changes it between the runs.
     """
-    with patch.dict(os.environ, PIPETREE_FILE_SIZE=file_size):
-        return _check_histories(project, seeds, history, runs, init_at, with_changes)
+    dagster = dg.instance_for_test(set_dagster_home=False) if with_changes else nullcontext()
+    with patch.dict(os.environ, PIPETREE_FILE_SIZE=file_size), dagster as instance:
+        watched = {
+            f"t{seed}": _Watched(project, f"lake.t{seed}", RandomTable(seed, history), instance) for seed in seeds
+        }
+        return _check_histories(project, watched, runs, init_at, with_changes)
 
 
-def _check_histories(project, seeds, history, runs, init_at, with_changes):
-    watched = {f"t{seed}": _Watched(project, f"lake.t{seed}", RandomTable(seed, history)) for seed in seeds}
+def _check_histories(project, watched, runs, init_at, with_changes):
     seen, faults = Counter(), []
     for run in range(runs):
-        declare = partial(_declare, project, watched.values(), run)
-        seen += change_some(project, watched.values(), run, declare) if with_changes else Counter()
+        declare = partial(_declare, project, watched.values())
+        seen += change_some(project, watched.values(), run, declare) if with_changes and run else Counter()
         batches = {name: table.random.next_batch() for name, table in watched.items()}
         for name, batch in batches.items():
             project.write(f"data/{name}.parquet", batch)
-        declare()
+        declare(run)
         digest = project.run(init=run == init_at)
         for name, table in list(watched.items()):
             try:
                 seen += table.check(batches[name], digest.results[table.fqn], run, init=run == init_at)
+                seen += table.check_child(digest.results)
             except AssertionError as error:
                 batch = batches[name]
                 faults.append(
@@ -74,15 +83,25 @@ def _check_histories(project, seeds, history, runs, init_at, with_changes):
     return seen
 
 
-def _declare(project, watched, run):
-    """Each run has a system of its own, so that `_source_system` shows which run stamped a row."""
+def _declare(project, watched, run, awaited=None):
+    """Each run has a system of its own, so that `_source_system` shows which run stamped a row.
+
+    The sensor waits for the files of the `awaited` table alone.
+    """
     tables = {
         table.fqn.partition(".")[2]: {
             "source": {"system": f"s{run}", "object": table.source},
             **table.random.declaration,
+            **({"tags": ["daily"]} if table is awaited else {}),
         }
         for table in watched
     }
+    for table in (table for table in watched if table.copied):
+        table.declared_copies = table.copied
+        columns = ", ".join(f"{quote(name)} as {alias}" for alias, name in table.copied.items())
+        project.write(f"{table.source}.sql", f"select {columns} from {table.fqn}")
+        child = {"logic": f"{table.source}.sql", "depends_on": "auto", "strategy": "replace", "all_rows": [table.fqn]}
+        tables[f"child_{table.source}"] = child
     systems = {f"s{run}": {"type": "parquet", "path": "data/{object}.parquet"}}
     project.pipeline({"systems": systems, "lake": {"tables": tables}})
 
@@ -92,23 +111,62 @@ def _require_equal(what, found, expected):
 
 
 class _Watched:
-    def __init__(self, project, fqn, random):
+    def __init__(self, project, fqn, random, instance):
         self.project, self.fqn, self.random = project, fqn, random
         self.model = ModelTable(random.declaration)
         self.version, self.member = None, None
         # The number of the run behind each time, execution id and system.
         self.times, self.runs = {}, {None: None}
         self.surrogates = {}
-        # For `random_changes`: the first name, the erased keys, and whether a run has yet to rename a column.
-        self.source, self.erased, self.is_behind = fqn.partition(".")[2], [], False
+        # For `random_changes`: the first name, whether a run has yet to rename a column, and whether the last worked.
+        self.source, self.is_behind, self.is_current = fqn.partition(".")[2], False, False
+        # The values of the business key's first column that were erased, and those that were masked.
+        self.erased, self.masked = [], []
+        self.sensor = instance and Sensor(project, instance)
+        self.child, self.declared_copies = f"lake.child_{self.source}", {}
+
+    @property
+    def pii(self):
+        return {name.lower() for name, keys in self.random.declaration.get("columns", {}).items() if keys.get("pii")}
+
+    @property
+    def copied(self):
+        """The child's columns, each with the one that it copies. A table has a child once it is built."""
+        if not (self.sensor and self.model.types):
+            return {}
+        changeable = {name.lower() for name in self.random.changeable if self.model.strategy != "replace"}
+        others = sorted(self.model.filled & changeable)
+        return {"ref": self.model.key[0]} | {f"copy{place}": name for place, name in enumerate(others)}
+
+    def check_child(self, results):
+        """After a run the child has just its parent's rows, however it was computed."""
+        if not (self.is_current and self.child in results):
+            return Counter()
+        _require_equal("the child's error", results[self.child].error_message, None)
+        parent, child = self.project.arrow(self.fqn), self.project.arrow(self.child)
+        parent = parent.rename_columns([name.lower() for name in parent.column_names])
+        found = Counter(ranks(row, self.declared_copies) for row in child.to_pylist())
+        wanted = Counter(ranks(row, self.declared_copies.values()) for row in parent.to_pylist())
+        _require_equal("the child's rows", found, wanted)
+        return Counter(["child"])
+
+    def check_erased(self):
+        """Before any run, the erased keys have been followed into the child."""
+        keys = {row["ref"] for row in self.project.rows(self.child)} if self.project.exists(self.child) else set()
+        _require_equal(f"erased keys in {self.child}", keys & {*self.erased}, set())
+
+    def _without_erased(self, batch):
+        names = {name.lower(): name for name in batch.column_names}
+        keys = batch[names[self.model.key[0]]].to_pylist()
+        places = pa.array([None if key in self.masked else place for place, key in enumerate(keys)], pa.int64())
+        columns = {name: batch[name].take(places) if low in self.pii else batch[name] for low, name in names.items()}
+        return pa.table(columns).filter(pa.array([key not in self.erased for key in keys], pa.bool_()))
 
     def check(self, batch, result, run, init):
         version = self.project.version(self.fqn) if self.project.exists(self.fqn) else None
-        for column, value in self.erased:
-            found = next(name for name in batch.column_names if name.lower() == column)
-            batch = batch.filter(pa.array([other != value for other in batch[found].to_pylist()], pa.bool_()))
+        self.is_current = result.error_type is None
         try:
-            model = self.model.after(batch, run, init)
+            model = self.model.after(self._without_erased(batch), run, init)
         except Refusal as refusal:
             kind, *words = refusal.args
             _require_equal(f"error ({result.error_message})", result.error_type, kind)

@@ -1,4 +1,4 @@
-"""Changes random tables between their runs, through the product and in the model: rename, migrate, import and erase."""
+"""Renames, migrates, imports, erases and masks random tables between their runs, in the product and in the model."""
 
 import random
 import shutil
@@ -6,30 +6,52 @@ from collections import Counter
 
 import pyarrow as pa
 
-from tests.support.merge_model import NUMBERS, ModelTable, convert, ranks
+from tests.support.merge_model import NUMBERS, ModelTable, convert, member_key, ranks
 
 
 def change_some(project, watched, run, declare):
-    """`declare` writes the pipeline file. Gives how often each kind of change was made."""
-    made, commands = Counter(), []
+    """`declare` writes the pipeline file as for a given run. Gives how often each kind of change was made.
+
+    An erasure comes first, so it meets whatever else is pending: a rename, a migration or the import of an older copy.
+    """
+    made, erasures, commands, renamed = Counter(), [], [], []
     for table in watched:
         chance = random.Random(f"{table.source} {run}")
         table.random.declaration.pop("renamed_from", None)
-        changes = chance.sample(_CHANGES, len(_CHANGES)) if table.model.rows and not table.is_behind else []
+        if not table.model.rows or table.is_behind:
+            continue
         # Few tables have a column of whole numbers.
-        for change in sorted(changes, key=lambda change: change is not change_type):
-            if (lines := change(table, chance)) is not None:
-                made[change.__name__] += 1
-                commands += [(table, line) for line in lines]
-                break
-    declare()
+        changes = sorted(chance.sample(_CHANGES, len(_CHANGES)), key=lambda change: change is not change_type)
+        change, lines = _first_possible(changes, table, chance)
+        commands += [(table, line) for line in lines]
+        erasure, lines = _first_possible(chance.choice([[], [erase], [mask, erase]]), table, chance)
+        erasures += lines
+        made.update(filter(None, [change, erasure, erasure and f"erasure beside {change}"]))
+        renamed += [table] * (change.startswith("rename") and not erasure and table.is_current)
+    for table in renamed:
+        declare(run - 1, awaited=table)
+        answer = table.sensor.at(run, 7)
+        assert answer.endswith(f" for {table.fqn}"), f"{table.fqn}: the sensor does not wait for new files: {answer}"
+        made["sensor"] += 1
+    declare(run)
+    for line in erasures:
+        _command(project, *line)
+    for table in watched:
+        table.check_erased()
     if migrated := [table.fqn for table, line in commands if line == "migrate"]:
         _command(project, "migrate", "--select", ",".join(migrated))
-    for table, line in commands:
+    for _, line in commands:
         if line != "migrate":
             _command(project, *line)
-        table.version = project.version(table.fqn) if project.exists(table.fqn) else None
+    for table in watched:
+        former = table.random.declaration.get("renamed_from")
+        table.version = project.version(former or table.fqn) + bool(former) if table.version is not None else None
     return made
+
+
+def _first_possible(changes, table, chance):
+    tried = ((change.__name__, change(table, chance)) for change in changes)
+    return next(((name, lines) for name, lines in tried if lines is not None), (None, []))
 
 
 def _command(project, *line):
@@ -44,7 +66,8 @@ def _declare(table, **keys):
     for key in [key for key, value in declaration.items() if value is None]:
         del declaration[key]
     table.model = ModelTable(declaration)
-    vars(table.model).update({key: vars(model)[key] for key in ("rows", "events", "types", "spelling", "filled")})
+    kept = ("rows", "events", "pinned", "types", "spelling", "filled")
+    vars(table.model).update({key: vars(model)[key] for key in kept})
     return table.model
 
 
@@ -62,7 +85,6 @@ def _declare_column(table, name, **keys):
 
 def rename_table(table, chance):
     table.random.declaration["renamed_from"], table.fqn = table.fqn, table.fqn + "x"
-    table.version += 1
     return []
 
 
@@ -145,16 +167,44 @@ def drop_and_import(table, chance):
     return [("drop", table.fqn), ("import", table.fqn, "--from", copy)]
 
 
-def erase(table, chance):
+def _some_key(table, chance):
+    """Gives the first column of the business key, one of its values, and the arguments that name them."""
     model = table.model
-    column, row = model.key[0], chance.choice(model.rows)
-    if model.strategy == "replace" or type(value := row[column]) not in (int, str) or value in ("", -1):
+    column = model.key[0]
+    refused = (None, "", member_key(model.types[column]))
+    values = [value for row in model.rows if (value := row[column]) not in refused and value == value]
+    if model.strategy == "replace" or not values:
         return None
-    table.erased.append((column, value))
+    value = chance.choice(values)
+    return column, value, ("--key", f"{table.fqn}.{column}={str(value).removesuffix('+00:00')}")
+
+
+def erase(table, chance):
+    if not (key := _some_key(table, chance)):
+        return None
+    model, (column, value, arguments) = table.model, key
+    table.erased.append(value)
     model.rows, model.events = ([row for row in rows if row[column] != value] for rows in (model.rows, model.events))
-    return [("erase", "--select", table.fqn, "--key", f"{column}={value}")]
+    return [("erase", *arguments)]
+
+
+def mask(table, chance):
+    declared, model = table.random.declaration.get("columns", {}), table.model
+    names = [name for name in table.random.changeable if name.lower() in model.filled]
+    if not (names and (key := _some_key(table, chance))):
+        return None
+    name, (column, value, arguments) = chance.choice(names), key
+    model = _declare_column(table, name, **declared.get(name, {}) | {"pii": True})
+    table.masked.append(value)
+    versions = [row for row in model.rows if row[column] == value]
+    if any(row.get(name) is not None for row in versions for name in table.pii):
+        model.pinned |= {ranks(row, model.identity) for row in versions}
+    for row in (row for row in model.rows + model.events if row[column] == value):
+        row |= dict.fromkeys(table.pii & row.keys())
+    return [("erase", "--mask", *arguments)]
 
 
 _CHANGES = [rename_table, rename_column, change_type, drop_column, change_surrogate_key, change_strategy]
-_CHANGES += [drop_and_import, erase]
-KINDS = [change.__name__ for change in _CHANGES]
+_CHANGES += [drop_and_import]
+KINDS = [*(change.__name__ for change in [*_CHANGES, erase, mask]), "sensor"]
+KINDS += [f"erasure beside {change.__name__}" for change in (rename_table, rename_column, drop_and_import)]
