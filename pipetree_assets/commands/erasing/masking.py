@@ -9,9 +9,9 @@ from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.table.erasing.key_columns import unmaskable_columns
 
 
-def require_maskable(graph: Graph, trails: Mapping[str, Trail]) -> None:
+def require_maskable(trails: Mapping[str, Trail]) -> None:
     """`trails` are those of the tables that the command would change."""
-    if problems := [f"{fqn}: {text}" for fqn, trail in trails.items() for text in _obstacles(graph, trail)]:
+    if problems := [f"{fqn}: {text}" for fqn, trail in trails.items() for text in _obstacles(trail, trails)]:
         raise UsageError(f"Nothing was masked. {' '.join(problems)}")
     if not any(trail.found.search.mask for trail in trails.values()):
         raise UsageError(
@@ -40,7 +40,7 @@ def warnings(trail: Trail) -> Iterator[str]:
             yield f"check {check.name} will see NULL in the masked rows, and may fail on that"
 
 
-def _obstacles(graph: Graph, trail: Trail) -> Iterator[str]:
+def _obstacles(trail: Trail, trails: Mapping[str, Trail]) -> Iterator[str]:
     table, main, found = trail.table, trail.search.main, trail.found
     has_rows = bool(found.matched or found.holds_any)
     needed = unmaskable_columns(table) | {c.name: "NOT NULL" for c in main.columns if not c.stored[0]["nullable"]}
@@ -58,7 +58,7 @@ def _obstacles(graph: Graph, trail: Trail) -> Iterator[str]:
         )
     for name in {trail.name_of(each) for ids in found.matched for each in ids}:
         is_undecided = not (table.is_pii(name) or table.declared(name).is_cleared)
-        if is_undecided and any(other.declared(name).pii for other in graph.pipeline.tables.values()):
+        if is_undecided and any(other.table.declared(name).pii for other in trails.values()):
             yield (
                 f"the key would stay in `{name}`, which is `pii` in other tables. Declare "
                 f"`columns: {{{name}: {{pii: true}}}}`, or `pii: false` to keep it."

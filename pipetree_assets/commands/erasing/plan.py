@@ -75,7 +75,7 @@ def plan_erase(
     unbuilt = {fqn for fqn, trail in trails.items() if trail.given and not trail.search.main.exists}
     concerned = {fqn: trail for fqn, trail in trails.items() if trail.found.is_judged or fqn in unbuilt}
     if masks:
-        require_maskable(graph, concerned)
+        require_maskable(concerned)
     _require_no_child_behind(run, concerned)
     below = reachable({child for fqn in concerned.keys() & declared for child in graph.children[fqn]}, graph.children)
     remarks = list(_remarks(run, stored, trails, concerned, asked.all, {*below}))
