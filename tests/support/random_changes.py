@@ -173,7 +173,8 @@ def _some_key(table, chance):
     column = model.key[0]
     refused = (None, "", member_key(model.types[column]))
     values = [value for row in model.rows if (value := row[column]) not in refused and value == value]
-    if model.strategy == "replace" or not values:
+    # An import needs a row that is left.
+    if model.strategy == "replace" or len({*values}) < 2:
         return None
     value = chance.choice(values)
     return column, value, ("--key", f"{table.fqn}.{column}={str(value).removesuffix('+00:00')}")
