@@ -67,7 +67,7 @@ class EngineError(PipetreeError):
 
 
 class NeedsWhole(Exception):
-    """Slices would be slow, or a part of the input might not give what the whole gives. The message is the reason."""
+    """The rows that were read show that a part of the input can't stand for the whole. The message is the reason."""
 
 
 class TransientError(PipetreeError):

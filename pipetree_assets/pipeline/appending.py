@@ -22,7 +22,7 @@ def is_appended(attempt: Attempt, upstream: Upstream, report: Report) -> bool:
     if table.source:
         return upstream.inputs.source is not None and Changed.SOURCE not in kinds
     is_full = attempt.run.options.run_mode is RunMode.FULL
-    if not (then.logic or then.parents) or not (table.incremental or is_full or _would_repeat_itself(attempt)):
+    if not then.is_known or not (table.incremental or is_full or _would_repeat_itself(attempt)):
         return False
     read = set(table.incremental or upstream.read_by_logic)
     changed, new = ({c.name for c in causes if c.what is kind} & read for kind in (Changed.PARENT, Changed.NEW_PARENT))

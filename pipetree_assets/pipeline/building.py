@@ -16,7 +16,7 @@ from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Report
 
 
-def plan_rows(attempt: Attempt, upstream: Upstream, scope: Whole | Days) -> Plan:
+def plan_rows(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys) -> Plan:
     run, table = attempt.run, attempt.table
     target = merge.Target.of(table, merge.strategy_for(table).needs, attempt.stored, run.execution_id, init=run.init)
     work = merge.Workspace(lambda: run.platform.engine, attempt.staging)

@@ -21,6 +21,7 @@ from pipetree_assets.results import Report
 from pipetree_assets.table.columns import columns_fingerprint
 from pipetree_assets.table.former_inputs import FormerDayHashes
 from pipetree_assets.table.inputs import Changed, Inputs, ParentInput
+from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.state import fingerprint
 
 
@@ -53,7 +54,7 @@ class UpstreamDays:
         # A day that can stay gets today's inputs here, and any other None.
         built: dict[date, Inputs | None] = {}
         if stored.outside_write is not None and not run.init:
-            built = dict.fromkeys(filter(None, (file.day for file in stored.log.files)))
+            built = dict.fromkeys(Scan.of(stored).days)
         renewed, protected = dict[date, Inputs](), set[date]()
         for spelled, known in attempt.state.days.items():
             built[day := date.fromisoformat(spelled)] = None

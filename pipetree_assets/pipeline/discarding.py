@@ -9,7 +9,7 @@ from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.logic.settings import default_warehouse
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.results import Findings, row_figures
-from pipetree_assets.table.log.data_files import count_rows
+from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.warehouse import Warehouse
 
@@ -21,9 +21,8 @@ class Discarded:
 
     @staticmethod
     def of(table: Snapshot) -> "Discarded":
-        files = table.log.files
-        rows = max((count_rows(files) or 0) - table.state.has_unknown_member, 0)
-        return Discarded(rows, sum(file.closed_rows for file in files))
+        rows = max((table.row_count or 0) - table.state.has_unknown_member, 0)
+        return Discarded(rows, Scan.of(table).closed_versions)
 
     def __str__(self) -> str:
         return f"{self.rows} row(s)" + (
@@ -48,7 +47,7 @@ def count_discarded(attempt: Attempt, inserted: int) -> Findings:
     if run.dry_run:
         note = f"--init would discard {discarded}"
     elif not attempt.stored.has_state:
-        note = f"--init discarded {discarded}; Delta's RESTORE to version {attempt.stored.log.version} brings them back"
+        note = f"--init discarded {discarded}; Delta's RESTORE to version {attempt.stored.version} brings them back"
     else:
         pipeline, warehouse = run.graph.pipeline, run.platform.settings.warehouse
         command = ["pipetree", "rollback", "--config", str(pipeline.path), str(run.execution_id), "--select", table.fqn]

@@ -10,7 +10,7 @@ from pipetree_assets.table.snapshot import Snapshot
 
 
 def require_live_parents(attempt: Attempt) -> None:
-    """Also for a table that is up to date, since an earlier release may have built it from such rows."""
+    """This also judges a table that is up to date, since an earlier release may have built it from such rows."""
     faults = []
     for found in attempt.run.graph.unfiltered.get(attempt.table.fqn, ()):
         if found.rows is DeadRows.CLOSED:
@@ -22,7 +22,7 @@ def require_live_parents(attempt: Attempt) -> None:
 
 
 def require_nothing_removed(attempt: Attempt, seen: Mapping[str, Snapshot]) -> None:
-    """For `incremental` logic whose result lacks `_is_deleted`. `seen` has the parents' changed rows."""
+    """This judges `incremental` logic whose result lacks `_is_deleted`. `seen` has the parents' changed rows."""
     for found in attempt.run.graph.unfiltered[attempt.table.fqn]:
         view = seen.get(found.parent) or attempt.parents[found.parent]
         if found.rows is DeadRows.REMOVED and Scan.of(view).has_rows_with("_is_deleted", True):

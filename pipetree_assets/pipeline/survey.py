@@ -7,7 +7,7 @@ from pipetree_assets.pipeline.appending import is_appended
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.day_inputs import UpstreamDays
 from pipetree_assets.pipeline.extracts import extracts_to_load
-from pipetree_assets.pipeline.scope import Days, Nothing, Whole
+from pipetree_assets.pipeline.scope import Days, Nothing, Scope, Whole
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import SKIPPED, Findings, Report
 from pipetree_assets.table import clock
@@ -17,7 +17,7 @@ from pipetree_assets.table.identity import require_same_identity
 
 @dataclass(frozen=True)
 class Surveyed:
-    scope: Nothing | Whole | Days
+    scope: Scope
     findings: Findings
 
 

@@ -10,7 +10,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.graph.code_version import hash_of, keys_that_shape_rows
@@ -18,6 +18,9 @@ from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.table.inputs import Inputs, ParentInput
 from pipetree_assets.table.log.delta_log import plain_schema
 from pipetree_assets.table.state import fingerprint
+
+if TYPE_CHECKING:
+    from pipetree_assets.table.snapshot import Snapshot
 
 # This differs from every fingerprint and data version.
 _ANOTHER = "?"
@@ -43,7 +46,7 @@ def wrap_hashes(fields: dict[str, Any]) -> None:
 class FormerHashes:
     graph: Graph
     table: Table
-    parents: Mapping[str, Any]
+    parents: Mapping[str, "Snapshot"]
     # The table's stored inputs.
     stored: Inputs
 

@@ -72,6 +72,11 @@ class Inputs(NamedTuple):
     # The hash that an earlier format stored in place of all this, until `former_inputs.py` has recognised it.
     former_hash: str | None = None
 
+    @property
+    def is_known(self) -> bool:
+        """A table that was imported, or that format 1 stored, has no inputs of its logic."""
+        return bool(self.logic or self.parents)
+
     def causes_since(self, then: "Inputs", engines: Collection[str] | None) -> list[Cause]:
         """Says why rows built from `then` are out of date. `engines` are those whose rows may stay; None is any."""
         causes = [] if then.logic and then.is_conclusive and self.is_conclusive else [Cause(Changed.UNKNOWN)]

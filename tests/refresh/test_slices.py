@@ -218,5 +218,5 @@ def test_a_fault_of_ours_is_not_hidden_by_computing_everything(shop, project, mo
     shop.refresh()
     shop.orders[1]["amount"] = 11
     shop.deliver()
-    monkeypatch.setattr("pipetree_assets.pipeline.refresh.in_slices.InSlices.views", None)
+    monkeypatch.setattr("pipetree_assets.pipeline.refresh.in_slices.InSlices._with_cut_parents", None)
     assert project.run().results["lake.child"].error_type == "TypeError"

@@ -19,14 +19,13 @@ def changed_parents(attempt: Attempt, then: Inputs, work: Workspace, report: Rep
     # An `append` table would take its rows twice.
     is_full = run.options.run_mode == "full" and table.strategy.is_idempotent
     for fqn in table.incremental:
-        rows = ParentRows(work, fqn, attempt.parents[fqn])
+        rows = ParentRows(work, attempt.parents[fqn])
         try:
             changes = Changes.since(rows.table, then.taken_from(rows.table.id, fqn))
         except ChangesLost as cause:
             report.note(_doing_without(attempt, then, fqn, cause))
         else:
-            staged = work.stage_files(increment(rows, changes, table, with_all_rows=is_full))
-            views[fqn] = rows.table.with_files(staged, work)
+            views[fqn] = rows.cut_to(increment(rows, changes, table, with_all_rows=is_full))
     if is_full or not views:
         report.add(refreshed("full", "run mode full" if is_full else "the changes of its parents are not known"))
     else:
@@ -36,7 +35,7 @@ def changed_parents(attempt: Attempt, then: Inputs, work: Workspace, report: Rep
 
 def _doing_without(attempt: Attempt, then: Inputs, fqn: str, cause: ChangesLost) -> str:
     """Gives a note on a parent whose changes are not known, or fails where rows might come twice or stay."""
-    table, is_known = attempt.table, bool(then.logic or then.parents)
+    table, is_known = attempt.table, then.is_known
     if is_known and then.parent(attempt.parents[fqn].id, fqn) is None:
         return f"{fqn} is new to this table, so the logic saw all its rows"
     why = cause if is_known else "this table was imported, or written by an earlier release"

@@ -48,16 +48,19 @@ def explanation(graph: Graph, warehouse: Warehouse, table: Table) -> Iterator[st
 
 
 def _by_days(graph: Graph, warehouse: Warehouse, table: Table) -> str:
-    logs = {fqn: warehouse.open(fqn, starting_over=True).log for fqn in graph.parents[table.fqn]}
-    schemas = {fqn: log.schema for fqn, log in logs.items() if log.delta}
-    if span := span_of(graph, table, graph.parents_by_day(table.fqn), schemas if len(schemas) == len(logs) else None):
+    parents = graph.parents[table.fqn]
+    schemas = _schemas(graph, warehouse, parents)
+    if span := span_of(
+        graph, table, graph.parents_by_day(table.fqn), schemas if len(schemas) == len(parents) else None
+    ):
         return f"{table.fqn}: full, because the logic has {span}"
     return f"{table.fqn}: by day, on {table.partition_by}; see its parents that are partitioned alike"
 
 
 def _by_slices(graph: Graph, warehouse: Warehouse, table: Table) -> Iterator[str]:
-    parents = {fqn: warehouse.open(fqn, starting_over=True).log for fqn in graph.logic[table.fqn].tables}
-    slicing = slicing_for(graph, table, {fqn: log.schema for fqn, log in parents.items() if log.delta})
+    parents = graph.logic[table.fqn].tables
+    schemas = _schemas(graph, warehouse, parents)
+    slicing = slicing_for(graph, table, schemas)
     if slicing.obstacle:
         yield f"{table.fqn}: full, because {slicing.obstacle}"
     else:
@@ -67,8 +70,14 @@ def _by_slices(graph: Graph, warehouse: Warehouse, table: Table) -> Iterator[str
             yield f"  {fqn}: the rows {', and those '.join(map(_in_words, cuts))}"
         elif fqn in slicing.whole:
             yield f"  {fqn}: all its rows, and a change there computes everything: the logic has {slicing.whole[fqn]}"
-    if unbuilt := [fqn for fqn, log in parents.items() if not log.delta]:
+    if unbuilt := [fqn for fqn in parents if fqn not in schemas]:
         yield f"  The columns of {', '.join(unbuilt)} are not known before a first run, which may change this."
+
+
+def _schemas(graph: Graph, warehouse: Warehouse, names: list[str]) -> dict[str, Mapping[str, Any]]:
+    """Leaves out the tables that are not stored yet."""
+    tables = {fqn: warehouse.open(graph.pipeline.tables[fqn], starting_over=True) for fqn in names}
+    return {fqn: table.schema for fqn, table in tables.items() if table.exists}
 
 
 def _in_words(cut: Cut) -> str:

@@ -1,23 +1,28 @@
-"""Finds the slices of a table that its parents' changes reach, and cuts the parents to what those slices need."""
+"""Finds the keys of a table that its parents' changes reach, and cuts the parents to the rows that those keys need.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+Each step gives its result, or else `Whole` with the reason why the table must be, or had better be, computed whole.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.base import union
-from pipetree_assets.engine.sql_text import quote
-from pipetree_assets.errors import ChangesLost, NeedsWhole
+from pipetree_assets.errors import ChangesLost
 from pipetree_assets.graph.slicing.cuts import Cut, Slicing
 from pipetree_assets.merge.batch.slices import Slices, compared_as, slots_for
 from pipetree_assets.merge.judging.checks import Referenced
-from pipetree_assets.merge.sql.frames import first_rows, project
+from pipetree_assets.merge.sql.frames import first_rows
 from pipetree_assets.merge.sql.signed import NET, net
 from pipetree_assets.merge.target import Target
-from pipetree_assets.pipeline.refresh.parent_rows import Match, ParentRows
+from pipetree_assets.pipeline.refresh.key_values import KeyValues
+from pipetree_assets.pipeline.refresh.parent_rows import ParentRows
+from pipetree_assets.pipeline.scope import Keys, Whole
 from pipetree_assets.table.changes import Changes
+from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
@@ -27,6 +32,7 @@ _COMPARED_SHARE, _FEW_COMPARED = 0.5, 1_500_000
 _RECOMPUTED_SHARE, _FEW_RECOMPUTED = 0.2, 50_000
 # Each day's files are read by themselves.
 _MOST_DAYS = 100
+_TOO_MANY = Whole("the changes reach so many rows that computing them apart would be slower")
 
 
 @dataclass(frozen=True)
@@ -34,160 +40,128 @@ class InSlices:
     work: Workspace
     target: Target
     slicing: Slicing
-    # All that the logic or a check reads.
+    # These are all the tables that the logic or a check reads.
     parents: Mapping[str, Snapshot]
-    # The data version of each that the stored rows were computed from.
-    taken: Mapping[str, Sequence[str]]
-    _staged: dict[Cut, Snapshot] = field(default_factory=dict, init=False)
+    # The stored rows were computed from these.
+    then: Inputs
 
-    def views(self) -> dict[str, Snapshot]:
-        """The parents that are cut, as the logic is to see them."""
-        views = {}
-        for fqn in dict.fromkeys(cut.table for cut in self.slicing.cuts):
-            cuts = self.slicing.cuts_of(fqn)
-            is_small_lookup = all(cut.anchor for cut in cuts) and Scan.of(self.parents[fqn]).is_small
-            if cuts and not is_small_lookup:
-                views[fqn] = self._rows_for(cuts[0]) if len(cuts) == 1 else self._cut_parent(cuts)
-        return views
+    def scope(self) -> Keys | Whole:
+        stored = {column.name.lower(): compared_as(column.dataType) for column in self.target.schema}
+        for name in (name for name in self.slicing.key if name not in stored):
+            return Whole(f"the table does not store the key `{name}` under that name")
+        key_types = [stored[name] for name in self.slicing.key]
+        if reason := self._values.obstacle(key_types):
+            return Whole(reason)
+        if isinstance(changes := self._changes(), Whole):
+            return changes
+        if reason := self._lost_reference(changes) or self._change_in_uncut_parent(changes):
+            return Whole(reason)
+        if isinstance(slices := self._reached(changes, key_types), Whole):
+            return slices
+        return self._with_cut_parents(slices)
 
-    @cached_property
-    def slices(self) -> Slices:
-        self._require_like_types()
-        self._require_references()
-        schema, keys = self._key_schema, list[DataFrame]()
-        for fqn in {cut.table for cut in self.slicing.cuts} | self.slicing.whole.keys():
-            if changes := self._changes.get(fqn):
-                keys += self._keys_of_changes(fqn, changes)
-        if not keys:
-            return Slices(self.slicing.key, self.work.read([], schema), 0)
-        return Slices(self.slicing.key, *self._materialize(union(keys).distinct(), schema))
-
-    @cached_property
-    def _changes(self) -> dict[str, Changes]:
+    def _changes(self) -> dict[str, Changes] | Whole:
         found, compared = {}, 0.0
-        for fqn, view in self.parents.items():
+        for fqn, parent in self.parents.items():
             try:
-                changes = Changes.since(view, self.taken[fqn])
+                changes = Changes.since(parent, self.then.taken_from(parent.id, fqn))
             except ChangesLost as cause:
-                raise NeedsWhole(f"the changes of {fqn} are not known: {cause}") from None
+                return Whole(f"the changes of {fqn} are not known: {cause}")
             if changes.alters_columns:
-                raise NeedsWhole(f"the columns of {fqn} have changed")
+                return Whole(f"the columns of {fqn} have changed")
             if changes.has_erasures:
-                raise NeedsWhole(f"rows of {fqn} were erased")
+                return Whole(f"rows of {fqn} were erased")
             compared += changes.rows_to_read
             if compared > max(_FEW_COMPARED, _COMPARED_SHARE * self._all_rows) or len(changes.days) > _MOST_DAYS:
-                raise NeedsWhole(f"so much of {fqn} was written that finding its changes would be slower")
+                return Whole(f"so much of {fqn} was written that finding its changes would be slower")
             found[fqn] = changes
         return found
 
-    def _keys_of_changes(self, fqn: str, changes: Changes) -> Iterator[DataFrame]:
-        rows = self._rows(fqn)
-        signed = rows.signed(changes)
-        if fqn in self.slicing.whole and first_rows(net(signed, rows.row_hash()), 1):
-            raise NeedsWhole(f"{fqn} has changed, and the logic has {self.slicing.whole[fqn]}")
-        for cut in self.slicing.cuts_of(fqn):
-            # A row counts as it was and as it is, so one that moves reaches both slices.
-            typed = dict(zip(slots_for(cut.values), self._typed(fqn, cut.values), strict=True))
-            values = net(signed, rows.row_hash(), typed).select(*typed)
-            while cut.anchor:
-                anchor, (wanted, _) = cut.anchor, self._materialize(values.distinct(), values.schema)
-                reached = self._rows(anchor.table).matching([self._match(anchor.table, cut.anchor_values, wanted)])
-                cut, values = anchor, self._values(anchor.table, reached, anchor.values)
-            yield values
-
-    def _rows_for(self, cut: Cut) -> Snapshot:
-        if cut not in self._staged:
-            self._staged[cut] = self._cut_parent([cut])
-        return self._staged[cut]
-
-    def _cut_parent(self, cuts: Sequence[Cut]) -> Snapshot:
-        parent = self._rows(cuts[0].table)
-        matches = [self._match(cut.table, cut.values, self._wanted(cut)) for cut in cuts]
-        staged = self.work.stage_files(parent.matching(matches).limit(self._most_recomputed + 1))
-        cut_parent = parent.table.with_files(staged, self.work)
-        self._require_few(cut_parent.row_count or 0)
-        return cut_parent
-
-    def _wanted(self, cut: Cut) -> DataFrame:
-        if cut.anchor is None:
-            return self.slices.keys
-        fqn = cut.anchor.table
-        anchors = Scan.of(self._rows_for(cut.anchor)).in_types(self._rows(fqn).schema).rows(self.work)
-        return self._values(fqn, anchors, cut.anchor_values).distinct()
-
-    def _require_references(self) -> None:
+    def _lost_reference(self, changes: Mapping[str, Changes]) -> str | None:
         """The rows that are not computed again must still pass their checks."""
         for check in self.target.table.checks:
-            if (reference := check.references) and (changes := self._changes[reference.table]):
-                view, names = self.parents[reference.table], {name.lower() for name in reference.columns.values()}
-                rows = ParentRows(self.work, reference.table, view, names | {"_is_current", "_is_deleted"})
-                known = Referenced(rows.signed(changes), view.state.identity.get("surrogate_key")).known(reference)
+            if (reference := check.references) and changes[reference.table]:
+                parent, names = self.parents[reference.table], {name.lower() for name in reference.columns.values()}
+                rows = ParentRows(self.work, parent, names | {"_is_current", "_is_deleted"})
+                signed = Referenced(rows.signed(changes[reference.table]), parent.state.identity.get("surrogate_key"))
                 compared = [name for name in rows.schema.names if name.lower() in names]
-                if first_rows(net(known, rows.row_hash(compared)).where(f"{NET} < 0"), 1):
-                    raise NeedsWhole(f"{reference.table} has lost a value that the check {check.name} looks for")
+                if first_rows(net(signed.known(reference), rows.row_hash(compared)).where(f"{NET} < 0"), 1):
+                    return f"{reference.table} has lost a value that the check {check.name} looks for"
+        return None
 
-    def _require_like_types(self) -> None:
-        """`'007' = 7` holds in SQL, so only values of one type can be followed from table to table."""
-        for cut in self.slicing.cuts:
-            anchor = cut.anchor
-            theirs = self._types(anchor.table, cut.anchor_values) if anchor else [f.dataType for f in self._key_schema]
-            for value, one, other in zip(cut.values, self._types(cut.table, cut.values), theirs, strict=True):
-                if one != other:
-                    kinds = f"{one.simpleString()}, and is matched with a {other.simpleString()}"
-                    where = "" if anchor else ", the table's key"
-                    raise NeedsWhole(f"{value} of {cut.table} is a {kinds}{where}; cast one of them")
-                if one == T.StringType() and self.slicing.has_unknown_types and len(self.slicing.cuts) > 1:
-                    raise NeedsWhole(f"a UNION may turn the text {value} of {cut.table} into another type")
+    def _change_in_uncut_parent(self, changes: Mapping[str, Changes]) -> str | None:
+        for fqn, construct in self.slicing.whole.items():
+            rows = self._values.parent(fqn)
+            if changes.get(fqn) and first_rows(net(rows.signed(changes[fqn]), rows.row_hash()), 1):
+                return f"{fqn} has changed, and the logic has {construct}"
+        return None
+
+    def _reached(self, changes: Mapping[str, Changes], key_types: Sequence[T.DataType]) -> Slices | Whole:
+        values, keys = self._values, list[DataFrame]()
+        for fqn in (fqn for fqn in self.parents if changes[fqn] and self.slicing.cuts_of(fqn)):
+            rows = values.parent(fqn)
+            signed = rows.signed(changes[fqn])
+            for cut in self.slicing.cuts_of(fqn):
+                # A row counts as it was and as it is, so one that moves reaches both slices.
+                typed = values.by_slot(fqn, cut.values)
+                if (found := self._keys_behind(cut, net(signed, rows.row_hash(), typed).select(*typed))) is None:
+                    return _TOO_MANY
+                keys.append(found)
+        schema = T.StructType(list(map(T.StructField, slots_for(key_types), key_types)))
+        if not keys:
+            return Slices(self.slicing.key, self.work.read([], schema), 0)
+        frame, count = self.work.materialize_and_count(union(keys).distinct().limit(self._most_rows + 1), schema)
+        return _TOO_MANY if count > self._most_rows else Slices(self.slicing.key, frame, count)
+
+    def _keys_behind(self, cut: Cut, found: DataFrame) -> DataFrame | None:
+        """Follows values of a parent through the joins that lead to the table's key. None stands for too many."""
+        values = self._values
+        while anchor := cut.anchor:
+            wanted, count = self.work.materialize_and_count(found.distinct().limit(self._most_rows + 1), found.schema)
+            if count > self._most_rows:
+                return None
+            rows = values.parent(anchor.table).matching([values.match(anchor.table, cut.anchor_values, wanted)])
+            cut, found = anchor, values.of_rows(anchor.table, rows, anchor.values)
+        return found
+
+    def _with_cut_parents(self, slices: Slices) -> Keys | Whole:
+        cut_parents, staged = {}, dict[tuple[Cut, ...], Snapshot | None]()
+        for fqn in dict.fromkeys(cut.table for cut in self.slicing.cuts):
+            cuts = tuple(self.slicing.cuts_of(fqn))
+            # A small table that is only looked into is read whole.
+            if not cuts or (all(cut.anchor for cut in cuts) and Scan.of(self.parents[fqn]).is_small):
+                continue
+            if (parent := self._cut(cuts, slices, staged)) is None:
+                return _TOO_MANY
+            cut_parents[fqn] = parent
+        return Keys(slices, cut_parents)
+
+    def _cut(
+        self, cuts: tuple[Cut, ...], slices: Slices, staged: dict[tuple[Cut, ...], Snapshot | None]
+    ) -> Snapshot | None:
+        """Gives a parent with only the rows of these cuts, or None if they are too many. `staged` is a cache."""
+        if cuts in staged:
+            return staged[cuts]
+        values, matches = self._values, []
+        for cut in cuts:
+            wanted = slices.keys
+            if anchor := cut.anchor:
+                if (anchors := self._cut((anchor,), slices, staged)) is None:
+                    return None
+                rows = Scan.of(anchors).in_types(values.parent(anchor.table).schema).rows(self.work)
+                wanted = values.of_rows(anchor.table, rows, cut.anchor_values).distinct()
+            matches.append(values.match(cut.table, cut.values, wanted))
+        parent = values.parent(cuts[0].table)
+        found = parent.cut_to(parent.matching(matches).limit(self._most_rows + 1))
+        staged[cuts] = found if (found.row_count or 0) <= self._most_rows else None
+        return staged[cuts]
 
     @cached_property
-    def _key_schema(self) -> T.StructType:
-        stored = {column.name.lower(): compared_as(column.dataType) for column in self.target.schema}
-        for name in (name for name in self.slicing.key if name not in stored):
-            raise NeedsWhole(f"the table does not store the key `{name}` under that name")
-        kinds = zip(slots_for(self.slicing.key), self.slicing.key, strict=True)
-        return T.StructType([T.StructField(slot, stored[name]) for slot, name in kinds])
+    def _values(self) -> KeyValues:
+        return KeyValues(self.work, self.slicing, self.parents)
 
-    def _types(self, fqn: str, values: Sequence[str]) -> list[T.DataType]:
-        schema = self._rows(fqn).schema
-        known = {quote(column.name): column.dataType for column in schema}
-        if all(value in known for value in values):
-            return [compared_as(known[value]) for value in values]
-        found = self.work.read([], schema).selectExpr(*self._mended(fqn, values)).schema
-        return [compared_as(column.dataType) for column in found]
-
-    def _mended(self, fqn: str, values: Sequence[str]) -> list[str]:
-        def refuse(doubt: str) -> None:
-            raise NeedsWhole("the engines may differ on how the key is computed")
-
-        schema, engine = self._rows(fqn).schema, self.work.engine
-        plain = set(map(quote, schema.names))
-        return [v if v in plain else engine.expression(self.work.read([], schema), v, refuse) for v in values]
-
-    def _typed(self, fqn: str, values: Sequence[str]) -> list[str]:
-        pairs = zip(self._mended(fqn, values), self._types(fqn, values), strict=True)
-        return [f"cast({value} as bigint)" if kind == T.LongType() else value for value, kind in pairs]
-
-    def _values(self, fqn: str, rows: DataFrame, values: Sequence[str]) -> DataFrame:
-        return project(rows, *map("{} as {}".format, self._typed(fqn, values), slots_for(values)))
-
-    def _match(self, fqn: str, values: Sequence[str], wanted: DataFrame) -> Match:
-        return Match(self._mended(fqn, values), wanted)
-
-    def _rows(self, fqn: str) -> ParentRows:
-        # A file must have some column, so one is read even if the logic only counts rows.
-        return ParentRows(self.work, fqn, self.parents[fqn], self.slicing.columns[fqn] or {"_is_deleted"})
-
-    def _materialize(self, rows: DataFrame, schema: T.StructType) -> tuple[DataFrame, int]:
-        found, count = self.work.materialize_and_count(rows.limit(self._most_recomputed + 1), schema)
-        self._require_few(count)
-        return found, count
-
-    def _require_few(self, rows: int) -> None:
-        if rows > self._most_recomputed:
-            raise NeedsWhole("the changes reach so many rows that computing them apart would be slower")
-
-    @property
-    def _most_recomputed(self) -> int:
+    @cached_property
+    def _most_rows(self) -> int:
         return int(max(_FEW_RECOMPUTED, _RECOMPUTED_SHARE * self._all_rows))
 
     @cached_property

@@ -68,7 +68,7 @@ def without_outlived_removals(attempt: Attempt, seen: Mapping[str, Snapshot], ba
 
 
 def _compared(parent: ParentRows, changes: Changes, child: Table) -> set[str]:
-    """The columns in which a row must differ to count as changed."""
+    """Gives the columns in which a row must differ to count as changed."""
     names = {*parent.schema.names} - {*_OF_THE_WRITE}
     if child.strategy is not Strategy.APPEND:
         return names
@@ -103,7 +103,7 @@ def _removed(parent: ParentRows, went: DataFrame, came: DataFrame) -> DataFrame:
 
 
 def _with_survivors(parent: ParentRows, rows: DataFrame, child: Table) -> DataFrame:
-    """Beside a deleted or removed row, the live rows that the parent still has of its key, though they are unchanged.
+    """Adds, beside a deleted or removed row, the unchanged live rows that the parent still has of its key.
 
     Otherwise a child would delete a key because of one of its closed versions, or one of its several rows.
     """
@@ -128,7 +128,7 @@ def _own_key(parent: ParentRows) -> list[str]:
 
 
 def _as_stored(parent: ParentRows, names: Sequence[str]) -> list[str]:
-    """Quoted, and in the parent's letter case, which the embedded engine heeds beyond ASCII. Empty if it lacks one."""
+    """Quotes the names in the parent's letter case, which Sail heeds beyond ASCII. Gives none if one is missing."""
     stored = {name.lower(): quote(name) for name in parent.schema.names}
     return [stored[name.lower()] for name in names] if stored.keys() >= {*map(str.lower, names)} else []
 

@@ -12,15 +12,13 @@ from pipetree_assets.table.workspace import Workspace
 
 def narrow(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target) -> Keys | Whole:
     """This reads the parents' changes, and runs none of the table's logic."""
-    table, then = attempt.table, upstream.latest
+    table = attempt.table
     if reason := _asked_for_whole(attempt) or upstream.slicing.obstacle or _why_other_keys_may_differ(upstream):
         return Whole(reason)
     read = {
         fqn: upstream.parents[fqn] for fqn in sorted({*attempt.run.graph.logic[table.fqn].tables, *table.references})
     }
-    taken = {fqn: then.taken_from(parent.id, fqn) for fqn, parent in read.items()}
-    found = InSlices(work, target, upstream.slicing, read, taken)
-    return Keys(found.slices, found.views())
+    return InSlices(work, target, upstream.slicing, read, upstream.latest).scope()
 
 
 def refresh_figures(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys) -> Findings:

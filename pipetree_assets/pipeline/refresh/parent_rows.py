@@ -9,7 +9,6 @@ from pyspark.sql import types as T
 
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.engine.sql_text import any_of, quote
-from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.merge.batch.slices import instants, slots_for
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
@@ -32,7 +31,6 @@ class Match:
 @dataclass(frozen=True)
 class ParentRows:
     work: Workspace
-    fqn: str
     table: Snapshot
     # The columns to read. None stands for all.
     names: Collection[str] | None = None
@@ -63,6 +61,10 @@ class ParentRows:
             rows = rows.drop(*slots)
         return rows.where(any_of(conditions)).drop(*conditions)
 
+    def cut_to(self, rows: DataFrame) -> Snapshot:
+        """Gives the parent as logic is to see it: with only these rows, which are staged."""
+        return self.table.with_files(self.work.stage_files(rows), self.work)
+
     def _candidates(self, matches: Sequence[Match]) -> DataFrame:
         if self.table.partition_by:
             each = [self._days(match) for match in matches]
@@ -70,8 +72,7 @@ class ParentRows:
             rows = Scan.of(self.table).on_days(days).for_logic(self.work.engine, self.work.session)
             return rows.select(*map(quote, self.schema.names))
         scan = reduce(Scan.__or__, map(self._with_keys, matches))
-        if scan.is_damaged():
-            raise NeedsWhole(f"a file of {self.fqn} is damaged")
+        scan.require_intact()
         return scan.rows(self.work)
 
     def _days(self, match: Match) -> list[str] | None:
