@@ -3,6 +3,7 @@
 from pipetree_assets.merge.batch.intake import blaming_expressions
 from pipetree_assets.merge.judging.checks import run_checks
 from pipetree_assets.merge.judging.guard import guard_snapshot
+from pipetree_assets.merge.late_renames import with_late_versions
 from pipetree_assets.merge.preparing.compared_keys import with_missing_keys
 from pipetree_assets.merge.preparing.extracts import DatedBatch, prepare_extracts
 from pipetree_assets.merge.preparing.other_slices import with_other_slices
@@ -29,6 +30,7 @@ __all__ = [
     "prepare_extracts",
     "run_checks",
     "strategy_for",
+    "with_late_versions",
     "with_missing_keys",
     "with_other_slices",
 ]

@@ -12,13 +12,13 @@ from pipetree_assets.results import Findings
 
 
 def stored_layout(target: Target) -> Layout:
-    """The columns as they are stored, but for `Target.renames`."""
+    """Gives the columns as they are stored, under today's names."""
     schema, key = target.schema, target.state.identity["surrogate_key"]
     surrogate = next((name for name in schema.names if name.lower() == key), None)
     own = [column for column in schema if column.name not in {*AUDIT, *HISTORY, surrogate}]
     fields = [Field(place, column.name, column.dataType, column.dataType, None) for place, column in enumerate(own)]
     validity = schema["_valid_from"].dataType if "_valid_from" in schema.names else None
-    return Layout(target.table, fields, surrogate, validity, bool(target.renames), schema, {}, Findings())
+    return Layout(target.table, fields, surrogate, validity, target.is_renaming, schema, {}, Findings())
 
 
 def in_table_columns(frame: DataFrame, layout: Layout) -> DataFrame:

@@ -1,19 +1,23 @@
 """The table that a batch is merged into, as it was found, and what its strategy needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import StringType, StructField, StructType
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import SchemaError
 from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.table import clock
+from pipetree_assets.table.columns import TableColumn
+from pipetree_assets.table.declared_columns import filled_fields
+from pipetree_assets.table.files.projection import spark_schema
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
+from pipetree_assets.table.warehouse import QUARANTINE
 
 
 @dataclass(frozen=True)
@@ -46,16 +50,16 @@ class Target:
     execution_id: int
     # The time in this write's audit columns.
     now: int
-    # The columns that this write renames, by stored name. `state` and `schema` have the new names already.
-    renames: Mapping[str, str] = field(default_factory=dict)
+    # This write stores a column under its new name, which `state` and `schema` have already.
+    is_renaming: bool = False
 
     @staticmethod
     def of(table: Table, needs: Needs, stored: Snapshot, execution_id: int, *, init: bool) -> "Target":
         if init or not stored.state.is_built:
             return Target(table, needs, stored, State(), [], StructType(), execution_id, clock.now())
-        renames, now = stored.columns.renames, clock.now(after=stored.state.now)
-        state, schema = stored.state, _renamed(stored_schema(stored), renames, stored.stored_state)
-        return Target(table, needs, stored, state, stored.log.files, schema, execution_id, now, renames)
+        state, now = stored.state, clock.now(after=stored.state.now)
+        schema = StructType([_field_of(table, stored, column) for column in stored.columns])
+        return Target(table, needs, stored, state, stored.files, schema, execution_id, now, stored.columns.is_renaming)
 
     @property
     def scan(self) -> Scan:
@@ -73,24 +77,16 @@ class Target:
         return any(file.day not in days.build and file.day not in days.remove for file in self.files)
 
 
-def stored_schema(stored: Snapshot) -> StructType:
-    """The engines are given no NOT NULL, which `constraints.py` enforces."""
-    return StructType.fromJson({"fields": [column | {"nullable": True} for column in stored.log.schema["fields"]]})
-
-
-def _renamed(schema: StructType, renames: Mapping[str, str], state: State) -> StructType:
-    columns: dict[str, StructField] = {}
-    for column in sorted(schema, key=lambda column: column.name in state.unfilled) if renames else ():
-        name, kind = renames.get(column.name, column.name), column.dataType
-        if other := columns.get(name):
-            if column.name in state.unfilled or is_narrower(kind, other.dataType):
-                continue
-            if not is_narrower(other.dataType, kind):
-                raise SchemaError(
-                    f"The table has `{name}` under its former name too, as {other.dataType.simpleString()} and as "
-                    f"{kind.simpleString()}. Declare them as two columns of one `type`, run `pipetree migrate`, "
-                    "and then declare the rename."
-                )
-        columns[name] = StructField(name, kind, metadata=column.metadata)
-    names = dict.fromkeys(renames.get(name, name) for name in schema.names)
-    return StructType([columns[name] for name in names]) if renames else schema
+def _field_of(table: Table, stored: Snapshot, column: TableColumn) -> StructField:
+    """A column that is stored under two names gets the wider of their types."""
+    fields = spark_schema(filled_fields(stored, column)).fields
+    for wide in reversed(fields):
+        if all(is_narrower(field.dataType, wide.dataType) for field in fields):
+            return StructField(column.name, wide.dataType, metadata=wide.metadata)
+    if table.fqn.endswith(QUARANTINE):
+        return StructField(column.name, StringType())
+    kinds = " and as ".join(field.dataType.simpleString() for field in reversed(fields))
+    raise SchemaError(
+        f"The table has `{column.name}` under its former name too, as {kinds}. Declare them as two columns of one "
+        "`type`, run `pipetree migrate`, and then declare the rename."
+    )

@@ -13,13 +13,21 @@ from pipetree_assets.pipeline.reading import cut_to_scope, read, referenced_tabl
 from pipetree_assets.pipeline.refresh.narrowing import narrow, refresh_figures
 from pipetree_assets.pipeline.scope import Days, Keys, Whole
 from pipetree_assets.pipeline.upstream import Upstream
-from pipetree_assets.results import Report
+from pipetree_assets.results import Findings, Report
 
 
 def plan_rows(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys) -> Plan:
     run, table = attempt.run, attempt.table
     target = merge.Target.of(table, merge.strategy_for(table).needs, attempt.stored, run.execution_id, init=run.init)
     work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
+    target, notes = merge.with_late_versions(work, target)
+    plan = _plan_narrowest(attempt, upstream, work, target, scope)
+    return replace(plan, findings=Findings(effects=notes) + plan.findings)
+
+
+def _plan_narrowest(
+    attempt: Attempt, upstream: Upstream, work: merge.Workspace, target: merge.Target, scope: Whole | Days
+) -> Plan:
     if upstream.slicing.key or upstream.slicing.obstacle:
         try:
             narrowed = narrow(attempt, upstream, work, target)
@@ -30,7 +38,7 @@ def plan_rows(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys) 
             raise
         except (NeedsWhole, PipetreeError, OSError, ArrowException) as error:
             # A failure may come of rows that the logic saw without their partners, so only the whole can tell.
-            run.stop_if_cancelled()
+            attempt.run.stop_if_cancelled()
             scope = Whole(str(error) if isinstance(error, NeedsWhole) else f"in slices it met a {type(error).__name__}")
     try:
         return _plan_scope(attempt, upstream, work, target, scope)

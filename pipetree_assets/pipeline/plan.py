@@ -70,13 +70,14 @@ def plan_without_batch(attempt: Attempt, nothing: Nothing, findings: Findings) -
     target = merge.Target.of(table, merge.strategy_for(table).needs, attempt.stored, run.execution_id, init=False)
     target = replace(target, state=target.state.with_day_inputs(nothing.renewed_days))
     work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
+    target, notes = merge.with_late_versions(work, target)
     stored, state = merge.StoredRows(work, target, stored_layout(target)), target.state
-    change = merge.add_unknown_member(stored, restated_events(stored) if target.renames else ChangeSet())
+    change = merge.add_unknown_member(stored, restated_events(stored) if target.is_renaming else ChangeSet())
     write = merge.decide_write(stored, change, state.inputs, state.source)
-    findings += Findings(figures={"up_to_date": False})
+    findings += Findings(figures={"up_to_date": False}, effects=notes)
     return Plan(attempt, PlannedWrite(write, None, lambda: None), findings, nothing.listing)
 
 
 def _is_behind(attempt: Attempt) -> bool:
     table, stored = attempt.table, attempt.stored
-    return stored.state.is_built and (pending_switch(table, stored) is not None or bool(stored.columns.renames))
+    return stored.state.is_built and (pending_switch(table, stored) is not None or stored.columns.is_renaming)

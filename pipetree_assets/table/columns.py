@@ -35,6 +35,10 @@ class TableColumn:
         return sql_name(self.type)
 
     @property
+    def has_two_names(self) -> bool:
+        return len(self.stored) > 1
+
+    @property
     def stored_names(self) -> list[str]:
         return [field["name"] for field in self.stored]
 
@@ -76,6 +80,11 @@ class Columns:
     @property
     def names(self) -> list[str]:
         return list(self._by_name)
+
+    @property
+    def is_renaming(self) -> bool:
+        """Says whether a column is still stored under a former name."""
+        return bool(self.renames)
 
     @property
     def ids(self) -> dict[str, str]:

@@ -1,7 +1,10 @@
 """Where a stored table differs from what its `columns` declare. The log alone tells."""
 
+from collections.abc import Sequence
+
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
+from pipetree_assets.table.columns import DeltaField, TableColumn
 from pipetree_assets.table.snapshot import Snapshot
 
 
@@ -24,3 +27,9 @@ def renames_of_nothing(table: Table, stored: Snapshot) -> dict[str, str]:
     """Gives the declared renames, as former and new name, for which the table has neither column."""
     absent = ((former, name) for former, name in table.new_names.items() if stored.columns.find(name) is None)
     return {former: name for former, name in absent if not table.declared(name).drop}
+
+
+def filled_fields(stored: Snapshot, column: TableColumn) -> Sequence[DeltaField]:
+    """Gives the stored fields whose types count. One that has never held a value yields to one that has."""
+    filled = [field for field in column.stored if field["name"] not in stored.stored_state.unfilled]
+    return filled or column.stored[:1]

@@ -192,7 +192,7 @@ class Snapshot:
     @property
     def high_water_mark(self) -> int:
         """No surrogate key above this has been given."""
-        return self.log.transaction(HIGH_WATER_MARK) or self.state.high_water_mark
+        return max(self.log.transaction(HIGH_WATER_MARK) or 0, self.state.high_water_mark)
 
     def new_folder_name(self) -> str:
         """Names the version it is meant for: once the table is past that, what it doesn't list is garbage."""

@@ -50,16 +50,80 @@ def test_the_suggested_rename_still_works_after_the_run_that_suggests_it(history
     ]
 
 
-def test_a_late_rename_loses_no_value_that_changed_along_with_the_name(history):
+@pytest.mark.parametrize("by", ["a run with a new batch", "a run with the same", "migrate"])
+def test_a_late_rename_opens_the_version_of_a_value_that_changed_along_with_the_name(history, by):
     adding = load(history, "id,town\n1,Bern\n2,Graz\n")
+    load(history, "id,town\n1,Bern\n2,Linz\n")
+    history.tables("csv", t=SCD2 | {"columns": TOWN})
+    fresh = [(6, 3, "Riga")] if by == "a run with a new batch" else []
+    if fresh:
+        history.write("data/t.csv", "id,town\n3,Riga\n")
+    before = history.version("lake.t")
 
-    refused = load(history, "id,town\n1,Bern\n2,Graz\n", columns=TOWN)
+    done = history.invoke("migrate", "--yes") if by == "migrate" else history.invoke("run")
 
+    assert done.exit_code == 0 and "opens 1 version(s)" in done.output
+    assert history.version("lake.t") == before + 1
+    stayed = [(1, 1, "Oslo"), (2, 2, "Rome"), (3, 1, "Bern"), (4, 2, "Linz")]
+    assert history.rows("lake.t", "sk", "id", "town") == [*stayed, (5, 2, "Graz"), *fresh]
+    spans = {town: span for town, *span in history.rows("lake.t", "town", "_valid_from", "_valid_to", "_is_current")}
+    assert spans["Rome"][1:] == [adding._execution_id, False]
+    assert spans["Graz"] == [adding._execution_id, spans["Linz"][0], False]
+    load(history, "id,town\n9,Kiel\n", columns=TOWN)
+    assert (6 + len(fresh), "Kiel") in history.rows("lake.t", "sk", "town")
+
+
+def test_two_columns_that_were_renamed_late_in_different_runs_open_a_version_each(project):
+    for text in ("id,city,zip\n1,Rome,1\n", "id,town,zip\n1,Graz,1\n", "id,town,code\n1,Graz,2\n"):
+        load(project, text)
+    assert not load(project, text, columns=TOWN | {"code": {"renamed_from": "zip"}}).error_message
+    assert project.rows("lake.t", "sk", "town", "code", "_is_current") == [
+        (1, "Rome", 1, False),
+        (2, "Graz", 1, False),
+        (3, "Graz", 2, True),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["sequence", "dated"])
+def test_a_late_rename_works_the_versions_out_from_the_events(project, kind):
+    def deliver(day, text, **columns):
+        merge = {"history": kind} | ({"sequence_by": ["at"]} if kind == "sequence" else {"snapshot": True})
+        table = SCD2 | {"source": {"system": "files", "object": "t"}, "merge": merge, "columns": columns}
+        system = {"type": "csv", "path": "data/{date}.csv" if kind == "dated" else f"data/2026-03-0{day}.csv"}
+        project.pipeline({"systems": {"files": system}, "lake": {"tables": {"t": table}}})
+        project.write(f"data/2026-03-0{day}.csv", text.replace("@", f"2026-03-0{day}" if kind == "sequence" else "0"))
+        project.build()
+
+    deliver(1, "id,at,city\n1,@,Rome\n2,@,Bern\n")
+    deliver(2, "id,at,town\n1,@,Graz\n2,@,Bern\n")
+    deliver(3, "id,at,town\n1,@,Linz\n2,@,Bern\n", **TOWN)
+
+    versions = [(key, start.day, town) for key, start, town in project.rows("lake.t", "id", "_valid_from", "town")]
+    assert versions == [(1, 1, "Rome"), (1, 2, "Graz"), (1, 3, "Linz"), (2, 1, "Bern")]
+    # As in any correction of dated extracts, a surrogate key stays with the values that it has shown.
+    kept, opened = ("Rome", "Graz") if kind == "sequence" else ("Graz", "Rome")
+    assert project.rows("lake.t", "sk", "town") == [(1, kept), (2, "Bern"), (3, opened), (4, "Linz")]
+
+
+def test_a_late_rename_refuses_two_columns_that_came_with_different_values(history):
+    load(history, "id,city,town\n3,Riga,Graz\n")
+    before = history.version("lake.t")
+    refused = load(history, "id,town\n3,Graz\n", columns=TOWN)
     assert "1 value(s) of `city` would be in no version" in refused.error_message
-    assert "would be in no version" in history.invoke("migrate", "--yes").stderr
-    assert history.invoke("rollback", adding._execution_id, "--yes").exit_code == 0
-    history.build()
-    assert history.rows("lake.t", "id", "town") == [(1, "Bern"), (1, "Oslo"), (2, "Graz"), (2, "Rome")]
+    assert history.version("lake.t") == before
+
+
+def test_the_quarantine_takes_a_rename_before_the_name_means_another_column(project):
+    table = {"strategy": "append", "checks": [{"name": "few", "expect": "n < 5", "on_fail": "drop"}]}
+    load(project, "id,n\n1,7\n", table)
+    load(project, "old_id,n\n2,1\n", table, columns={"old_id": {"renamed_from": "id"}})
+    load(project, "old_id,id,n\n3,1,8\n", table)
+    assert project.invoke("maintain").exit_code == 0
+    assert project.rows("lake.t__quarantine", "old_id", "id") == [(1, None), (3, 1)]
+
+    assert project.invoke("erase", "--key", "id=1", "--select", "t", "--yes").exit_code == 0
+
+    assert project.rows("lake.t__quarantine", "old_id", "id") == [(1, None)]
 
 
 def test_both_names_in_one_batch_are_one_column_unless_they_disagree(history):

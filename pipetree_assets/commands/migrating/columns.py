@@ -18,7 +18,6 @@ from pipetree_assets.table.erasing.key_columns import has_erased_keys
 
 def change_columns(draft: Draft) -> Draft:
     before, table = draft.before, draft.after.target.table
-    draft = draft.saying(*(f"renames `{was}` to `{now}`" for was, now in before.target.renames.items()))
     fields, values = [], {}
     for field in before.layout.fields:
         kind = declared_type(table, field.name) or field.type

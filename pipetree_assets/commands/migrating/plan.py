@@ -50,7 +50,7 @@ def _plan(run: Run, table: Table) -> Alteration | None:
     """Gives None for a table that is as declared, or has never been built."""
     require_renamed(run, table)
     stored = run.platform.warehouse.open(table)
-    renames = stored.state.is_built and stored.columns.renames
+    renames = stored.columns.renames if stored.state.is_built else {}
     options = changed_options(table, stored.state)
     if not (options or renames or pending_types(table, stored) or pending_drops(table, stored)):
         return None
@@ -58,7 +58,7 @@ def _plan(run: Run, table: Table) -> Alteration | None:
     Scan.of(stored).require_intact(stored.state.event_files)
 
     draft = _as_stored(run, table, stored).saying(*(f"{name}: {was} -> {now}" for name, (was, now) in options.items()))
-    draft = change_columns(draft)
+    draft = change_columns(draft.saying(*(f"renames `{was}` to `{now}`" for was, now in renames.items())))
     draft.require("merge.sequence_by", table.merge.sequence_by if table.merge.history == "sequence" else [])
     draft = warn_of_replacing(change_key(leave_deleted_rows(leave_versions(draft))))
     if options.keys() & {"strategy", "history", "first_version"} or (
@@ -97,10 +97,11 @@ def _as_stored(run: Run, table: Table, stored: Snapshot) -> Draft:
             "unknown_member": target.state.has_unknown_member,
         }
     )
-    was = replace(target, table=built, needs=merge.strategy_for(built).needs)
+    was, notes = merge.with_late_versions(work, replace(target, table=built, needs=merge.strategy_for(built).needs))
+    target = replace(was, table=table, needs=target.needs)
     before = merge.StoredRows(work, was, stored_layout(was))
     rows = before.rows().where(f"not {is_stored_member(before)}")
-    return Draft(before, merge.StoredRows(work, target, stored_layout(target)), rows)
+    return Draft(before, merge.StoredRows(work, target, stored_layout(target)), rows).saying(*notes)
 
 
 def _member_audit(stored: merge.StoredRows) -> DataFrame | None:

@@ -63,7 +63,7 @@ class _Policy:
         settled = self._as_in_batch() if takes_batch else self._merged()
         fields = [Field(place, *field) for place, field in enumerate(settled)]
         validity = self._validity(fields) if self.target.needs.versions else None
-        retypes = bool(self.target.renames) or any(field.stored_type not in (None, field.type) for field in fields)
+        retypes = self.target.is_renaming or any(field.stored_type not in (None, field.type) for field in fields)
         retypes |= self._stored_validity() not in (None, validity)
         findings = Findings(
             (*(f"schema: {change}" for change in self.drift), *self._advice_on_renames()),

@@ -24,7 +24,7 @@ from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import IS_DATA
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import History, MergeStrategy, restated
-from pipetree_assets.merge.strategies.events.differences import Wanted, differences, status_of_wanted
+from pipetree_assets.merge.strategies.events.differences import Wanted, differences, of_keys_in, status_of_wanted
 from pipetree_assets.merge.strategies.events.files import IS_PINNED, Events
 from pipetree_assets.merge.strategies.events.rows import latest_rows, marking_openers, versions
 from pipetree_assets.merge.strategies.events.source import EventSource, Timelines
@@ -52,6 +52,12 @@ class ByEvents(MergeStrategy):
         taken = self.source.replay(stored, history)
         rows = _worked_out(taken.timelines, history) if taken.timelines else restated(stored, history)
         return replace(taken.change, counts=rows.counts, inserts=rows.inserts, clears_all=True)
+
+    def work_out_again(self, stored: StoredRows, keys: DataFrame) -> ChangeSet:
+        """Changes the rows of these keys, which are in `new` slots, to those that their remembered events give."""
+        events = of_keys_in(keys, self.source.files(stored).read(), stored.layout, new(stored.layout.keys))
+        timelines = self.source.timelines(stored, Events(events, stored.target.state.event_shapes))
+        return differences(stored, keys, _wanted(timelines))
 
     def pinning_versions(self, stored: StoredRows, events: Events, stored_versions: DataFrame) -> Events:
         """Pins each event that opened one of these versions, and would open none in the layout's columns.

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipetree_assets.merge.change_set import ChangeSet
-from pipetree_assets.merge.schema.late_renames import require_no_value_lost
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.identity import identity_of
 from pipetree_assets.table.inputs import Inputs
@@ -25,13 +24,12 @@ class Write:
 
 def decide_write(stored: StoredRows, change: ChangeSet, inputs: Inputs, memory: Mapping[str, Any]) -> Write:
     """`inputs` is what the table will have been built from, and `memory` is the source reader's."""
-    require_no_value_lost(stored)
     target = stored.target
     state = replace(target.state, source=dict(memory), has_unknown_member=target.has_unknown_member, **change.remembers)
     state = replace(state, source_names=state.source_names | dict(stored.layout.source_names))
     if not target.state.is_built:
         state = replace(state, identity=identity_of(target.table), epoch=new_token())
-    if change.changes_rows or target.renames or stored.layout.schema != target.schema:
+    if change.changes_rows or target.is_renaming or stored.layout.schema != target.schema:
         state = replace(state, data_version=new_token(), now=target.now)
     elif change.events is not None:
         state = replace(state, now=target.now)

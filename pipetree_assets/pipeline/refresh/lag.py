@@ -6,6 +6,7 @@ from pipetree_assets.errors import ChangesLost
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.table.changes import only_erased, versions_since
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.upkeep.moving import heir_of
 from pipetree_assets.table.warehouse import Warehouse
 
 
@@ -13,8 +14,7 @@ def children_behind(
     graph: Graph, warehouse: Warehouse, parent: Snapshot, *, erasures_count: bool = True
 ) -> dict[str, range]:
     """Gives each with the parent's versions that it has yet to take in. The parent's rename may be pending."""
-    tables, behind = graph.pipeline.tables.values(), {}
-    fqn = next((table.fqn for table in tables if table.renamed_from == parent.fqn), parent.fqn)
+    fqn, behind = heir_of(parent.fqn, graph.pipeline.tables.values()) or parent.fqn, {}
     for child in graph.incremental_children(fqn):
         taken = warehouse.open(child, starting_over=True).state.inputs.taken_from(parent.id, fqn)
         now = parent.state.data_version

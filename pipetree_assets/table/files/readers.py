@@ -5,7 +5,7 @@ The Delta reader knows what files don't: their days and their deleted rows. But 
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
@@ -100,7 +100,8 @@ class FileReader:
         files = [self.table.state_folder / path for path in paths]
         if (keys := self.keys) is not None:
             files = [file for file in files if keys.within(bounds_by_footer(file, keys.columns))]
-        return self._read(files)
+        # Events are never staged, so they have the committed table's names.
+        return replace(self, table=self.table.base or self.table)._read(files)
 
     def event_files_with(self, column: str, values: Collection[int]) -> list[str]:
         """Names the event files whose footers allow one of these values in a column of whole numbers."""
