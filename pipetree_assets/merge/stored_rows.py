@@ -18,6 +18,7 @@ from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.files.picking import FILE, POSITION
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.workspace import Workspace
+from pipetree_assets.table.writing.column_patches import is_worth_patching
 from pipetree_assets.table.writing.switch import uses_deletion_vectors
 
 
@@ -84,9 +85,15 @@ class StoredRows:
         key = self.layout.named(slices.names)
         return replace(self, key=key).of_keys(slices.keys.toDF(*new(key)))
 
+    @cached_property
+    def has_picked_rows(self) -> bool:
+        """Whether the rows of the keys are copied out of their files, as the writer will need their places anyway."""
+        if (keys := self.scan.keys) is None:
+            return False
+        return self._has_deletion_vectors or is_worth_patching(self.scan, self.work.engine, len(keys))
+
     def rows(self, only_current: bool = False) -> DataFrame:
-        if self.scan.keys is not None and self._has_deletion_vectors:
-            # The writer will need the places of these few rows anyway.
+        if self.has_picked_rows:
             rows = self.placed(only_current).drop(FILE, POSITION)
         else:
             rows = self.in_slots(self.scan_of(only_current).rows(self.work))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,31 +20,32 @@ Rows: TypeAlias = pa.RecordBatch | pa.Table
 
 def write_parquet(file: Location, batches: Iterable[Rows], schema: pa.Schema, *, int96: bool = False) -> None:
     """Writes batches of any size as one file. With `int96`, timestamps are stored as older Sparks store them."""
-    with parquet_writer(file, schema, int96=int96) as writer:
+    with file.writer() as stream, stream_writer(stream, schema, int96=int96) as writer:
         for group in row_groups(batches):
             writer.write(group)
 
 
 @contextmanager
-def parquet_writer(
-    file: Location, schema: pa.Schema, *, is_scratch: bool = False, int96: bool = False
-) -> Iterator[pq.ParquetWriter]:
+def parquet_writer(file: Location, schema: pa.Schema, *, is_scratch: bool = False) -> Iterator[pq.ParquetWriter]:
+    with file.writer() as stream, stream_writer(stream, schema, is_scratch=is_scratch) as writer:
+        yield writer
+
+
+def stream_writer(
+    stream: BinaryIO, schema: pa.Schema, *, is_scratch: bool = False, int96: bool = False
+) -> pq.ParquetWriter:
     """Each write is a row group. A scratch file is read once and whole, so it gets no statistics or dictionaries."""
     # The bounds of a float column leave NaN out, and the embedded engine trusts them.
     bounded = [field.name for field in schema if not (pa.types.is_floating(field.type) or is_scratch)]
-    with (
-        file.writer() as stream,
-        pq.ParquetWriter(
-            stream,
-            schema,
-            store_schema=False,
-            write_statistics=bounded,
-            use_dictionary=not is_scratch,
-            dictionary_pagesize_limit=_DICTIONARY_BYTES,
-            use_deprecated_int96_timestamps=int96,
-        ) as writer,
-    ):
-        yield writer
+    return pq.ParquetWriter(
+        stream,
+        schema,
+        store_schema=False,
+        write_statistics=bounded,
+        use_dictionary=not is_scratch,
+        dictionary_pagesize_limit=_DICTIONARY_BYTES,
+        use_deprecated_int96_timestamps=int96,
+    )
 
 
 def row_groups(batches: Iterable[Rows]) -> Iterator[pa.Table]:

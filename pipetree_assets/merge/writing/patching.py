@@ -43,19 +43,21 @@ def _edits(layout: Layout, patch: Patch) -> Edits:
 
 
 def _matches(layout: Layout, patch: Patch) -> Matches:
-    stored, changed = patch.among, None
-    if uses_deletion_vectors(stored.target.table):
-        # Where the strategy has picked its keys' rows already, those serve again.
-        stored = stored if stored.scan.keys else stored.of_keys(patch.changes)
-        placed = stored.placed(patch.only_current)
-        changed = _patched(layout, placed, patch, "inner", FILE) if patch.removed_rows < patch.rows else None
-    else:
-        if not stored.scan_of(patch.only_current).is_small:
-            stored = stored.of_keys(patch.changes)
-        if (scan := stored.scan_of(patch.only_current)).is_small and not scan.is_empty:
-            return Matches(scan)
-        placed = stored.placed(patch.only_current, slots=re.findall(r"\w+", patch.matches))
-    return Matches(stored.scan, join(placed, patch.changes, patch.matches, "left_semi").select(FILE, POSITION), changed)
+    stored, has_vectors = patch.among, uses_deletion_vectors(patch.among.target.table)
+    # Where the strategy has picked its keys' rows already, those serve again.
+    if not stored.has_picked_rows and (has_vectors or not stored.scan_of(patch.only_current).is_small):
+        stored = stored.of_keys(patch.changes)
+    scan, has_updates = stored.scan_of(patch.only_current), patch.removed_rows < patch.rows
+    has_values = has_vectors or (stored.has_picked_rows and (has_updates or stored is patch.among))
+    if scan.is_small and not (has_values or scan.is_empty):
+        return Matches(scan)
+    placed = stored.placed(patch.only_current, slots=None if has_values else re.findall(r"\w+", patch.matches))
+    found = join(placed, patch.changes, patch.matches, "left_semi")
+    if not (has_values and has_updates):
+        return Matches(stored.scan, found.select(FILE, POSITION))
+    before = _patched(layout, found, None, "inner", FILE, POSITION)
+    after = _patched(layout, placed, patch, "inner", FILE, POSITION)
+    return Matches(stored.scan, found.select(FILE, POSITION), before, after)
 
 
 def _patched(layout: Layout, rows: DataFrame, patch: Patch | None, how: str, *others: str) -> DataFrame:

@@ -17,6 +17,7 @@ from pipetree_assets.partitions.days import parse_day
 from pipetree_assets.table.files.picking import FILE
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.writing.clustering import UNCLUSTERED
+from pipetree_assets.table.writing.column_patches import patch_columns
 from pipetree_assets.table.writing.file_writer import FileWriter, numbered
 from pipetree_assets.table.writing.touched import Touched
 from pipetree_assets.table.writing.update import RowUpdate
@@ -47,9 +48,10 @@ class Placing:
         if closed and (every := self.all_rows()):
             added += writer.write_in_ranges(every.where("not _is_current"), closed)
             rows = rows.where("_is_current") if rows else None
-        step = self._files_per_query()
-        for start in range(0, len(alone), step):
-            added += self._write_alone(alone[start : start + step], only_current=bool(closed))
+        patched, left = ([], alone) if closed else patch_columns(writer, self.update, alone)
+        added, step = added + patched, self._files_per_query()
+        for start in range(0, len(left), step):
+            added += self._write_alone(left[start : start + step], only_current=bool(closed))
         if rows:
             staying = [*touched.kept, *alone, *(file for file, _ in touched.vectors)]
             has_room = not any(writer.clustering.holds(file) and file.may_hold_open for file in staying)

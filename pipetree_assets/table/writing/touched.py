@@ -76,10 +76,10 @@ def _with_vectors(edits: Edits, matches: Matches, places: DataFrame) -> Touched:
         if len(every) <= _MOST_DELETED * (files[number].written_rows or 0):
             vectors[number] = files[number], every
     rewritten = [files[number] for number in sorted(changed.keys() - vectors.keys())]
-    moved = matches.changed if vectors else None
+    moved = matches.after if vectors else None
     if moved and rewritten:
         moved = moved.where(F.col(FILE).isin(list(vectors)))
-    return Touched((), rewritten, list(vectors.values()), moved and moved.drop(FILE))
+    return Touched((), rewritten, list(vectors.values()), moved and moved.drop(FILE, POSITION))
 
 
 def _require_found(edits: Edits, found: int) -> None:

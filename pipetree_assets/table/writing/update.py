@@ -24,8 +24,10 @@ class Matches:
     among: Scan
     # The `FILE` and `POSITION` of each. None if the scan is small, and so is rewritten without a search.
     places: DataFrame | None = None
-    # The rows that change, in their new form and with their `FILE`. They are needed only with deletion vectors.
-    changed: DataFrame | None = None
+    # The same rows with the table's columns too, as they are and, but for those that go, as they will be.
+    # They are given only where the writer can use them: for deletion vectors, or if `is_worth_patching`.
+    before: DataFrame | None = None
+    after: DataFrame | None = None
 
 
 @dataclass(frozen=True)
