@@ -41,7 +41,7 @@ def is_appended(attempt: Attempt, upstream: Upstream, report: Report) -> bool:
 
 def _would_repeat_itself(attempt: Attempt) -> bool:
     """Whether the same tables would give the rows that the logic gave last time."""
-    dated = attempt.stored.log.highest("_inserted_at")
+    dated = max(attempt.stored.maxima("_inserted_at"), default=0)
     was_today = bool(dated) and clock.from_stamp(dated).date() == datetime.now(UTC).date()
     graph, fqn = attempt.run.graph, attempt.table.fqn
     return graph.is_repeatable(fqn, lambda logic: logic.would_repeat_itself(on_one_day=was_today))

@@ -62,10 +62,10 @@ class Attempt:
             with self.run.platform.classifying_errors():
                 yield
         except (MissingFileError, FileNotFoundError) as error:
-            logs = [self.stored.log, *(view.log for view in self.parents.pinned.values())]
+            tables = [self.stored, *self.parents.pinned.values()]
             has_moved = False
             with suppress(OSError, TransientError):
-                has_moved = any(log.has_moved() for log in logs)
+                has_moved = any(table.has_moved() for table in tables)
             if has_moved:
                 raise CommitConflictError(str(error)) from error
             raise

@@ -13,7 +13,6 @@ from pipetree_assets.sources.base import LastAppend, Reader, ReadRequest
 from pipetree_assets.sources.registry import reader_for
 from pipetree_assets.storage import Location
 from pipetree_assets.table import clock
-from pipetree_assets.table.log.data_files import add_actions
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -31,7 +30,7 @@ def open_source(attempt: Attempt, *, is_second_read: bool) -> OpenSource | None:
     run, table, report = attempt.run, attempt.table, Report()
     if table.source is None:
         return None
-    names = [field["name"] for field in attempt.stored.log.schema["fields"]] if attempt.state.is_built else []
+    names = attempt.stored.stored_fields.names if attempt.state.is_built else []
     added_by_us = {*AUDIT_COLUMNS, (table.surrogate_key or "").lower()}
 
     def source_name(column: str) -> str:
@@ -70,22 +69,21 @@ def open_source(attempt: Attempt, *, is_second_read: bool) -> OpenSource | None:
     return OpenSource(reader_for(request), report)
 
 
-def _filled_columns(attempt: Attempt) -> Sequence["pa.Field"]:
-    log = attempt.stored.log
-    if log.delta is None or not attempt.state.is_built:
+def _filled_columns(attempt: Attempt) -> Sequence[pa.Field]:
+    if not attempt.state.is_built:
         return []
     # A computed partition column says nothing about the source's column of that name.
-    unknown = {*attempt.state.unfilled, log.partition_by if attempt.table.partition_expr else None}
-    return [field for field in pa.schema(log.delta.schema().to_arrow()) if field.name not in unknown]
+    unknown = {*attempt.state.unfilled, attempt.stored.partition_by if attempt.table.partition_expr else None}
+    return [field for field in attempt.stored.stored_fields if field.name not in unknown]
 
 
 def _last_append(attempt: Attempt, system: str) -> LastAppend | None:
     """This goes by the statistics of the audit columns, which compaction and rollback keep true."""
-    log = attempt.stored.log
-    if not (log.delta and attempt.state.is_built and (dated := log.highest("_inserted_at"))):
+    stored, state = attempt.stored, attempt.state
+    if not (state.is_built and (dated := max(stored.maxima("_inserted_at"), default=0))):
         return None
-    files = add_actions(log.delta)
-    systems = files["max._source_system"].to_pylist() if "max._source_system" in files.column_names else []
-    started, ended = (clock.from_stamp(stamp).timestamp() for stamp in (log.highest("_execution_id") or dated, dated))
-    is_only_imported = attempt.state.imported and not attempt.state.inputs.source
-    return LastAppend(attempt.state.inputs.source, started, ended, system in systems and not is_only_imported)
+    started = max(stored.maxima("_execution_id"), default=0) or dated
+    is_only_imported = state.imported and not state.inputs.source
+    is_of_system = system in stored.maxima("_source_system") and not is_only_imported
+    began, ended = (clock.from_stamp(stamp).timestamp() for stamp in (started, dated))
+    return LastAppend(state.inputs.source, began, ended, is_of_system)

@@ -18,7 +18,7 @@ from pipetree_assets.table.warehouse import QUARANTINE
 
 def open_quarantine(run: Run, owner: Snapshot) -> Snapshot:
     stored = run.platform.warehouse.open_quarantine(owner, starting_over=run.init)
-    stored.log.require_writable()
+    stored.require_writable()
     return stored
 
 

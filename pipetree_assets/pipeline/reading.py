@@ -29,7 +29,6 @@ from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Findings, Report
 from pipetree_assets.sources.base import ParquetFiles
 from pipetree_assets.table.erasing.key_columns import is_erased_watermark
-from pipetree_assets.table.log.data_files import count_rows
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.workspace import Workspace
 
@@ -140,14 +139,14 @@ def _days_of_batch(attempt: Attempt, days: UpstreamDays, is_once_only: bool, rep
             f"The new files also hold {min(upstream.keys() - choice.build.keys())}, which mode "
             f"{options.run_mode} leaves out, and each file is read only once. Use mode auto."
         )
-    filled = [file for file in attempt.stored.log.files if file.day in upstream and attempt.state.is_built]
-    if again := {file.day for file in filled if file.day}:
+    filled = Scan.of(attempt.stored).on_days(upstream)
+    if attempt.state.is_built and (again := filled.days & upstream.keys()):
         days_again = f"{len(again)} day(s) that earlier files have filled, from {min(again)}"
         if not attempt.table.files_replace_days:
             raise BatchError(
-                f"The new files have rows for {days_again}, and would replace {count_rows(filled)} row(s). If each "
+                f"The new files have rows for {days_again}, and would replace {filled.row_count} row(s). If each "
                 "delivery holds whole days, set `files_replace_days: true`. If a day comes in pieces, `append` the "
                 "files, and partition a table made from that one."
             )
-        report.add(Findings(effects=(f"new files replaced {days_again}, and {count_rows(filled)} row(s) went",)))
+        report.add(Findings(effects=(f"new files replaced {days_again}, and {filled.row_count} row(s) went",)))
     return replace(choice, build=dict(sorted(upstream.items())))

@@ -28,7 +28,7 @@ def survey(attempt: Attempt, upstream: Upstream) -> Surveyed:
         _require_writable(attempt, report)
         _note_oddities(attempt, report)
         # An earlier attempt may have committed, and then failed to learn of it.
-        if attempt.number > 1 and (version := attempt.stored.log.version_by(run.token)) is not None:
+        if attempt.number > 1 and (version := attempt.stored.version_by(run.token)) is not None:
             report.note("an earlier attempt had committed; its rows are not in these counts")
             report.set(version_before=version - 1 if version else None, version_after=version)
             return Surveyed(Nothing(), report.findings)
@@ -71,11 +71,10 @@ def _is_up_to_date(attempt: Attempt, upstream: Upstream) -> bool:
 
 
 def _require_writable(attempt: Attempt, report: Report) -> None:
-    log = attempt.stored.log
-    if log.delta:
-        report.set(version_before=log.version, version_after=log.version)
-    log.require_writable()
     table, stored = attempt.table, attempt.stored
+    if stored.exists:
+        report.set(version_before=stored.version, version_after=stored.version)
+    stored.require_writable()
     if not attempt.state.is_built:
         return
     if stored.stateless_restore and table.keeps_history:
@@ -97,7 +96,7 @@ def _require_writable(attempt: Attempt, report: Report) -> None:
 
 def _note_oddities(attempt: Attempt, report: Report) -> None:
     state, version = attempt.state, attempt.stored.outside_write
-    names = [field["name"] for field in attempt.stored.log.schema["fields"]]
+    names = list(attempt.stored.columns.names)
     known = {name.lower() for name in [*names, *attempt.table.columns]}
     for name in (name for name in attempt.table.cluster_by if state.is_built and name.lower() not in known):
         report.note(f"cluster_by: the table has no column `{name}` so far.{did_you_mean(name, names)}")

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
@@ -16,7 +18,7 @@ from pipetree_assets.table.columns import Columns
 from pipetree_assets.table.erasing.hashes import Erasures
 from pipetree_assets.table.former_names import FormerNames
 from pipetree_assets.table.inputs import Inputs
-from pipetree_assets.table.log.data_files import DataFile, count_rows
+from pipetree_assets.table.log.data_files import DataFile, add_actions, count_rows
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.source_files import SourceFiles
@@ -193,6 +195,32 @@ class Snapshot:
     def high_water_mark(self) -> int:
         """No surrogate key above this has been given."""
         return max(self.log.transaction(HIGH_WATER_MARK) or 0, self.state.high_water_mark)
+
+    @property
+    def location(self) -> Location:
+        return self.log.location
+
+    @property
+    def stored_fields(self) -> pa.Schema:
+        """The columns as Arrow fields, under their stored names."""
+        return pa.schema(self.log.delta.schema().to_arrow() if self.log.delta else [])
+
+    def maxima(self, column: str) -> list[Any]:
+        """Gives the highest value of an audit column in each file whose statistics have one."""
+        files = add_actions(self.log.delta) if self.log.delta else None
+        found = files[f"max.{column}"].to_pylist() if files and f"max.{column}" in files.column_names else []
+        return [value for value in found if value is not None]
+
+    def version_by(self, token: str) -> int | None:
+        """Finds the recent version that a run committed with this token."""
+        return self.log.version_by(token)
+
+    def has_moved(self) -> bool:
+        """Whether the table has a later version by now."""
+        return self.log.has_moved()
+
+    def require_writable(self) -> None:
+        self.log.require_writable()
 
     def new_folder_name(self) -> str:
         """Names the version it is meant for: once the table is past that, what it doesn't list is garbage."""
