@@ -10,43 +10,25 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.graph.code_version import hash_of, keys_that_shape_rows
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.table.inputs import Inputs, ParentInput
 from pipetree_assets.table.log.delta_log import plain_schema
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import fingerprint
-
-if TYPE_CHECKING:
-    from pipetree_assets.table.snapshot import Snapshot
 
 # This differs from every fingerprint and data version.
 _ANOTHER = "?"
-
-
-def wrap_hashes(fields: dict[str, Any]) -> None:
-    """Rewrites the fields of a state file of format 2, keeping each hash until it can be recognised."""
-    hashed, basis, listing = fields.pop("inputs"), fields.pop("basis", None), fields.pop("listing", None)
-    inputs: dict[str, Any] = {"source": listing, "former_hash": hashed, "is_conclusive": bool(hashed)}
-    if basis:
-        parents = [{"id": "", "name": name, "data_version": version} for name, version in basis["parents"].items()]
-        # The listing of an `append` table with logic was the hashes of its code and of the variables.
-        inputs |= basis | {"parents": parents, "source": None, "former_hash": hashed or listing}
-    elif hashed and fields["identity"].get("strategy") == "append":
-        # Only a quarantine table had such a hash, of the rows that it last took in.
-        inputs = {"source": hashed}
-    fields["inputs"], fields["day_inputs"] = inputs, [{}]
-    for day in fields["days"].values():
-        day["inputs"] = [0, day["inputs"]]
 
 
 @dataclass(frozen=True)
 class FormerHashes:
     graph: Graph
     table: Table
-    parents: Mapping[str, "Snapshot"]
+    parents: Mapping[str, Snapshot]
     # The table's stored inputs.
     stored: Inputs
 

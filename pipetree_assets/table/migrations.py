@@ -10,7 +10,6 @@ from typing import Any
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
-from pipetree_assets.table.former_inputs import wrap_hashes
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.state import FORMAT, State
 from pipetree_assets.table.state_number import HIGH_WATER_MARK, search_entries
@@ -63,9 +62,25 @@ def _from_format_1(fields: Fields, log: DeltaLog) -> None:
 def _from_format_2(fields: Fields, log: DeltaLog) -> None:
     if fields["identity"]:
         fields["identity"].setdefault("first_version", "first_seen")
-    wrap_hashes(fields)
+    _wrap_hashes(fields)
     fields["high_water_mark"] = fields.pop("surrogate_mark", None) or 0
     # The ids stay empty, as in a table's first state. `Snapshot` then works them out from the log and the renames.
+
+
+def _wrap_hashes(fields: Fields) -> None:
+    """Format 2 stored hashes in place of inputs. Each is kept until `former_inputs.py` can recognise it."""
+    hashed, basis, listing = fields.pop("inputs"), fields.pop("basis", None), fields.pop("listing", None)
+    inputs: dict[str, Any] = {"source": listing, "former_hash": hashed, "is_conclusive": bool(hashed)}
+    if basis:
+        parents = [{"id": "", "name": name, "data_version": version} for name, version in basis["parents"].items()]
+        # The listing of an `append` table with logic was the hashes of its code and of the variables.
+        inputs |= basis | {"parents": parents, "source": None, "former_hash": hashed or listing}
+    elif hashed and fields["identity"].get("strategy") == "append":
+        # Only a quarantine table had such a hash, of the rows that it last took in.
+        inputs = {"source": hashed}
+    fields["inputs"], fields["day_inputs"] = inputs, [{}]
+    for day in fields["days"].values():
+        day["inputs"] = [0, day["inputs"]]
 
 
 # By the format that a step starts from.
