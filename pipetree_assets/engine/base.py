@@ -103,6 +103,10 @@ class Engine(ABC):
         writer = frame.write.option("compression", "snappy")
         (writer.partitionBy(partition_by) if partition_by else writer).parquet(self._path(folder))
 
+    def written_schema(self, frame: DataFrame, files: Sequence[Location]) -> StructType:
+        """The schema of a frame that was just written to these files."""
+        return frame.schema
+
     def has_spilled(self, session: SparkSession) -> bool:
         """Whether a query of the session did not fit in memory, and was run again in a slower form."""
         return False

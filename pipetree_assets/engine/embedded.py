@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
+import pyarrow.parquet as pq
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
@@ -21,7 +22,7 @@ from pipetree_assets.engine.dialect.failures import unknown_column
 from pipetree_assets.engine.environment import variables
 from pipetree_assets.engine.errors import is_out_of_memory
 from pipetree_assets.engine.loopback import only_for
-from pipetree_assets.engine.pyspark_private import VERSION
+from pipetree_assets.engine.pyspark_private import VERSION, from_arrow_schema
 from pipetree_assets.engine.pyspark_private.in_process import (
     in_process_sessions,
     parsing_expressions,
@@ -43,6 +44,8 @@ _BYTES_PER_SORTED_VALUE = 200
 _BYTES_PER_JOINED_VALUE = 80
 _TIGHT_LIMIT = 3 << 30
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./=-]+")
+# Arrow's names of the types that come out of a Parquet file as they went in.
+_PLAIN_TYPE = re.compile(r"bool|int32|int64|double|string|date32\[day]|timestamp\[us, tz=UTC]|decimal128.*")
 _QUERY = re.compile(r"(?i)(select|with)\b")
 _ODD_IN_URL = re.compile(r"[^A-Za-z0-9_./=:@-]")
 # Sail reads its settings from the environment while a server starts.
@@ -133,6 +136,15 @@ class EmbeddedEngine(Engine):
 
         write = partial(super().write_parquet, frame, folder, partition_by)
         self._spilling.run(frame.sparkSession, write, again=through_this_process)
+
+    def written_schema(self, frame: DataFrame, files: Sequence[Location]) -> StructType:
+        # To tell a frame's schema, Sail plans the whole query again. A footer is quicker, where it leaves no doubt.
+        if files and isinstance(files[0], LocalLocation):
+            with files[0].open() as stream:
+                written = pq.read_schema(stream)
+            if all(_PLAIN_TYPE.fullmatch(str(kind)) for kind in written.types):
+                return from_arrow_schema(written)
+        return frame.schema
 
     def has_spilled(self, session: SparkSession) -> bool:
         return session in self._spilling.spilled_sessions

@@ -59,7 +59,7 @@ class Workspace:
 
     def materialize(self, frame: DataFrame, schema: StructType | None = None) -> DataFrame:
         """Gives the frame's rows as they are now. Without this, each use of a frame would compute it again."""
-        return self.read(self.stage(frame), nullable(schema or frame.schema))
+        return self.read(self.stage(frame), nullable(schema)) if schema else self.materialize_all([frame])
 
     def materialize_and_count(self, frame: DataFrame, schema: StructType) -> tuple[DataFrame, int]:
         """The count comes from the files' footers, and so costs no query."""
@@ -68,7 +68,9 @@ class Workspace:
 
     def materialize_all(self, frames: Sequence[DataFrame]) -> DataFrame:
         """Gives the rows of these frames, which have the same columns and are computed one after the other."""
-        return self.read([file for frame in frames for file in self.stage(frame)], nullable(frames[0].schema))
+        first = self.stage(frames[0])
+        schema = self.engine.written_schema(frames[0], first)
+        return self.read([*first, *(file for frame in frames[1:] for file in self.stage(frame))], nullable(schema))
 
     def materialize_arrow(self, rows: pa.Table, schema: StructType) -> DataFrame:
         """Gives a frame of rows from our own process, however many they are."""

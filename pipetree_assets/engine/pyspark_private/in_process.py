@@ -86,12 +86,13 @@ def parsing_expressions() -> Iterator[None]:
     """Makes the `in_process_sessions` send a SQL expression as a message, wherever our parser can make one."""
     from pyspark.sql.connect.expressions import SQLExpression
 
-    from pipetree_assets.engine.expression_parser import parse_expression
+    from pipetree_assets.engine import expression_parser
 
     as_text = SQLExpression.to_plan
 
     def to_plan(expression: Any, client: Any) -> Any:
-        parsed = parse_expression(expression._expr) if getattr(client, "parses_expressions", False) else None
+        is_ours = getattr(client, "parses_expressions", False)
+        parsed = expression_parser.parse_expression(expression._expr) if is_ours else None
         return as_text(expression, client) if parsed is None else copy.deepcopy(parsed)
 
     SQLExpression.to_plan = to_plan  # type: ignore[method-assign,assignment]

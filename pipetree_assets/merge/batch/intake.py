@@ -127,7 +127,7 @@ def take_batch(
         report.note(f"the rows of erased keys are masked in {', '.join(sorted(sifted.masked_columns))}")
     columns = [Column(f.name, slot, storable(f.name, f.dataType, T.NullType())) for slot, f in fields]
     columns = [column for column in columns if column.name.lower() != derived and not table.declared(column.name).drop]
-    computed = _evaluate(work.engine, table, named, report.note)
+    computed = _evaluate(work.engine, table, named, "_is_deleted" if flags and table.incremental else None, report.note)
     if target.needs.dated and any(column.name == DAY_COLUMN for column in columns):
         columns = [column for column in columns if column.name != DAY_COLUMN]
         computed[EXTRACT_DAY] = (DAY_COLUMN, Column("The extract's day", EXTRACT_DAY, T.LongType()))
@@ -194,8 +194,10 @@ def _physical(value: str, column: Column) -> str:
     return null(T.StringType()) if isinstance(column.type, T.NullType) else value
 
 
-def _evaluate(engine: Engine, table: Table, named: DataFrame, note: Note) -> dict[str, tuple[str, Column]]:
-    removed = "_is_deleted" if "_is_deleted" in named.columns else None
+def _evaluate(
+    engine: Engine, table: Table, named: DataFrame, removed: str | None, note: Note
+) -> dict[str, tuple[str, Column]]:
+    """`removed` names the column that flags deleted rows, if the batch has one."""
     conditions = {MARKS_DELETE: ("merge.delete_when", table.merge.delete_when or removed)}
     conditions |= {
         meets_check(place): (f"check {check.name}", check.expect) for place, check in enumerate(table.checks)

@@ -1,12 +1,11 @@
 """Short forms of the DataFrame calls that the merge makes most."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, LongType, StringType
+from pyspark.sql.types import DataType, StringType
 
 from pipetree_assets.merge.schema.types import loses, loses_as_declared
 from pipetree_assets.merge.sql.compare import same
@@ -14,13 +13,9 @@ from pipetree_assets.redaction import MASK
 from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.workspace import Workspace
 
-_NAME = r"[a-z_]\w*|`[^`]+`"
-_SIMPLE = re.compile(rf"(?P<value>\d+L|{_NAME})(?: as (?P<alias>{_NAME}))?", re.ASCII)
-
 
 def project(frame: DataFrame, *expressions: str) -> DataFrame:
-    """`selectExpr`, but names and constants go unparsed: Sail 0.7 never frees the 40 KB that a parse takes."""
-    return frame.select(*map(_column, expressions))
+    return frame.selectExpr(*expressions)
 
 
 def with_values(frame: DataFrame, values: Mapping[str, str]) -> DataFrame:
@@ -83,17 +78,3 @@ def show(value: Any, *, is_pii: bool) -> str:
         return MASK
     shown = "NULL" if value is None else str(value)
     return shown if len(shown) <= 80 else shown[:77] + "..."
-
-
-def _column(expression: str) -> Column:
-    if expression == "*":
-        return F.col("*")
-    found = _SIMPLE.fullmatch(expression)
-    if found is None or found["value"] == "null":
-        return F.expr(expression)
-    value = found["value"]
-    if value in ("true", "false"):
-        column = F.lit(value == "true")
-    else:
-        column = F.lit(int(value[:-1])).cast(LongType()) if value[0].isdigit() else F.col(value)
-    return column.alias(found["alias"].strip("`")) if found["alias"] else column
