@@ -10,17 +10,20 @@ from pipetree_assets.graph.walking import reachable
 
 class Views:
     def __init__(self, logic: Mapping[str, Logic], parents: Mapping[str, list[str]]) -> None:
-        """Both have the views alone. Their logic's `tables` may still name views."""
+        """Both mappings have only the views. Their logic's `tables` may still name views."""
         self._logic, self._names = logic, {*parents}
         self._parents = defaultdict(list, parents)
         self._reads = defaultdict(list, {fqn: view.tables for fqn, view in logic.items()})
 
     def tables_behind(self, names: Iterable[str]) -> set[str]:
-        """These, with each view replaced by the stored tables that it waits for."""
+        """Returns the names, with each view replaced by the stored tables that it waits for."""
         return reachable(names, self._parents) - self._names
 
     def queries_behind(self, names: Collection[str]) -> dict[str, str]:
-        """The SQL of the views among these, and of those that they read. A view comes after the ones it reads."""
+        """Returns the SQL of the views among these, and of those that they read.
+
+        A view comes after the ones it reads.
+        """
         found = sorted(reachable(names, self._reads) & self._logic.keys())
         return {fqn: self._logic[fqn].text for fqn in sorted(found, key=lambda fqn: len(reachable([fqn], self._reads)))}
 

@@ -95,7 +95,7 @@ def _delivery_sensor(project: Project, tag: str, name: str, job: str) -> dg.Sens
 
 
 def _runs_under_way(project: Project, instance: dg.DagsterInstance, tag: str) -> list[str]:
-    """In words, the runs that build any table of the tag, whoever started them."""
+    """Names the runs that build any table of the tag, whoever started them."""
     runs = (record.dagster_run for record in instance.get_run_records(dg.RunsFilter(statuses=_UNDER_WAY)))
     tagged = set(project.tagged[tag])
     return [f"run {run.run_id[:8]}" for run in runs if tagged.intersection(project.tables_of_run(instance, run))]

@@ -42,7 +42,7 @@ def materialization_metadata(
 
 
 def day_metadata(plan: Plan, written: Transaction) -> dict[str, dict[str, Any]]:
-    """The counts of each day of a partitioned table. A day that changes is replaced whole."""
+    """Returns the counts of each day of a partitioned table. A day that changes is replaced whole."""
     stored = plan.attempt.stored
     rows_before, rows_after = written.rows_by_day()
     metadata = {}

@@ -21,11 +21,11 @@ class PartitionEvents:
 
     @property
     def lacks_an_asked_day(self) -> bool:
-        """Then Dagster must mark none."""
+        """If the table lacks a day that the run was asked for, Dagster must record none as materialized."""
         return not self._asked <= self._present
 
     def log(self, built: list[str], written: Transaction, table_metadata: Mapping[str, Any]) -> None:
-        """After the commit."""
+        """Call this after the commit."""
         context, of_day = self._context, day_metadata(self._plan, written)
         # Days may be unmarked that were built under a former name, or by a run that Dagster did not record.
         unmarked = self._present - self._wipe_removed_days()

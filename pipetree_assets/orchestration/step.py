@@ -88,7 +88,7 @@ class TableStep:
             yield from (self._check_result(name, warnings.get(name)) for name in self._asset.checks)
 
     def run(self, stage: Callable[..., _Result], *arguments: Any) -> _Result:
-        """For the IO manager. If the stage fails, so does the table, or it is tried again."""
+        """The IO manager runs its stages through this. If one fails, so does the table, or it is tried again."""
         outcome = self._try(lambda: stage(*arguments))
         if isinstance(outcome, Failure):
             self._fail(outcome)
@@ -139,7 +139,7 @@ class TableStep:
 
     @property
     def _is_recorded(self) -> bool:
-        """False where nobody can look at Dagster's events afterwards."""
+        """Says whether anybody can look at Dagster's events afterwards."""
         return not (private.is_temporary(self._context.instance) and self._state.project.caller)
 
     @cached_property
@@ -149,7 +149,7 @@ class TableStep:
 
     @cached_property
     def _delivery(self) -> WatchedSource | None:
-        """None unless a sensor may be watching the table's files, and this run takes all of them in."""
+        """Returns None unless a sensor may be watching the table's files, and this run takes all of them in."""
         run, table, instance = self._state.run, self._asset.table, self._context.instance
         is_watched = not (private.is_temporary(instance) or self._state.project.crons.keys().isdisjoint(table.tags))
         return WatchedSource.of(run, instance, table) if is_watched and not run.options.is_partial else None
@@ -215,7 +215,7 @@ class TableStep:
             caller.on_warning(f"{self._result.table_fqn}: {text}")
 
     def _standing_warnings(self) -> dict[str, StandingWarning | None]:
-        """By check. A warning about rows that are still in the table must not turn green."""
+        """Returns each check's last warning, which must not turn green while its rows are in the table."""
         instance, key = self._context.instance, self._asset.spec.key
         lenient = [check.name for check in self._asset.table.checks if check.on_fail != "fail" and self._is_recorded]
         return {name: StandingWarning.last(instance, dg.AssetCheckKey(key, name)) for name in lenient}
