@@ -40,7 +40,7 @@ class SourceType:
     jars: tuple[str, ...] = ()
 
 
-_FILES = SourceType("files.reader:FileReader", TextOptions, is_listable=True)
+_FILES = SourceType("files.reader:FileSourceReader", TextOptions, is_listable=True)
 
 
 def _export(reader: str) -> SourceType:

@@ -11,6 +11,7 @@ the warehouse for the delivery that a table took in, and one for each tag that i
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 import dagster as dg
@@ -19,7 +20,7 @@ from pipetree_assets.config.model import Source, Table
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.failures import describe
-from pipetree_assets.sources.base import ReadRequest, Survey
+from pipetree_assets.sources.base import Survey
 from pipetree_assets.sources.registry import reader_for
 from pipetree_assets.table.former_inputs import FormerHashes
 from pipetree_assets.table.state import State, fingerprint
@@ -104,25 +105,9 @@ class WatchedSource:
         return private.daemon_cursor(self._instance, key)
 
     def _survey(self, memory: Mapping[str, Any]) -> Survey:
-        run = self._run
-        request = ReadRequest(
-            table=self._table,
-            source=self._source,
-            system=self._system,
-            base_dir=run.graph.pipeline.base_dir,
-            init=False,
-            full=False,
-            stored_types={},
-            memory=memory,
-            staging=run.platform.warehouse.staging_folder(self._table.fqn),
-            locate=lambda where: run.locate(where, self._system.folder),
-            resolve=run.secrets.resolve,
-            credential=run.secrets.credential,
-            engine=run.platform.settings.engine,
-            spark=_no_engine,
-            note=lambda text: None,
-        )
-        return reader_for(request).survey()
+        staging = self._run.platform.warehouse.staging_folder(self._table.fqn)
+        request = self._run.read_request(self._table, self._source, self._system, staging)
+        return reader_for(replace(request, memory=memory, spark=_no_engine)).survey()
 
 
 def _identify(listing: str | None, state: State) -> str:

@@ -19,7 +19,7 @@ def materialization_metadata(
     plan: Plan, written: Transaction, result: TableResult, key_of: Callable[[str], dg.AssetKey]
 ) -> dict[str, Any]:
     metadata: dict[str, Any] = {
-        URI: plan.attempt.stored.log.location.url,
+        URI: plan.attempt.stored.location.url,
         "rows_inserted": result.rows_inserted,
         "rows_updated": result.rows_updated,
         "rows_deleted": result.rows_deleted,

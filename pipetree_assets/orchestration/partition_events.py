@@ -64,4 +64,4 @@ class PartitionEvents:
             record.asset_materialization for record in self._context.instance.fetch_materializations(wanted, 1).records
         )
         places = {event.metadata[URI].value for event in events if event and URI in event.metadata}
-        return bool(places - {self._plan.attempt.stored.log.location.url})
+        return bool(places - {self._plan.attempt.stored.location.url})

@@ -32,10 +32,10 @@ def describe_views(
 def _describe(run: Run, instance: dg.DagsterInstance, fqn: str, key_of: Callable[[str], dg.AssetKey]) -> None:
     """Only the engine knows the columns' types, so it is asked only when they may have changed."""
     graph, view = run.graph, run.graph.pipeline.views[fqn]
-    logs = {parent: run.platform.warehouse.open(parent).log for parent in graph.reads[fqn]}
-    if not all(log.delta for log in logs.values()):
+    parents = {parent: run.open(parent) for parent in graph.reads[fqn]}
+    if not all(stored.exists for stored in parents.values()):
         return
-    schemas = {parent: log.schema for parent, log in logs.items()}
+    schemas = {parent: stored.schema for parent, stored in parents.items()}
     definition = fingerprint(graph.logic[fqn].texts, schemas, view.columns)
     shown = [record.asset_materialization for record in instance.fetch_materializations(key_of(fqn), 1).records]
     if any(event and event.metadata.get(_DEFINITION) == dg.MetadataValue.text(definition) for event in shown):

@@ -1,7 +1,7 @@
 """Opens a table's source, and tells its reader what the table remembers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from pipetree_assets.config.model import AUDIT_COLUMNS
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.results import Report
-from pipetree_assets.sources.base import LastAppend, Reader, ReadRequest
+from pipetree_assets.sources.base import LastAppend, Reader
 from pipetree_assets.sources.registry import reader_for
 from pipetree_assets.storage import Location
 from pipetree_assets.table import clock
@@ -44,23 +44,14 @@ def open_source(attempt: Attempt, *, is_second_read: bool) -> OpenSource | None:
         return engine.read_delta(engine.session, location, version) if engine.reaches(location) else None
 
     system = run.graph.pipeline.systems[table.source.system]
-    request = ReadRequest(
-        table=table,
-        source=table.source,
-        system=system,
-        base_dir=run.graph.pipeline.base_dir,
+    staging = attempt.staging / ("whole_source" if is_second_read else "source")
+    request = replace(
+        run.read_request(table, table.source, system, staging),
         init=run.init,
         full=is_second_read or run.options.run_mode == "full",
         stored_types=types,
         memory=attempt.state.source,
-        staging=attempt.staging / ("whole_source" if is_second_read else "source"),
-        locate=lambda where: run.locate(where, system.folder),
-        resolve=run.secrets.resolve,
-        credential=run.secrets.credential,
-        engine=run.platform.settings.engine,
-        spark=lambda: run.platform.engine.session,
         note=report.note,
-        pause=run.pause,
         read_delta=read_delta,
         has_erased_keys=lambda: bool(attempt.stored.erasures.hashes),
         last_append=lambda: _last_append(attempt, system.name),

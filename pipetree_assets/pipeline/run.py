@@ -5,11 +5,14 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipetree_assets.config.model import Source, Table
+from pipetree_assets.config.pipeline import System
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.partitions.options import RunOptions
 from pipetree_assets.redaction import passwords_in, without_quoted_values
 from pipetree_assets.report.difference import Difference
+from pipetree_assets.sources.base import ReadRequest
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.snapshot import Snapshot
@@ -64,6 +67,22 @@ class Run:
 
     def locate(self, where: str, folder: Path | None = None) -> Location:
         return self.platform.locate(where, folder or self.graph.pipeline.base_dir)
+
+    def read_request(self, table: Table, source: Source, system: System, staging: Location) -> ReadRequest:
+        """Lends a reader this run's secrets, storage and engine. The caller adds what the table remembers."""
+        return ReadRequest(
+            table=table,
+            source=source,
+            system=system,
+            base_dir=self.graph.pipeline.base_dir,
+            staging=staging,
+            locate=lambda where: self.locate(where, system.folder),
+            resolve=self.secrets.resolve,
+            credential=self.secrets.credential,
+            engine=self.platform.settings.engine,
+            spark=lambda: self.platform.engine.session,
+            pause=self.pause,
+        )
 
     def redact(self, text: str) -> str:
         return self.platform.redact(text)

@@ -40,14 +40,6 @@ class ReadRequest:
     source: Source
     system: System
     base_dir: Path
-    # The run has `--init`, so `memory` and `stored_types` are empty.
-    init: bool
-    # Run mode `full`, or `--init`: an incremental source reads everything.
-    full: bool
-    # The table's columns that have held a value, by lower-case name.
-    stored_types: Mapping[str, pa.DataType]
-    # The `Extract.memory` that was committed last; empty at first.
-    memory: Mapping[str, Any]
     # An empty folder that the engine can read too. It is removed after the table's commit.
     staging: Location
     # Turns a path or URL into a location, relative to the system's file and with the run's storage options.
@@ -61,7 +53,15 @@ class ReadRequest:
     # Starts the engine on first use.
     spark: Callable[[], "SparkSession"]
     # Adds a note to the table's result.
-    note: Callable[[str], None]
+    note: Callable[[str], None] = lambda text: None
+    # The run has `--init`, so `memory` and `stored_types` are empty.
+    init: bool = False
+    # Run mode `full`, or `--init`: an incremental source reads everything.
+    full: bool = False
+    # The `Extract.memory` that was committed last; empty at first.
+    memory: Mapping[str, Any] = field(default_factory=dict)
+    # The table's columns that have held a value, by lower-case name.
+    stored_types: Mapping[str, pa.DataType] = field(default_factory=dict)
     # The names of the table's own columns, as it spells them.
     stored_names: Sequence[str] = ()
     # Waits so many seconds, or raises as soon as the run is cancelled.

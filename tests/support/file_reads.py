@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pipetree_assets.config.model import Source, Table
 from pipetree_assets.config.pipeline import System
 from pipetree_assets.sources.base import ReadRequest
-from pipetree_assets.sources.files.reader import FileReader
+from pipetree_assets.sources.files.reader import FileSourceReader
 from pipetree_assets.storage import LocalLocation, locate
 
 
@@ -54,7 +54,7 @@ class Folder:
         )
 
     def read(self, path, kind=None, **options):
-        reader = FileReader(self.request(kind or path.split(".")[1], path, **options))
+        reader = FileSourceReader(self.request(kind or path.split(".")[1], path, **options))
         reader.survey()
         return rows_of(reader.read())
 

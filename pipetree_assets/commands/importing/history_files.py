@@ -101,20 +101,6 @@ def _format_of(match: ListedFile) -> str:
 
 
 def _read_request(run: Run, table: Table, asked: ImportRequest, note: Callable[[str], None]) -> ReadRequest:
-    return ReadRequest(
-        table=table,
-        source=Source(system="--option", object=table.name),
-        system=System("--option", "csv", {**asked.options, "path": asked.path}),
-        base_dir=run.graph.pipeline.base_dir,
-        init=True,
-        full=True,
-        stored_types={},
-        memory={},
-        staging=run.scratch(),
-        locate=run.locate,
-        resolve=run.secrets.resolve,
-        credential=run.secrets.credential,
-        engine=run.platform.settings.engine,
-        spark=lambda: run.platform.engine.session,
-        note=note,
-    )
+    system = System("--option", "csv", {**asked.options, "path": asked.path}, run.graph.pipeline.base_dir)
+    request = run.read_request(table, Source(system=system.name, object=table.name), system, run.scratch())
+    return replace(request, init=True, full=True, note=note)

@@ -12,7 +12,7 @@ _KINDS = ("", "INNER", "CROSS", "OUTER", "SEMI", "ANTI")
 
 
 @dataclass(frozen=True)
-class FromItem:
+class FromEntry:
     alias: str
     relation: QueryPart
     # An outer join may put NULLs in its place. Also true of what a semi or anti join only looks at.
@@ -39,17 +39,17 @@ class Tie:
 
 class Sources:
     def __init__(self, select: exp.Select, relation_of: Callable[[exp.Expr], QueryPart]) -> None:
-        self.all: list[FromItem] = []
+        self.all: list[FromEntry] = []
         # What `*` stands for: each name with its source.
         self.columns: list[tuple[str, int]] = []
         joins: list[exp.Join] = select.args.get("joins") or []
         ties: list[tuple[Tie, int | None]] = []
         if first := select.args.get("from_"):
-            self._add(FromItem(first.this.alias_or_name.lower(), relation_of(first.this)))
+            self._add(FromEntry(first.this.alias_or_name.lower(), relation_of(first.this)))
         for place, join in enumerate(joins, start=1):
             ties += self._join(place, join, relation_of(join.this))
         for view in select.args.get("laterals") or []:
-            self._add(FromItem(view.alias.lower(), Constant([name.lower() for name in view.alias_column_names])))
+            self._add(FromEntry(view.alias.lower(), Constant([name.lower() for name in view.alias_column_names])))
         ties += [(tie, None) for tie in self._ties_in(select.args.get("where"))]
         # Only its own ON narrows an optional source. Elsewhere a row that is cut away would turn into NULLs.
         self.ties = [tie for tie, only in ties if tie.to == only or (only is None and not self.all[tie.to].is_optional)]
@@ -92,7 +92,7 @@ class Sources:
         """The NULLs that stand in for an optional source are in none of its rows, so they must match nothing."""
         return not self.all[value.source].is_optional or (rejects_null and isinstance(value.value, exp.Column))
 
-    def _add(self, source: FromItem) -> None:
+    def _add(self, source: FromEntry) -> None:
         self.columns += [(name, len(self.all)) for name in source.relation.names]
         self.all.append(source)
 
@@ -106,7 +106,7 @@ class Sources:
         if side in ("RIGHT", "FULL"):
             self.all = [replace(source, is_optional=True) for source in self.all]
         before = list(self.columns)
-        self._add(FromItem(join.this.alias_or_name.lower(), relation, is_filter or side in ("LEFT", "FULL")))
+        self._add(FromEntry(join.this.alias_or_name.lower(), relation, is_filter or side in ("LEFT", "FULL")))
         ties = list(self._ties_in(join.args.get("on")))
         for name, left in zip(using, lefts, strict=True):
             ties += self._tied(Value(left, column(name)), Value(place, column(name)), True) if left is not None else []

@@ -15,7 +15,7 @@ from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.storage import FileInfo
 
 
-class FileReader(Reader):
+class FileSourceReader(Reader):
     @cached_property
     def _options(self) -> FileOptions:
         return FileOptions.of(self.request)

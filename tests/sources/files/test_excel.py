@@ -9,14 +9,14 @@ import pyarrow as pa
 import pytest
 
 from pipetree_assets.errors import SourceError
-from pipetree_assets.sources.files.reader import FileReader
+from pipetree_assets.sources.files.reader import FileSourceReader
 from tests.support.server_reads import Reads
 from tests.support.workbooks import ods_with_error, workbook, xls_with_error, xlsb_with_error
 
 
 @pytest.fixture
 def reads(tmp_path):
-    return Reads(FileReader, tmp_path)
+    return Reads(FileSourceReader, tmp_path)
 
 
 @pytest.mark.parametrize("date_1904", [False, True])

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from pipetree_assets.errors import SourceError, TransientError
-from pipetree_assets.sources.files.reader import FileReader
+from pipetree_assets.sources.files.reader import FileSourceReader
 from tests.support.file_reads import rows_of
 
 FILES = ["in/a1.csv", "in/a2.csv", "in/b.txt", "in/orders/x.csv", "in/orders/y/z.csv", "old [1]/é é.csv"]
@@ -85,7 +85,7 @@ def test_a_file_that_contradicts_its_folder_fails(folder):
 )
 def test_days_come_from_the_listing_and_only_the_wanted_ones_are_read(folder, path, layout):
     def reader():
-        return FileReader(folder.request("csv", path, table=BY_DAY))
+        return FileSourceReader(folder.request("csv", path, table=BY_DAY))
 
     folder.write(layout.format("2026-03-01"), 'id\n"broken')
     folder.write(layout.format("20260302"), "id\n2\n")
@@ -104,7 +104,7 @@ def test_days_come_from_the_listing_and_only_the_wanted_ones_are_read(folder, pa
 def test_a_date_in_the_path_is_only_a_pattern_for_other_tables(folder, table):
     folder.write("in/20260301.csv", "id\n1\n")
     folder.write("in/backup.csv", "id\n2\n")
-    reader = FileReader(folder.request("csv", "in/{date}.csv", table=table))
+    reader = FileSourceReader(folder.request("csv", "in/{date}.csv", table=table))
     assert reader.survey().days is None
     assert rows_of(reader.read()).to_pylist() == [{"id": 1}]
 
@@ -156,7 +156,9 @@ def test_a_pattern_takes_its_ending_in_any_letter_case(folder):
 
 def test_options_are_part_of_the_fingerprint(folder):
     folder.write("a.csv", "id\n1\n")
-    surveys = [FileReader(folder.request("csv", "a.csv", **options)).survey() for options in ({}, {"decimal": ","})]
+    surveys = [
+        FileSourceReader(folder.request("csv", "a.csv", **options)).survey() for options in ({}, {"decimal": ","})
+    ]
     assert surveys[0].fingerprint != surveys[1].fingerprint
 
 
@@ -166,7 +168,7 @@ def test_options_are_part_of_the_fingerprint(folder):
 )
 def test_a_file_that_changes_after_the_listing_is_a_transient_failure(folder, change):
     path = folder.write("a.csv", "id\n1\n")
-    reader = FileReader(folder.request("csv", "a.csv"))
+    reader = FileSourceReader(folder.request("csv", "a.csv"))
     reader.survey()
     change(path)
     with pytest.raises(TransientError, match="a.csv changed while it was being read"):

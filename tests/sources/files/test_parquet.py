@@ -6,12 +6,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipetree_assets.errors import SourceError, TransientError
-from pipetree_assets.sources.files.reader import FileReader
+from pipetree_assets.sources.files.reader import FileSourceReader
 from tests.support.file_reads import rows_of
 
 
 def extract(folder, path="in"):
-    return FileReader(folder.request("parquet", path)).read()
+    return FileSourceReader(folder.request("parquet", path)).read()
 
 
 def test_plain_files_stay_in_place_until_they_change(folder):
