@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pipetree_assets.config.model import Strategy, Table
-from pipetree_assets.graph.day_spans import span_of
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.slicing.cuts import Cut, Slicing
 from pipetree_assets.table.warehouse import Warehouse
@@ -48,6 +47,8 @@ def explanation(graph: Graph, warehouse: Warehouse, table: Table) -> Iterator[st
 
 
 def _by_days(graph: Graph, warehouse: Warehouse, table: Table) -> str:
+    from pipetree_assets.graph.day_spans import span_of
+
     parents = graph.parents[table.fqn]
     schemas = _schemas(graph, warehouse, parents)
     if span := span_of(
