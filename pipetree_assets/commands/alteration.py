@@ -38,7 +38,7 @@ class Alteration:
 
 @contextmanager
 def open_run(graph: Graph, platform: Platform) -> Iterator[Run]:
-    """The command's execution id, and its scratch folders."""
+    """Gives the command an execution id and scratch folders."""
     with closing(Run(graph, platform, Secrets(redactor=platform.redact), clock.now())) as run:
         yield run
 

@@ -10,7 +10,7 @@ from pipetree_assets.table.warehouse import QUARANTINE
 
 
 def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) -> list[Alteration]:
-    """Children come first. Empty if the run has been undone already."""
+    """Children come first. The plan is empty if the run has been undone already."""
     graph, warehouse = run.graph, run.platform.warehouse
     steps, refusals, wrote = [], [], False
     for owner in sorted(selected, key=lambda fqn: -graph.depth[fqn]):

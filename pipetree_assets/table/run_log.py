@@ -78,7 +78,7 @@ def _append(warehouse: Warehouse, rows: pa.Table, run: str, again: bool) -> None
 
 
 def last_failed(warehouse: Warehouse, before: int) -> set[str]:
-    """The tables whose last attempt before this execution failed. To be interrupted is no failure."""
+    """Gives the tables whose last attempt before this execution failed. To be interrupted is no failure."""
     sql = f"""select table_fqn from log
         where _execution_id < {before} and attempts > 0 and status <> '{SKIPPED}'
             and coalesce(error_type, '') <> 'Interrupted'
@@ -87,7 +87,7 @@ def last_failed(warehouse: Warehouse, before: int) -> set[str]:
 
 
 def last_declarations(warehouse: Warehouse) -> dict[str, str | None]:
-    """That of each table's last success. None where that was a command such as `rollback`, or an earlier release."""
+    """Gives the declaration of each table's last success; None after a command such as `rollback`."""
     sql = f"""select table_fqn, last_value(declaration order by _execution_id) as declaration from log
         where status in ('{SUCCEEDED}', '{RETRIED}') group by table_fqn"""
     return {row["table_fqn"]: row["declaration"] for row in _query(warehouse, sql, needs="declaration")}
@@ -103,7 +103,7 @@ def last_runs(warehouse: Warehouse, table: Table, count: int, run: int | None = 
 
 
 def _query(warehouse: Warehouse, sql: str, needs: str = "status") -> list[dict[str, Any]]:
-    """No rows, if the log lacks the column that the query `needs`."""
+    """Gives no rows if the log lacks the column that the query `needs`."""
     log = DeltaLog(warehouse.location(RUN_LOG))
     if log.delta is None or all(field["name"] != needs for field in log.schema["fields"]):
         return []
@@ -112,7 +112,7 @@ def _query(warehouse: Warehouse, sql: str, needs: str = "status") -> list[dict[s
 
 
 def _rows(results: Sequence[TableResult]) -> pa.Table:
-    """By way of JSON, since Arrow imports pandas to convert Python's values: a fifth of a run with nothing to do."""
+    """Goes through JSON, since Arrow would import pandas to convert Python's values, which slows an idle run."""
     lines = "".join(f"{json.dumps(result.as_row(), ensure_ascii=False)}\n" for result in results).encode()
     in_one_piece = pj.ReadOptions(use_threads=False, block_size=len(lines))
     columns = pj.ParseOptions(explicit_schema=_COLUMNS, unexpected_field_behavior="ignore")

@@ -139,7 +139,7 @@ class Scan:
 
     @property
     def has_deletion_vectors(self) -> bool:
-        return any(file.marks for file in self.files)
+        return any(file.deletion_vector for file in self.files)
 
     def has_rows_with(self, flag: str, value: bool) -> bool:
         """Looks at a boolean column without an engine. A damaged file is left for whatever reads it to report."""

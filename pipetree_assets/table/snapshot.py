@@ -230,7 +230,12 @@ class Snapshot:
         return self.state_folder / f"{number}.json"
 
     def require_files(self, files: Iterable[DataFile], event_files: Iterable[str]) -> None:
-        needed = [place for file in files for place in (file.location, file.marks and file.marks.file) if place]
+        needed = [
+            place
+            for file in files
+            for place in (file.location, file.deletion_vector and file.deletion_vector.file)
+            if place
+        ]
         for location in [*needed, *(self.state_folder / path for path in event_files)]:
             if location.info() is None:
                 raise MissingFileError(

@@ -124,8 +124,8 @@ def test_damaged_marks_are_named_and_bring_no_row_back(marked, harm, message):
 
 def respell_marks(project, change):
     log = log_of(project)
-    (file,) = (file for file in log.files if file.marks)
-    added = [to_add_again(file, change(file.marks))]
+    (file,) = (file for file in log.files if file.deletion_vector)
+    added = [to_add_again(file, change(file.deletion_vector))]
     log.commit(Commit("OPTIMIZE", log.schema, added=added, removed=[file], changes_data=False))
 
 
@@ -149,7 +149,7 @@ def test_marks_may_be_in_the_log_or_named_by_a_url(marked, spelling, no_folding)
 
 def test_marks_that_differ_from_their_count_in_the_log_are_refused(marked):
     respell_marks(marked, lambda marks: replace(marks, offset=None, count=2))
-    assert "it marks 3 row(s), and the log says 2" in marked.invoke("erase", "--yes", "--key", "id=1").stderr
+    assert "it deletes 3 row(s), and the log says 2" in marked.invoke("erase", "--yes", "--key", "id=1").stderr
 
 
 def test_a_renamed_table_keeps_its_marks_unless_they_are_named_by_a_url(marked, built):
@@ -261,7 +261,7 @@ def test_another_programs_marks_are_an_outside_write_and_its_switch_stays(projec
     delete_by_marks(log_of(project), "id", 3)
     assert "another program" in " ".join(load(project, {4: "Chur"}).notes)
     assert rows(project) == rows(project, "lake.copy") == towns({3: "gone", 4: "Chur"})
-    assert log_of(project).protocol.allows_marks and not log_of(project).protocol.marks_are_ours
+    assert log_of(project).protocol.allows_vectors and not log_of(project).protocol.vectors_are_ours
 
 
 def test_each_switch_is_told_and_a_rollback_undoes_it(project):
@@ -308,4 +308,4 @@ def test_with_another_feature_the_table_stays_as_it_is_but_gets_no_more_marks(ma
     marked.tables(t=SCD1)
     assert "domainMetadata" in " ".join(marked.build()["lake.t"].notes)
     assert (rows(marked), marked_rows(marked), versions(marked)) == (towns(SECOND), 0, (3, 7))
-    assert not log_of(marked).protocol.allows_marks and marked.build()["lake.t"].up_to_date
+    assert not log_of(marked).protocol.allows_vectors and marked.build()["lake.t"].up_to_date

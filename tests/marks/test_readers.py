@@ -18,7 +18,12 @@ def stages(tmp_path_factory):
 
 def test_the_stages_have_marks_but_for_the_plain_one(stages):
     logs = [DeltaLog(LocalLocation(stages / name)) for name in STAGES]
-    assert [sum(file.marks.count for file in log.files if file.marks) for log in logs] == [2, 4, 0, 4]
+    assert [sum(file.deletion_vector.count for file in log.files if file.deletion_vector) for log in logs] == [
+        2,
+        4,
+        0,
+        4,
+    ]
     assert [log.delta.protocol()[:2] for log in logs] == [(3, 7), (3, 7), (1, 2), (3, 7)]
     assert [log.properties.get("delta.enableDeletionVectors") for log in logs] == ["true", "true", None, "true"]
 

@@ -38,4 +38,4 @@ def test_the_marks_of_sparks_delete_are_read_and_merged(spark, tmp_path):
     expected = towns({2: "gone", 4: "Chur"})
     assert project.rows("lake.t", "id", "town") == project.rows("lake.copy", "id", "town") == expected
     assert ask(spark, project.warehouse / "lake/t", QUERIES[0]) == expected
-    assert log_of(project).protocol.allows_marks
+    assert log_of(project).protocol.allows_vectors

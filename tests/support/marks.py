@@ -11,7 +11,7 @@ from deltalake import DeltaTable, QueryBuilder
 from pyroaring import BitMap64
 
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.table.log.deleted_rows import marked_positions, with_marks
+from pipetree_assets.table.log.deleted_rows import deleted_positions, with_vectors
 from pipetree_assets.table.log.delta_log import Commit, DeltaLog
 from tests.support.project import Project
 
@@ -45,7 +45,7 @@ def log_of(project, fqn="lake.t"):
 
 
 def marked_rows(project, fqn="lake.t"):
-    return sum(file.marks.count for file in log_of(project, fqn).files if file.marks)
+    return sum(file.deletion_vector.count for file in log_of(project, fqn).files if file.deletion_vector)
 
 
 def versions(project, fqn="lake.t"):
@@ -59,11 +59,11 @@ def delete_by_marks(log, column, value):
     for file in log.files:
         values = pq.read_table(file.location.path, partitioning=None)[column].to_pylist()
         if found := BitMap64(place for place, each in enumerate(values) if each == value):
-            positions.append((file, found | marked_positions(file)))
+            positions.append((file, found | deleted_positions(file)))
     assert positions
     log.delta.alter.set_table_properties({"delta.enableDeletionVectors": "true"})
     log = DeltaLog(log.location)
-    added, removed = with_marks(log, "xy", positions), [file for file, _ in positions]
+    added, removed = with_vectors(log, "xy", positions), [file for file, _ in positions]
     log.commit(Commit("DELETE", log.schema, log.partition_by, added, removed))
 
 

@@ -23,7 +23,7 @@ from pipetree_assets.table.erasing.hashes import Keys, Mask
 from pipetree_assets.table.erasing.key_columns import NamesById
 from pipetree_assets.table.erasing.key_text import key_texts, loosely
 from pipetree_assets.table.files.parquet_files import opened, without_views
-from pipetree_assets.table.log.deleted_rows import unmarked
+from pipetree_assets.table.log.deleted_rows import live_mask
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64
@@ -168,7 +168,7 @@ def _batches(
     for group in wanted:
         position = starts[group]
         for rows in parquet.iter_batches(_ROWS_AT_ONCE, [group], columns):
-            yield rows.cast(pa.schema(map(without_views, rows.schema))).filter(unmarked(deleted, position, len(rows)))
+            yield rows.cast(pa.schema(map(without_views, rows.schema))).filter(live_mask(deleted, position, len(rows)))
             position += len(rows)
 
 

@@ -20,7 +20,7 @@ from pipetree_assets.table.erasing.key_search import Found, KeySearch
 from pipetree_assets.table.erasing.search import Holding, Searched, has_erased_watermark
 from pipetree_assets.table.files.parquet_files import read_whole, without_views
 from pipetree_assets.table.log.data_files import DataFile, describe
-from pipetree_assets.table.log.deleted_rows import marked_positions, unmarked
+from pipetree_assets.table.log.deleted_rows import deleted_positions, live_mask
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.state import Day, State, after_erasure, new_token
 from pipetree_assets.table.transaction import Transaction
@@ -152,12 +152,12 @@ def rewrite_run_log(warehouse: Warehouse, edit: Callable[[dict[str, Any]], dict[
         for file in log.files:
             table = read_whole(file.location)
             # Another program's DELETE may have left a deletion vector, whose rows are still on disk.
-            if file.marks:
+            if file.deletion_vector:
                 table = table.cast(pa.schema(map(without_views, table.schema)))
-                table = table.filter(unmarked(marked_positions(file), 0, len(table)))
+                table = table.filter(live_mask(deleted_positions(file), 0, len(table)))
             before = table.select(["table_fqn", "error_type", "error_message", "notes"]).to_pylist()
             after = list(map(edit, before))
-            if after == before and not file.marks:
+            if after == before and not file.deletion_vector:
                 continue
             count += sum(old != new for old, new in zip(before, after, strict=True))
             for name in ("error_message", "notes"):

@@ -18,7 +18,7 @@ from pipetree_assets.table.erasing.key_text import NULL, SEPARATOR, as_stored
 from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.files.parquet_files import DamagedFile
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.log.deleted_rows import marked_positions
+from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.deletion_vectors import is_vector_file
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep import purge
@@ -53,11 +53,15 @@ class Holding:
     @property
     def to_copy(self) -> list[DataFile]:
         """All deleted rows go with the table's past: one may be an earlier version of a row that has a key."""
-        return [file for file in self.stored.log.files if file.path in self.files or (file.marks and self.holds_any)]
+        return [
+            file
+            for file in self.stored.log.files
+            if file.path in self.files or (file.deletion_vector and self.holds_any)
+        ]
 
     @property
     def deletion_vector_sizes(self) -> list[int]:
-        return [file.marks.count for file in self.to_copy if file.marks]
+        return [file.deletion_vector.count for file in self.to_copy if file.deletion_vector]
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ class TableSearch:
         listed = [file for stored in self._both for file in stored.log.files]
         events = [self.main.state_folder / path for path in self.main.state.event_files]
         self._files = [*(file.location for file in listed), *events]
-        self._deleted = {file.location.url: marked_positions(file) for file in listed if file.marks}
+        self._deleted = {file.location.url: deleted_positions(file) for file in listed if file.deletion_vector}
 
     def by_id(self, keys: Keys) -> Keys:
         """Takes keys by their columns' names."""
@@ -242,7 +246,9 @@ def _older_files(stored: Snapshot) -> list[Location]:
     log = stored.log
     events = (file for file in purge.unnamed(stored, stored.state_folder.files()) if ".parquet" in file.path)
     older = [file.location for file in (*purge.unlisted(log, purge.data_files(log)), *events)]
-    return [file for file in older if not is_vector_file(file.name)] + [f.location for f in log.files if f.marks]
+    return [file for file in older if not is_vector_file(file.name)] + [
+        f.location for f in log.files if f.deletion_vector
+    ]
 
 
 def _look_into_old_file(search: KeySearch, file: Location) -> Found:

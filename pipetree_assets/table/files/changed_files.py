@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pipetree_assets.errors import ChangesLost, WarehouseError
 from pipetree_assets.table.files.damage import is_intact
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.log.deleted_rows import marked_positions
+from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.log.delta_log import DeltaLog, plain_schema
 from pipetree_assets.table.snapshot import Snapshot
@@ -55,7 +55,7 @@ class ChangedFiles:
 def changed_files(table: Snapshot, versions: range, uncommitted: Sequence[ChangedFile] = ()) -> ChangedFiles:
     """`uncommitted` is what a dry run would add to those versions."""
     log = table.log
-    if not log.protocol.is_parquet_but_for_marks:
+    if not log.protocol.is_parquet_but_for_vectors:
         raise ChangesLost("another program has given it a Delta feature that hides its columns")
     shape, found, has_erasures = Shape.of(log.schema, log.partition_by), list(uncommitted), False
     for version in reversed(versions):
@@ -86,7 +86,9 @@ def _in_entry(log: DeltaLog, version: int, kind: str, shape: Shape) -> Iterator[
         if "size" not in action or (shape.partition_by and day is None):
             raise ChangesLost(f"another program has not said enough about the files of its version {version}")
         vector, path = DeletionVector.from_json(log.location, action.get("deletionVector")), action["path"]
-        file = DataFile(path, log.location / unquote(path), action["size"], None, partition_value=day, marks=vector)
+        file = DataFile(
+            path, log.location / unquote(path), action["size"], None, partition_value=day, deletion_vector=vector
+        )
         yield ChangedFile(file, CAME if kind == "add" else WENT, shape)
 
 
@@ -107,7 +109,7 @@ def _without_returns(files: Sequence[ChangedFile]) -> Iterator[ChangedFile]:
             yield from same
             continue
         went, came = sorted(same, key=lambda each: each.sign)
-        before, after = marked_positions(went.file), marked_positions(came.file)
+        before, after = deleted_positions(went.file), deleted_positions(came.file)
         both = [
             ChangedFile(went.file, WENT, went.shape, after - before),
             ChangedFile(came.file, CAME, came.shape, before - after),

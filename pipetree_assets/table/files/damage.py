@@ -62,8 +62,8 @@ def _faults_of_vectors(files: Iterable[DataFile]) -> dict[str, WarehouseError]:
     """Gives them by the data file's path. The vectors of one write share a file, which is read once."""
     by_place = defaultdict[str, dict[str, DeletionVector]](dict)
     for file in files:
-        if file.marks:
-            by_place[file.marks.place][file.path] = file.marks
+        if file.deletion_vector:
+            by_place[file.deletion_vector.place][file.path] = file.deletion_vector
     with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
         return {path: fault for faults in pool.map(_faults_in_one_file, by_place.values()) for path, fault in faults}
 

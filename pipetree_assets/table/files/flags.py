@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 
 from pipetree_assets.table.files.parquet_files import opened
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.log.deleted_rows import marked_positions
+from pipetree_assets.table.log.deleted_rows import deleted_positions
 
 
 def has_flag(file: DataFile, flag: str, value: bool) -> bool:
@@ -15,7 +15,7 @@ def has_flag(file: DataFile, flag: str, value: bool) -> bool:
     import pyarrow.compute as pc
 
     positions = pc.indices_nonzero(flags if value else pc.invert(flags))
-    deleted = marked_positions(file) if file.marks and len(positions) else ()
+    deleted = deleted_positions(file) if file.deletion_vector and len(positions) else ()
     return any(position.as_py() not in deleted for position in positions)
 
 

@@ -19,17 +19,17 @@ _READABLE_FEATURES |= {"typeWidening", "typeWidening-preview", "variantType", "v
 
 
 def live_batches(file: DataFile) -> Iterator[pa.RecordBatch]:
-    """The rows that are not marked, as Spark reads them."""
-    marked, start = file.marks.read() if file.marks else None, 0
+    """Gives the rows that are not deleted, as Spark reads them."""
+    deleted, start = file.deletion_vector.read() if file.deletion_vector else None, 0
     with opened(file.location) as parquet:
         for rows in parquet.iter_batches(use_threads=False):
             places, start = range(start, start + len(rows)), start + len(rows)
             rows = in_our_calendar(rows, parquet.metadata)
-            yield rows.filter(pa.array([place not in marked for place in places], pa.bool_())) if marked else rows
+            yield rows.filter(pa.array([place not in deleted for place in places], pa.bool_())) if deleted else rows
 
 
 def file_by_file(table: DeltaTable, log: DeltaLog) -> pa.RecordBatchReader:
-    """All rows of any table, for where `deltalake` would misread old days, or refuses a widened column."""
+    """Reads all rows of any table, for where `deltalake` would misread old days, or refuses a widened column."""
     if unknown := log.protocol.reader_features - _READABLE_FEATURES:
         raise DeltaError(f"Unsupported table features: {', '.join(sorted(unknown))}")
     declared = pa.struct(pa.schema(table.schema().to_arrow()))
@@ -54,7 +54,7 @@ def file_by_file(table: DeltaTable, log: DeltaLog) -> pa.RecordBatchReader:
 
 
 def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    """A file's values in the table's type. Column mapping gives fields an id, and another name in files."""
+    """Gives a file's values the table's type. Column mapping gives fields an id, and another name in files."""
     plain = plain_field(pa.field("", kind)).type
     if pa.types.is_struct(plain):
         found: dict[str | bytes | None, pa.Array] = {}
@@ -75,12 +75,12 @@ def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _names(field: pa.Field) -> tuple[str, str]:
-    """In files, and in the table."""
+    """Gives the field's name in files, and that in the table."""
     return (field.metadata or {}).get(b"delta.columnMapping.physicalName", b"").decode() or field.name, field.name
 
 
 def may_have_old_days(log: DeltaLog) -> list[DataFile]:
-    """The files that neither the log's statistics nor their own footers clear."""
+    """Gives the files that neither the log's statistics nor their own footers clear."""
     foreign = [file for file in log.files if not _OUR_FOLDER.match(file.path)]
     if not (foreign and log.delta):
         return []
@@ -96,11 +96,11 @@ def may_have_old_days(log: DeltaLog) -> list[DataFile]:
             doubtful |= {
                 str(path) for path, low, nulls, rows in bounds if (low or "") < "1901" and nulls != (rows or "")
             }
-    return [file for file in foreign if file.path in doubtful and _is_marked_old(file)]
+    return [file for file in foreign if file.path in doubtful and _has_legacy_footer(file)]
 
 
 def with_old_days(log: DeltaLog, checked_version: int) -> list[DataFile]:
-    """The files that our readers would misread. There were none at `checked_version`, our last commit."""
+    """Gives the files that our readers would misread. There were none at `checked_version`, our last commit."""
     return list(filter(_changes, may_have_old_days(log))) if log.version > checked_version else []
 
 
@@ -112,7 +112,7 @@ def require_our_calendar(log: DeltaLog, checked_version: int) -> None:
         )
 
 
-def _is_marked_old(file: DataFile) -> bool:
+def _has_legacy_footer(file: DataFile) -> bool:
     with opened(file.location) as parquet:
         return any(old_columns(parquet.metadata))
 
@@ -128,7 +128,7 @@ def _changes(file: DataFile) -> bool:
 
 
 def plain_field(column: pa.Field) -> pa.Field:
-    """Nullable, and with times in UTC. Arrow reads INT96 as a time without a zone."""
+    """Makes the field nullable, with times in UTC. Arrow reads INT96 as a time without a zone."""
     kind = getattr(column.type, "storage_type", column.type)
     if pa.types.is_struct(kind):
         kind = pa.struct(map(plain_field, kind))

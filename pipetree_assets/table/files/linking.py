@@ -13,9 +13,9 @@ from pipetree_assets.table.snapshot import Snapshot
 def files_tell_all(table: Snapshot, files: Sequence[DataFile]) -> bool:
     """They don't for staged rows, deleted rows, renamed or mapped columns, or a second partitioning."""
     delta = table.log.delta
-    if table.base or delta is None or any(file.marks for file in files) or table.columns.renames:
+    if table.base or delta is None or any(file.deletion_vector for file in files) or table.columns.renames:
         return False
-    return table.log.protocol.is_parquet_but_for_marks and len(delta.metadata().partition_columns) <= 1
+    return table.log.protocol.is_parquet_but_for_vectors and len(delta.metadata().partition_columns) <= 1
 
 
 def link_files(table: Snapshot, files: Sequence[DataFile], folder: Path, day_folder: str) -> None:

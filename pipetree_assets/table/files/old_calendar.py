@@ -1,6 +1,6 @@
 """Parquet files that count days before October 1582 in the Julian calendar, as Spark 2 and Databricks write them.
 
-Spark marks such a file in its footer, and converts on reading. Arrow, `deltalake` and the embedded engine don't, and
+Spark says so in such a file's footer, and converts on reading. Arrow, `deltalake` and the embedded engine don't, and
 take 0001-01-01 for 0000-12-30. Outside UTC, times before 1900 also differ by some minutes.
 """
 
@@ -31,12 +31,12 @@ _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def old_columns(footer: pq.FileMetaData) -> list[bool]:
-    """For each Parquet column, which is a leaf of the schema: whether it may have values to convert."""
-    marks = footer.metadata or {}
-    if not (version := marks.get(b"org.apache.spark.version")):
+    """Says for each Parquet column, which is a leaf of the schema, whether it may have values to convert."""
+    metadata = footer.metadata or {}
+    if not (version := metadata.get(b"org.apache.spark.version")):
         return []
-    has_old_int96 = version < b"3.1.0" or b"org.apache.spark.legacyINT96" in marks
-    has_old_times = version < b"3.0.0" or b"org.apache.spark.legacyDateTime" in marks
+    has_old_int96 = version < b"3.1.0" or b"org.apache.spark.legacyINT96" in metadata
+    has_old_times = version < b"3.0.0" or b"org.apache.spark.legacyDateTime" in metadata
 
     def is_old(place: int) -> bool:
         column = footer.schema.column(place)
@@ -92,7 +92,7 @@ def _shifted(values: pa.Array, plain: pa.DataType, starts: list[int], steps: lis
 
 @cache
 def _seconds_to_add(zone: str) -> tuple[list[int], list[int]]:
-    """From which second on, and how many. For local time, only the table that Spark itself ships gives its result."""
+    """Gives from which second on to add how many. For local time, only Spark's own table gives its result."""
     if zone in _UTC:
         return [day * _DAY for day in _FIRST_DAYS], [days * _DAY for days in _DAYS_TO_ADD]
     for jar in Path(str(files("pyspark"))).glob("jars/spark-sql-api_*.jar"):

@@ -17,7 +17,7 @@ from pipetree_assets.table.files.bounds import footer_bounds
 from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.files.parquet_files import opened, read_group
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.log.deleted_rows import marked_positions
+from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Picking:
         return copies
 
     def _picked(self, number: int, file: DataFile) -> Iterator[pa.Table]:
-        deleted, end = np.array(marked_positions(file).to_array(), np.int64), 0
+        deleted, end = np.array(deleted_positions(file).to_array(), np.int64), 0
         wanted = np.array(self.positions[number].to_array(), np.int64) if self.positions else None
         with opened(file.location) as parquet:
             for group in range(parquet.num_row_groups):
@@ -85,9 +85,9 @@ def without_deleted_rows(
     work: Workspace, files: Sequence[DataFile], names: Sequence[str] | None = None, keys: KeySet | None = None
 ) -> list[Location]:
     """Gives plain Parquet files with at least these columns and keys. A file with a deletion vector is copied."""
-    with_vectors = [(0, file) for file in files if file.marks]
+    with_vectors = [(0, file) for file in files if file.deletion_vector]
     copies = Picking(work, keys, names).copy(with_vectors) if with_vectors else []
-    return [file.location for file in files if not file.marks] + copies
+    return [file.location for file in files if not file.deletion_vector] + copies
 
 
 def _among(positions: np.ndarray, start: int, end: int) -> np.ndarray:

@@ -24,25 +24,25 @@ class DataFile:
     path: str
     location: Location
     size: int
-    # The rows that are not marked. None for a file that another writer added without statistics.
+    # The rows that are not deleted. None for a file that another writer added without statistics.
     rows: int | None
-    # Rows with no `_valid_to`, where the statistics say. Marked rows may be among them.
+    # Rows with no `_valid_to`, where the statistics say. Deleted rows may be among them.
     open_rows: int | None = None
     partition_value: str | None = None
     # Delta's statistics, known only for files that are about to be committed.
     stats: Mapping[str, Any] = field(default_factory=dict)
     # Which of its rows are no longer in the table.
-    marks: DeletionVector | None = None
+    deletion_vector: DeletionVector | None = None
 
     @property
     def identity(self) -> tuple[str, str | None]:
-        """To Delta, the same path with other marks is another file."""
-        return self.path, self.marks.id if self.marks else None
+        """To Delta, the same path with another deletion vector is another file."""
+        return self.path, self.deletion_vector.id if self.deletion_vector else None
 
     @property
     def written_rows(self) -> int | None:
-        """The rows in the Parquet file, marked or not."""
-        return None if self.rows is None else self.rows + (self.marks.count if self.marks else 0)
+        """Counts the rows in the Parquet file, deleted or not."""
+        return None if self.rows is None else self.rows + (self.deletion_vector.count if self.deletion_vector else 0)
 
     @cached_property
     def day(self) -> date | None:
@@ -62,7 +62,7 @@ class DataFile:
 
     @property
     def closed_rows(self) -> int:
-        """Its closed scd2 versions, where the statistics say. Marked rows are taken to be open ones."""
+        """Counts its closed scd2 versions, where the statistics say. Deleted rows are taken to be open ones."""
         return 0 if self.open_rows is None else min(max((self.written_rows or 0) - self.open_rows, 0), self.rows or 0)
 
     @property
@@ -87,9 +87,9 @@ def count_by_day(files: Iterable[DataFile]) -> dict[str, int | None]:
 
 
 def add_actions(delta: DeltaTable) -> pa.Table:
-    """A row for each file, with columns such as `path` and `max.<column>`."""
-    # deltalake 1.7's own flattening fails if only some files have marks. `pa.table` would import pandas, which a run
-    # with nothing to do can go without.
+    """Gives a row for each file, with columns such as `path` and `max.<column>`."""
+    # deltalake 1.7's own flattening fails if only some files have a vector. `pa.table` would import pandas, which a
+    # run with nothing to do can go without.
     return pa.RecordBatchReader.from_stream(delta.get_add_actions()).read_all().flatten()
 
 
@@ -104,15 +104,15 @@ def listed_files(delta: DeltaTable, table: Location, partition_by: str | None) -
     names += [f"deletion_vector.{key}" for key in keys]
     files = []
     for path, size, written, open_rows, day, *descriptor in zip(*map(column, names), strict=True):
-        marks = DeletionVector.from_json(table, dict(zip(keys, descriptor, strict=True)))
-        rows = written - marks.count if marks and written is not None else written
+        vector = DeletionVector.from_json(table, dict(zip(keys, descriptor, strict=True)))
+        rows = written - vector.count if vector and written is not None else written
         value = None if day is None else str(day)
-        files.append(DataFile(path, table / unquote(path), size, rows, open_rows, value, marks=marks))
+        files.append(DataFile(path, table / unquote(path), size, rows, open_rows, value, deletion_vector=vector))
     return sorted(files, key=lambda file: file.path)
 
 
 def written_files(root: Location, folder: str) -> list[DataFile]:
-    """The files with rows that an engine has written to `root/folder`. All else there is removed."""
+    """Describes the files with rows that an engine has written to `root/folder`, and deletes all else there."""
     found = []
     for file in (root / folder).files():
         described = describe(f"{folder}/{file.path}", file) if file.path.endswith(".parquet") else None

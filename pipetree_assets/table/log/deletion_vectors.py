@@ -40,7 +40,7 @@ class DeletionVector:
     place: str
     offset: int | None
     size: int
-    # How many rows are marked.
+    # How many rows it deletes.
     count: int
 
     @staticmethod
@@ -66,7 +66,7 @@ class DeletionVector:
 
     @property
     def file(self) -> Location | None:
-        """The vector file; None if the vector is in the log."""
+        """Gives the vector file, or None if the vector is in the log."""
         if self.storage == "i":
             return None
         if self.storage == "p":
@@ -81,7 +81,7 @@ class DeletionVector:
 
     @property
     def file_name(self) -> str | None:
-        """It has a UUID in it, and so tells the file whichever way a URL spells the table's folder."""
+        """The name has a UUID in it, and so tells the file whichever way a URL spells the table's folder."""
         if self.storage == "p":
             return unquote(self.place.rpartition("/")[2])
         return file.name if (file := self.file) else None
@@ -102,7 +102,7 @@ class DeletionVector:
         except ValueError as error:
             raise _damaged(subject, str(error)) from None
         if len(positions) != self.count:
-            raise _damaged(subject, f"it marks {len(positions)} row(s), and the log says {self.count}")
+            raise _damaged(subject, f"it deletes {len(positions)} row(s), and the log says {self.count}")
         return positions
 
     def _read_from(self, file: Location, whole_file: bytes | None) -> bytes:

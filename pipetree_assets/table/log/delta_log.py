@@ -72,7 +72,7 @@ class DeltaLog:
         return listed_files(self.delta, self.location, self.partition_by) if self.delta else []
 
     def highest(self, column: str) -> int:
-        """The highest value of a column of whole numbers, by the files' statistics; 0 if there is none."""
+        """Gives the highest value of a column of whole numbers, by the files' statistics; 0 if there is none."""
         files = add_actions(self.delta) if self.delta else pa.table({})
         bounds = (files[name] for name in files.column_names if name.lower() == f"max.{column.lower()}")
         return max([0, *(value or 0 for bound in bounds for value in bound.to_pylist())])
@@ -81,7 +81,7 @@ class DeltaLog:
         return self.delta.transaction_version(name) if self.delta else None
 
     def actions(self, version: int, kind: str) -> list[dict[str, Any]] | None:
-        """The actions of one kind in one entry; None if the entry has expired."""
+        """Gives the actions of one kind in one entry; None if the entry has expired."""
         try:
             lines = self._entry(version).read_bytes().splitlines()
         except FileNotFoundError:
@@ -96,12 +96,12 @@ class DeltaLog:
         return None if found is None else next(iter(found), {})
 
     def version_by(self, token: str) -> int | None:
-        """The recent version that was committed with this token."""
+        """Finds the recent version that was committed with this token."""
         recent = range(self.version, max(self.version - RECENT_COMMITS, -1), -1)
         return next((version for version in recent if (self.commit_info(version) or {}).get(_TOKEN) == token), None)
 
     def changes_rows(self, version: int) -> bool:
-        """Whether the entry changes what a reader gets: rows, or the names and types of columns. True if unknown."""
+        """Says whether the entry changes rows, or the names and types of columns. An expired one may have."""
         added, removed = self.actions(version, "add"), self.actions(version, "remove")
         if added is None or removed is None or any(file["dataChange"] for file in added + removed):
             return True
@@ -150,20 +150,20 @@ class DeltaLog:
             # Tells a table that has lost its log from a first load that was killed.
             with suppress(OSError, TransientError):
                 (self.location / "_committed").create(b"")
-        # With a checkpoint, the readers of a table that is plain again need none of the entries that had marks.
-        is_plain_again = self.protocol.may_have_marks and not self._protocol_after(commit).may_have_marks
+        # With a checkpoint, the readers of a table that is plain again need none of the entries that had vectors.
+        is_plain_again = self.protocol.may_have_vectors and not self._protocol_after(commit).may_have_vectors
         if is_plain_again or (version and version % _CHECKPOINT_EVERY == 0):
             self._checkpoint(version)
         return version
 
     def _protocol_after(self, commit: Commit) -> Protocol:
-        protocol, adds_marks = self.protocol, any(file.marks for file in commit.added)
-        if commit.deletion_vectors or (adds_marks and not protocol.may_have_marks):
-            protocol = protocol.with_marks_on()
+        protocol, adds_vectors = self.protocol, any(file.deletion_vector for file in commit.added)
+        if commit.deletion_vectors or (adds_vectors and not protocol.may_have_vectors):
+            protocol = protocol.with_vectors_on()
         if commit.deletion_vectors is False:
             removed = {file.identity for file in commit.removed}
-            keeps_marks = any(file.marks and file.identity not in removed for file in self.files)
-            protocol = protocol.with_marks_off(some_remain=adds_marks or keeps_marks)
+            keeps_vectors = any(file.deletion_vector and file.identity not in removed for file in self.files)
+            protocol = protocol.with_vectors_off(some_remain=adds_vectors or keeps_vectors)
         return protocol
 
     def _actions(self, commit: Commit) -> list[dict[str, Any]]:
@@ -247,7 +247,7 @@ class DeltaLog:
 
 
 def plain_schema(kind: Any) -> Any:
-    """A schema or type in Delta's JSON form, without comments and constraints."""
+    """Gives a schema or type in Delta's JSON form, without comments and constraints."""
     if isinstance(kind, dict):
         plain = {"metadata": {}, "nullable": True} if "nullable" in kind else {}
         return {key: plain_schema(part) for key, part in kind.items()} | plain
@@ -257,4 +257,4 @@ def plain_schema(kind: Any) -> Any:
 def _file_action(file: DataFile, partition_by: str | None, commit: Commit) -> dict[str, Any]:
     values = {partition_by: file.partition_value} if partition_by else {}
     action = {"path": file.path, "partitionValues": values, "size": file.size, "dataChange": commit.changes_data}
-    return action | ({"deletionVector": file.marks.to_json()} if file.marks else {})
+    return action | ({"deletionVector": file.deletion_vector.to_json()} if file.deletion_vector else {})

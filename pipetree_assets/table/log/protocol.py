@@ -6,14 +6,14 @@ from typing import Any
 
 from deltalake import DeltaTable
 
-_MARKS = "deletionVectors"
-_MARKS_ENABLED = "delta.enableDeletionVectors"
+_VECTORS = "deletionVectors"
+_VECTORS_ENABLED = "delta.enableDeletionVectors"
 # Tells our switch from another program's, which a pipeline file that says nothing must leave alone.
-_MARKS_ARE_OURS = "pipetree.enabledDeletionVectors"
+_VECTORS_ARE_OURS = "pipetree.enabledDeletionVectors"
 # What writer version 2 stands for. From version 7 on, each feature is listed.
 _PLAIN_FEATURES = frozenset({"appendOnly", "invariants"})
 # Beside ours, what another writer may have switched on without changing how files are read or written.
-_WRITABLE_FEATURES = _PLAIN_FEATURES | {_MARKS, "checkpointProtection", "domainMetadata", "vacuumProtocolCheck"}
+_WRITABLE_FEATURES = _PLAIN_FEATURES | {_VECTORS, "checkpointProtection", "domainMetadata", "vacuumProtocolCheck"}
 # What writer versions 3 and 4 add. These ask nothing of a writer while the table makes no use of them.
 _ADDED_BY_VERSION = {3: {"checkConstraints"}, 4: {"checkConstraints", "changeDataFeed", "generatedColumns"}}
 # Statistics for every column survive compaction, so that files of closed versions stay recognisable.
@@ -22,7 +22,7 @@ _FIRST_PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
 
 @dataclass(frozen=True)
 class Protocol:
-    """A table's `protocol` action, with the properties that go with it. By default, those of a new table."""
+    """A table's `protocol` action, with the properties that go with it. The default is a new table's."""
 
     reader: int = 1
     writer: int = 2
@@ -68,44 +68,46 @@ class Protocol:
 
     @property
     def _all_writer_features(self) -> frozenset[str]:
-        """Below version 7, the version stands for them."""
+        """Below writer version 7, the version stands for its features."""
         return (
             self.writer_features if self.writer >= 7 else _PLAIN_FEATURES.union(_ADDED_BY_VERSION.get(self.writer, ()))
         )
 
     @property
     def other_features(self) -> list[str]:
-        """Those beside deletion vectors that a plain table can't have."""
-        return sorted((self.reader_features | self.writer_features) - _PLAIN_FEATURES - {_MARKS})
+        """Lists the features beside deletion vectors that a plain table can't have."""
+        return sorted((self.reader_features | self.writer_features) - _PLAIN_FEATURES - {_VECTORS})
 
     @property
-    def is_parquet_but_for_marks(self) -> bool:
-        """Whether a reader needs to know nothing else."""
-        return self.reader != 2 and self.reader_features <= {_MARKS}
+    def is_parquet_but_for_vectors(self) -> bool:
+        """Says whether a reader needs to know only Parquet and deletion vectors."""
+        return self.reader != 2 and self.reader_features <= {_VECTORS}
 
     @property
-    def may_have_marks(self) -> bool:
-        return _MARKS in self.reader_features
+    def may_have_vectors(self) -> bool:
+        return _VECTORS in self.reader_features
 
     @property
-    def allows_marks(self) -> bool:
-        return self.may_have_marks and self.properties.get(_MARKS_ENABLED, "").lower() == "true"
+    def allows_vectors(self) -> bool:
+        return self.may_have_vectors and self.properties.get(_VECTORS_ENABLED, "").lower() == "true"
 
     @property
-    def marks_are_ours(self) -> bool:
-        return _MARKS_ARE_OURS in self.properties
+    def vectors_are_ours(self) -> bool:
+        return _VECTORS_ARE_OURS in self.properties
 
-    def with_marks_on(self) -> "Protocol":
-        if self.allows_marks:
+    def with_vectors_on(self) -> "Protocol":
+        if self.allows_vectors:
             return self
-        properties = {**self.properties, _MARKS_ENABLED: "true", _MARKS_ARE_OURS: "true"}
-        return Protocol(3, 7, self.reader_features | {_MARKS}, self._all_writer_features | {_MARKS}, properties)
+        properties = {**self.properties, _VECTORS_ENABLED: "true", _VECTORS_ARE_OURS: "true"}
+        return Protocol(3, 7, self.reader_features | {_VECTORS}, self._all_writer_features | {_VECTORS}, properties)
 
-    def with_marks_off(self, *, some_remain: bool) -> "Protocol":
-        """While marks remain, readers must still know them, and a later commit finishes the switch."""
+    def with_vectors_off(self, *, some_remain: bool) -> "Protocol":
+        """While vectors remain, readers must still know them, and a later commit finishes the switch."""
         if some_remain:
-            return replace(self, properties={**self.properties, _MARKS_ENABLED: "false"})
-        rest = {key: value for key, value in self.properties.items() if key not in (_MARKS_ENABLED, _MARKS_ARE_OURS)}
-        if self.other_features or not self.may_have_marks:
+            return replace(self, properties={**self.properties, _VECTORS_ENABLED: "false"})
+        rest = {
+            key: value for key, value in self.properties.items() if key not in (_VECTORS_ENABLED, _VECTORS_ARE_OURS)
+        }
+        if self.other_features or not self.may_have_vectors:
             return replace(self, properties=rest)
         return Protocol(properties=rest)

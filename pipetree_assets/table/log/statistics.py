@@ -30,7 +30,7 @@ def microseconds_per_unit(timestamp: pq.ParquetLogicalType) -> int | None:
 
 
 def _bounds(column: pq.ColumnSchema, chunks: list[pq.Statistics]) -> tuple[Any, Any] | None:
-    """Bounds for the types whose order JSON keeps exactly; floats (NaN) and decimals get none."""
+    """Gives bounds for the types whose order JSON keeps exactly. Floats (NaN) and decimals get none."""
     low, high = min(chunk.min_raw for chunk in chunks), max(chunk.max_raw for chunk in chunks)
     try:
         match column.physical_type, column.logical_type.type:

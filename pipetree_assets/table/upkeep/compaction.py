@@ -157,7 +157,7 @@ class _Compactor:
         return self.writer.count([file]) < self.writer.rows_per_file // 2
 
     def _is_unfit(self, file: DataFile) -> bool:
-        return self.writer.count([file]) > 2 * self.writer.rows_per_file or file.marks is not None
+        return self.writer.count([file]) > 2 * self.writer.rows_per_file or file.deletion_vector is not None
 
     def _rows(self, files: Sequence[DataFile]) -> DataFrame:
         self._require_intact(files)
@@ -189,17 +189,17 @@ def _neighbours(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
     """Groups the small files, and those with deletion vectors, into the content of one file each."""
     groups: list[list[DataFile]] = []
     room = 0
-    for file in (file for file in files if file.size < _JOINED_BYTES // 2 or file.marks):
+    for file in (file for file in files if file.size < _JOINED_BYTES // 2 or file.deletion_vector):
         if file.size > room:
             groups.append([])
             room = _JOINED_BYTES
         groups[-1].append(file)
         room -= file.size
-    return (group for group in groups if len(group) > 1 or group[0].marks)
+    return (group for group in groups if len(group) > 1 or group[0].deletion_vector)
 
 
 def _checked(removed: list[DataFile], added: list[DataFile]) -> _Rewrite:
-    before = count_rows(to_add_again(file, file.marks) if file.rows is None else file for file in removed)
+    before = count_rows(to_add_again(file, file.deletion_vector) if file.rows is None else file for file in removed)
     if before == count_rows(added):
         return removed, added
     # The embedded engine reads a file that is lost or empty as one without rows.

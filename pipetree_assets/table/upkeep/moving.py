@@ -19,7 +19,7 @@ def move_table(warehouse: Warehouse, old: str, new: str) -> None:
     for before, after in pairs:
         if warehouse.renamed_to(before) != after:
             log = warehouse.open(before).log
-            if any(file.marks and file.marks.storage == "p" for file in log.files):
+            if any(file.deletion_vector and file.deletion_vector.storage == "p" for file in log.files):
                 raise WarehouseError(
                     f"{before} names deletion vectors by their full paths, which a move would break. Under its old "
                     "name, fold them in with Spark's REORG TABLE ... APPLY (PURGE), and then rename it."

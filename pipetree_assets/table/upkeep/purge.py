@@ -22,24 +22,24 @@ _MOST_RUNS = 1000
 
 
 def data_files(log: DeltaLog) -> list[FileInfo]:
-    """All that the table's folder holds beside the log, whether a version names it or not."""
+    """Lists all that the table's folder holds beside the log, whether a version names it or not."""
     return [file for file in log.location.files() if file.path.partition("/")[0] not in ("_delta_log", "_committed")]
 
 
 def unlisted(log: DeltaLog, files: Collection[FileInfo]) -> list[FileInfo]:
     listed = {unquote(file.path) for file in log.files}
-    vector_files = {file.marks.file_name for file in log.files if file.marks}
+    vector_files = {file.deletion_vector.file_name for file in log.files if file.deletion_vector}
     return [file for file in files if file.path not in listed and file.location.name not in vector_files]
 
 
 def unnamed(table: Snapshot, files: Collection[FileInfo]) -> list[FileInfo]:
-    """Of the state folder's files."""
+    """Gives those of the state folder's files that the table's state does not name."""
     named = {f"{table.state_number}.json", *table.state.side_files}
     return [file for file in files if file.path not in named]
 
 
 def columns_of_lost_files(log: DeltaLog, files: Collection[FileInfo]) -> set[str]:
-    """The columns of files that are gone while the log still has their statistics. Nobody can tell whose those are."""
+    """Gives the columns of files that are gone while the log has their statistics, which may be anybody's."""
     present = {file.path for file in files}
     columns: set[str] = set()
     versions = list(_kept_versions(log))
@@ -56,7 +56,7 @@ def columns_of_lost_files(log: DeltaLog, files: Collection[FileInfo]) -> set[str
 
 
 def purge_info(log: DeltaLog) -> dict[str, Any]:
-    """For the commit after which the past is removed."""
+    """Gives the `commitInfo` of the commit after which the past is removed."""
     infos = (log.commit_info(version) or {} for version in _kept_versions(log))
     runs = {run for info in infos for run in [info.get(EXECUTION_ID), *info.get(PURGED_RUNS, [])] if run}
     return {OLDEST_WHOLE: log.version + 1, PURGED_RUNS: sorted(runs)[-_MOST_RUNS:]}
@@ -77,7 +77,7 @@ def purge(log: DeltaLog, earlier_files: Collection[FileInfo]) -> None:
 
 
 def _kept_versions(log: DeltaLog) -> Iterator[int]:
-    """Newest first."""
+    """Gives the versions that still have an entry, newest first."""
     names = (file.path for file in reversed((log.location / "_delta_log").children()[1]))
     versions = (int(name[:20]) for name in names if re.fullmatch(r"\d{20}\.json", name))
     return (version for version in versions if version <= log.version)

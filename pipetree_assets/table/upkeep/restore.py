@@ -103,17 +103,19 @@ def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore
     if any(file.location.info() is None for file in before.log.files):
         raise gone
     present, wanted = ({file.identity for file in side.log.files} for side in (table, before))
-    transaction.add(to_add_again(file, file.marks) for file in before.log.files if file.identity not in present)
+    transaction.add(
+        to_add_again(file, file.deletion_vector) for file in before.log.files if file.identity not in present
+    )
     transaction.remove(file for file in table.log.files if file.identity not in wanted)
     transaction.set_schema(before.log.schema, before.log.partition_by)
-    if vectors := [file.marks for file in transaction.added if file.marks]:
+    if vectors := [file.deletion_vector for file in transaction.added if file.deletion_vector]:
         try:
-            for marks in vectors:
-                marks.read()
+            for vector in vectors:
+                vector.read()
         except MissingFileError:
             raise gone from None
         transaction.switch_deletion_vectors(True)
-    elif table.log.protocol.marks_are_ours and not before.log.protocol.may_have_marks:
+    elif table.log.protocol.vectors_are_ours and not before.log.protocol.may_have_vectors:
         transaction.switch_deletion_vectors(False)
     # A new epoch makes children rebuild the days that may hold undone rows. An undone `--init` had an epoch of its own.
     undone = warehouse.open(table.fqn, version + 1, starting_over=True)

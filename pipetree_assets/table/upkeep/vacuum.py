@@ -69,7 +69,7 @@ class Vacuum:
         return min(self._retained_changes, default=self.log.version + 1) - 1
 
     def _data_files(self) -> list[FileInfo]:
-        kept, vectors = {file.path for file in self.log.files}, [file.marks for file in self.log.files]
+        kept, vectors = {file.path for file in self.log.files}, [file.deletion_vector for file in self.log.files]
         for version in self._retained_changes:
             if (removals := self.log.actions(version, "remove")) is None:
                 return []
@@ -77,7 +77,7 @@ class Vacuum:
             vectors += [
                 DeletionVector.from_json(self.log.location, removal.get("deletionVector")) for removal in removals
             ]
-        kept, names = set(map(unquote, kept)), {marks.file_name for marks in vectors if marks}
+        kept, names = set(map(unquote, kept)), {vector.file_name for vector in vectors if vector}
         files = (file for file in self.log.location.files() if not _is_deltas(file))
         unlisted = [file for file in files if file.path not in kept and file.location.name not in names]
         # A file that isn't in one of our folders may be another program's, written under no lock of ours.
@@ -103,7 +103,7 @@ class Vacuum:
 
     @cached_property
     def _retained_changes(self) -> list[int]:
-        """The versions made within the retention. An expired entry is among them, as its age is unknown."""
+        """Lists the versions made within the retention. An expired entry is among them, as its age is unknown."""
         versions = []
         for version in range(self.log.version, -1, -1):
             info = self.log.commit_info(version)
@@ -116,7 +116,7 @@ class Vacuum:
         return versions
 
     def _is_abandoned(self, file: FileInfo) -> bool:
-        """Whether no write that is still running is likely to want this file."""
+        """Says whether no write that is still running is likely to want this file."""
         if self.is_alone or is_stale(file):
             return True
         if meant_for := _MEANT_FOR.match(file.path):
@@ -125,12 +125,12 @@ class Vacuum:
 
 
 def is_disk_full(error: Exception) -> bool:
-    """The engines and deltalake tell it only in words."""
+    """The engines and deltalake report a full disk only in words."""
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
 
 
 def is_stale(file: FileInfo) -> bool:
-    """Older than any write that we wait for."""
+    """Says whether the file is older than any write that we wait for."""
     return file.modified < time.time() - DAY
 
 

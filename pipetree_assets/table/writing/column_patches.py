@@ -82,7 +82,7 @@ def _patches(update: RowUpdate, files: Sequence[DataFile]) -> list[_ColumnPatch]
     for file in files:
         old, new = before.get(numbers.get(file.path, -1)), after.get(numbers.get(file.path, -1))
         # A row that goes shifts all columns.
-        if file.marks or old is None or new is None or not old[POSITION].equals(new[POSITION]):
+        if file.deletion_vector or old is None or new is None or not old[POSITION].equals(new[POSITION]):
             continue
         values = new.select([name for name in columns.names if not _is_same(old[name], new[name])])
         if values.num_columns and _has_flat_columns(file, values.column_names):

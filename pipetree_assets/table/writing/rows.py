@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.errors import WarehouseError, start_over
 from pipetree_assets.table.log.data_files import DataFile, count_rows
-from pipetree_assets.table.log.deleted_rows import with_marks, with_marks_in_memory
+from pipetree_assets.table.log.deleted_rows import with_inline_vectors, with_vectors
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.workspace import Workspace
@@ -51,15 +51,15 @@ def write_rows(transaction: Transaction, work: Workspace, update: RowUpdate, *, 
     enforce_constraints(work, update.declared, transaction.schema, placing.all_rows)
     if dry_run:
         added = work.stage_files(rows) if (rows := placing.all_rows()) else []
-        with_vectors = with_marks_in_memory(table.log, touched.vectors)
+        added_again = with_inline_vectors(table.log, touched.vectors)
     else:
         added = placing.write()
-        with_vectors = with_marks(table.log, transaction.new_folder(), touched.vectors) if touched.vectors else []
+        added_again = with_vectors(table.log, transaction.new_folder(), touched.vectors)
     work.require_batch_files()
     _require_all_rows(update, touched, added)
     kept = {file.path for file in touched.kept}
     transaction.remove(file for file in table.log.files if file.path not in kept)
-    transaction.add([*added, *with_vectors])
+    transaction.add([*added, *added_again])
     transaction.switch_deletion_vectors(switch)
     transaction.notes += _notes(update, touched, switch, writer.size)
     return Written(added)

@@ -15,8 +15,12 @@ def pending_switch(table: Table, stored: Snapshot) -> bool | None:
     """Says whether the next commit switches deletion vectors on or off. Another program's stay, unless refused."""
     protocol = stored.log.protocol
     if uses_deletion_vectors(table):
-        return None if protocol.allows_marks else True
-    if protocol.marks_are_ours:
+        return None if protocol.allows_vectors else True
+    if protocol.vectors_are_ours:
         return False
-    is_refused = table.deletion_vectors is False and protocol.may_have_marks
-    return False if is_refused and (protocol.allows_marks or any(file.marks for file in stored.log.files)) else None
+    is_refused = table.deletion_vectors is False and protocol.may_have_vectors
+    return (
+        False
+        if is_refused and (protocol.allows_vectors or any(file.deletion_vector for file in stored.log.files))
+        else None
+    )

@@ -12,7 +12,7 @@ from pipetree_assets.engine.pyspark_private import arrow_batches
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.table.files.picking import FILE, POSITION
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.log.deleted_rows import marked_positions
+from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.writing.switch import uses_deletion_vectors
 from pipetree_assets.table.writing.update import Edits, Matches, RowUpdate
 
@@ -36,7 +36,10 @@ class Touched:
 
     @property
     def newly_deleted(self) -> int:
-        return sum(len(positions) - (file.marks.count if file.marks else 0) for file, positions in self.vectors)
+        return sum(
+            len(positions) - (file.deletion_vector.count if file.deletion_vector else 0)
+            for file, positions in self.vectors
+        )
 
 
 def touched_by(update: RowUpdate, *, drops_vectors: bool) -> Touched:
@@ -48,20 +51,20 @@ def touched_by(update: RowUpdate, *, drops_vectors: bool) -> Touched:
     elif matches.places is None:
         touched = Touched(rewritten=matches.among.files)
     elif uses_deletion_vectors(update.declared):
-        touched = _with_vectors(edits, matches, matches.places)
+        touched = _choose_vectors(edits, matches, matches.places)
     else:
         counts: dict[int, int] = dict(map(tuple, matches.places.groupBy(FILE).count().collect()))
         _require_found(edits, sum(counts.values()))
         touched = Touched(rewritten=[matches.among.files[number] for number in sorted(counts)])
     if drops_vectors:
         # A partitioned table is read by the day.
-        paths, days = {f.path for f in touched.rewritten}, {f.day for f in remaining if f.marks and f.day}
-        touched = Touched(rewritten=[f for f in remaining if f.marks or f.path in paths or f.day in days])
+        paths, days = {f.path for f in touched.rewritten}, {f.day for f in remaining if f.deletion_vector and f.day}
+        touched = Touched(rewritten=[f for f in remaining if f.deletion_vector or f.path in paths or f.day in days])
     paths = {file.path for file in [*touched.rewritten, *(file for file, _ in touched.vectors)]}
     return replace(touched, kept=[file for file in remaining if file.path not in paths])
 
 
-def _with_vectors(edits: Edits, matches: Matches, places: DataFrame) -> Touched:
+def _choose_vectors(edits: Edits, matches: Matches, places: DataFrame) -> Touched:
     from pyroaring import BitMap64
 
     files, changed = matches.among.files, defaultdict[int, BitMap64](BitMap64)
@@ -72,7 +75,7 @@ def _with_vectors(edits: Edits, matches: Matches, places: DataFrame) -> Touched:
     _require_found(edits, sum(map(len, changed.values())))
     vectors = {}
     for number, positions in changed.items():
-        every = positions | marked_positions(files[number])
+        every = positions | deleted_positions(files[number])
         if len(every) <= _MOST_DELETED * (files[number].written_rows or 0):
             vectors[number] = files[number], every
     rewritten = [files[number] for number in sorted(changed.keys() - vectors.keys())]
