@@ -1,6 +1,8 @@
 """What the import contracts in pyproject.toml can't say, and what a run may import: imports are most of a short one."""
 
+import ast
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import grimp
 
@@ -23,6 +25,21 @@ def test_no_module_imports_one_that_imports_it():
     graph = grimp.build_graph("pipetree_assets", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) == len(graph.modules) > 200
+
+
+def test_only_the_kernel_and_the_config_know_a_former_name():
+    package = Path(__file__).parents[1] / "pipetree_assets"
+    telling = {"renamed_from", "new_names", "former_names", "stored_ids", "stored_state", "renames"}
+    found = {
+        (file.relative_to(package).as_posix(), node.attr)
+        for file in package.rglob("*.py")
+        # The engine is below the kernel, and `renames` is a field of Spark's plans there.
+        if file.relative_to(package).parts[0] not in ("table", "config", "engine")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Attribute) and node.attr in telling
+    }
+    # These two tell the user what is being renamed.
+    assert found == {("pipeline/survey.py", "renames"), ("commands/migrating/plan.py", "renames")}
 
 
 def imported_by_run(project):

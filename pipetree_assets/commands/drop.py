@@ -31,7 +31,7 @@ def plan_drop(run: Run, name: str) -> Alteration:
         plan.append(f"{heir} is renamed_from it, and will not get these rows")
 
     def apply() -> None:
-        if stored and stored.log.delta:
+        if stored and stored.exists:
             # Fails if a run has written the table since the plan, and stops one that is about to.
             Transaction(stored, "DROP").commit()
         run.platform.unregister(fqn)

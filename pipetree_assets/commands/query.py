@@ -73,7 +73,7 @@ class _Tables:
 
     def _open(self, fqn: str) -> Input:
         # A query needs no state, and the run log has none.
-        table = self._warehouse.open(fqn, starting_over=True)
+        table = self._warehouse.open(self._graph.pipeline.tables.get(fqn, fqn), starting_over=True)
         if not table.exists:
             raise WarehouseError(f"{fqn} has never been built in {self._warehouse.root}. Run the pipeline first.")
         return Input(fqn, table)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from pipetree_assets.commands.testing.values import typed
 from pipetree_assets.config.model import Table
-from pipetree_assets.config.type_names import arrow_type, sql_name
+from pipetree_assets.config.type_names import arrow_type
 from pipetree_assets.errors import UsageError, WarehouseError, did_you_mean
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.sql import literal, quote
@@ -42,10 +42,8 @@ def overview(graph: Graph, platform: Platform, table: Table) -> Iterator[str]:
     if table.is_view:
         yield f'It is not stored. For its columns: pipetree sql "describe {table.fqn}"'
         return
-    stored = platform.warehouse.open(table.fqn, starting_over=True)
-    yield from (
-        _stored(table, stored) if stored.log.delta else [f"It has never been built in {platform.warehouse.root}."]
-    )
+    stored = platform.warehouse.open(table, starting_over=True)
+    yield from (_stored(table, stored) if stored.exists else [f"It has never been built in {platform.warehouse.root}."])
     if runs := last_runs(platform.warehouse, table, _RUNS):
         head, rule, *lines = table_lines(list(_RUN_COLUMNS), ([run[c] for c in _RUN_COLUMNS.values()] for run in runs))
         yield from ["", head, rule]
@@ -60,30 +58,29 @@ def _stored(table: Table, stored: Snapshot) -> Iterator[str]:
     size, days = sum(file.size for file in log.files), len({file.day for file in log.files if file.day})
     yield f"{Discarded.of(stored)}; {size / 1e6:,.2f} MB in {len(log.files)} file(s)" + f"; {days} day(s)" * bool(days)
     yield from [f"Version {log.version} at {log.location}", ""]
-    columns = (
-        [f["name"], sql_name(f["type"]), table.declared(f["name"]).description or ""] for f in log.schema["fields"]
-    )
+    columns = ([c.name, c.type_name, table.declared(c.name).description or ""] for c in stored.columns)
     yield from table_lines(["column", "type", "description"], columns)
 
 
 def key_query(platform: Platform, table: Table, given: Sequence[str]) -> str:
     """Gives SQL for all rows of a key, oldest first. Each part is `COLUMN=VALUE`, or the next key column's value."""
-    fields = {field["name"].lower(): field for field in _built(platform, table).log.schema["fields"]}
+    columns = _built(platform, table).columns
     conditions, unnamed = [], iter(table.business_key)
     for part in given:
         name, has_name, value = part.partition("=")
         if not has_name:
             name, value = next(unnamed, ""), part
-        if (field := fields.get(name.strip().lower())) is None:
-            hint = did_you_mean(name, fields) or f" The business key is: {', '.join(table.business_key) or 'not set'}."
+        if (column := columns.find(name.strip())) is None:
+            key = ", ".join(table.business_key) or "not set"
+            hint = did_you_mean(name, columns.names) or f" The business key is: {key}."
             raise UsageError(f"--key {part}: write COLUMN=VALUE, with a column of {table.fqn}.{hint}")
-        kind = sql_name(field["type"])
-        conditions.append(f"{quote(field['name'])} = cast({literal(value)} as {kind})")
+        kind = column.type_name
+        conditions.append(f"{quote(column.name)} = cast({literal(value)} as {kind})")
         try:
             typed(value, arrow_type(kind))
         except ValueError:
-            raise UsageError(f"--key {part}: `{field['name']}` is a {kind}, and `{value}` is not.") from None
-    order = "_valid_from nulls first, _valid_to nulls last" if "_valid_from" in fields else "_inserted_at"
+            raise UsageError(f"--key {part}: `{column.name}` is a {kind}, and `{value}` is not.") from None
+    order = "_valid_from nulls first, _valid_to nulls last" if columns.find("_valid_from") else "_inserted_at"
     name = f"{quote(table.table_schema)}.{quote(table.name)}"
     return f"select * from {name} where {' and '.join(conditions)} order by {order}"
 
@@ -120,7 +117,7 @@ def _version_by(stored: Snapshot, execution_id: int) -> int | None:
 def _built(platform: Platform, table: Table) -> Snapshot:
     if table.is_view:
         raise UsageError(f"{table.fqn} is a view, which has no keys and no runs. Query it with `pipetree sql`.")
-    stored = platform.warehouse.open(table.fqn, starting_over=True)
+    stored = platform.warehouse.open(table, starting_over=True)
     if not stored.exists:
         raise WarehouseError(f"{table.fqn} has never been built in {platform.warehouse.root}. Run the pipeline first.")
     return stored

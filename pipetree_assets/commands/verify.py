@@ -60,7 +60,7 @@ def verify(graph: Graph, platform: Platform, fqn: str, examples: int) -> Compari
 
     @cache
     def pinned(parent: str) -> Input:
-        view = platform.warehouse.open(parent)
+        view = platform.warehouse.open(graph.pipeline.tables[parent])
         if not view.state.is_built:
             raise WarehouseError(f"The input {parent} has never been built. Run it first.")
         return Input(parent, view)

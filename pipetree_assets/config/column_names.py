@@ -14,6 +14,11 @@ def safe_name(name: str) -> str:
     return "_".join(filter(None, _FORBIDDEN.split(name))) or "_"
 
 
+def folded(name: str) -> str:
+    """Gives one spelling for a column, whatever its letter case and `column_names`."""
+    return safe_name(name).lower()
+
+
 def require_safe(name: str) -> str:
     if not is_safe(name):
         raise ValueError(f"Delta forbids spaces and `,;{{}}()=` in a column name. Write `{safe_name(name)}`")

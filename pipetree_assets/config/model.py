@@ -8,6 +8,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field
 
 from pipetree_assets.config import values
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.checks import Check, Freshness
 from pipetree_assets.config.column_names import safe_name
 from pipetree_assets.config.options import Section
@@ -319,7 +320,7 @@ class Table(Declaration):
             if is_open and self.partition_by:
                 # Taking it out of `checks` would change the table's version, and so restate every day.
                 of_batch.append(check)
-                spans_days = self.partition_by.lower() not in map(str.lower, check.unique or [])
+                spans_days = self.partition_by not in spellings(check.unique or [])
                 of_table += [check] * spans_days
             else:
                 (of_table if is_open or check.judges_table else of_batch).append(check)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.durations import parse_duration
 from pipetree_assets.config.model import AUDIT_COLUMNS, Strategy, Table
 from pipetree_assets.config.pipeline import System
@@ -34,7 +35,7 @@ def _keys(table: Table, system: System | None) -> Faults:
 
 
 def _columns(table: Table, system: System | None) -> Faults:
-    key = {name.lower() for name in table.business_key}
+    key = spellings(table.business_key)
     surrogate = [table.surrogate_key] if table.surrogate_key else []
     for path, names in [
         (("business_key",), table.business_key),
@@ -46,10 +47,10 @@ def _columns(table: Table, system: System | None) -> Faults:
             if name.lower() in AUDIT_COLUMNS:
                 yield path, f"`{name}` is an audit column, which no batch keeps. Use another name"
     for name in surrogate:
-        if name.lower() in key or name.lower() in map(str.lower, table.merge.sequence_by):
+        if name in key or name in spellings(table.merge.sequence_by):
             yield ("surrogate_key",), f"`{name}` is a key or sequence column. Give the surrogate key a new name"
     for name in table.merge.ignore_columns if table.strategy in KEYED else []:
-        if name.lower() in key:
+        if name in key:
             yield ("merge", "ignore_columns"), f"`{name}` is a key column, so it can't be ignored"
 
 
@@ -66,11 +67,11 @@ def _declared_columns(table: Table, system: System | None) -> Faults:
             yield path, "an audit column takes only a `description`"
         if column.type and name.lower() == (table.surrogate_key or "").lower():
             yield (*path, "type"), "a surrogate key is always a bigint"
-        if column.drop and name.lower() in map(str.lower, needed):
+        if column.drop and name in spellings(needed):
             yield (*path, "drop"), f"`{name}` is a key, sequence or partition column, so it can't be dropped"
-        if column.drop and name.lower() in map(str.lower, table.cluster_by):
+        if column.drop and name in spellings(table.cluster_by):
             yield (*path, "drop"), f"`{name}` is in `cluster_by`. Take it out there to drop it"
-        if former and former in map(str.lower, [*needed, *table.merge.ignore_columns, *table.cluster_by]):
+        if former and former in spellings([*needed, *table.merge.ignore_columns, *table.cluster_by]):
             yield (
                 (*path, "renamed_from"),
                 f"the table's other keys still say `{column.renamed_from}`. Write `{name}` there",

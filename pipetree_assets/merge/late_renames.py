@@ -63,4 +63,4 @@ def _staged(stored: StoredRows, change: ChangeSet) -> Target:
     highest = max([target.stored.high_water_mark, *(rows.high_water_mark for rows in change.inserts)])
     state = replace(target.stored.state, high_water_mark=highest)
     staged = target.stored.with_files(transaction.files, stored.work, schema=transaction.schema, state=state)
-    return replace(target, stored=staged, files=staged.files)
+    return replace(target, stored=staged)

@@ -2,6 +2,7 @@
 
 from pyspark.sql import DataFrame
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.rows.new_rows import as_table_rows
 from pipetree_assets.merge.schema.layout import Field, Layout
@@ -14,7 +15,7 @@ from pipetree_assets.results import Findings
 def stored_layout(target: Target) -> Layout:
     """Gives the columns as they are stored, under today's names."""
     schema, key = target.schema, target.state.identity["surrogate_key"]
-    surrogate = next((name for name in schema.names if name.lower() == key), None)
+    surrogate = spellings(schema.names).get(key or "")
     own = [column for column in schema if column.name not in {*AUDIT, *HISTORY, surrogate}]
     fields = [Field(place, column.name, column.dataType, column.dataType, None) for place, column in enumerate(own)]
     validity = schema["_valid_from"].dataType if "_valid_from" in schema.names else None
@@ -22,7 +23,7 @@ def stored_layout(target: Target) -> Layout:
 
 
 def in_table_columns(frame: DataFrame, layout: Layout) -> DataFrame:
-    """From rows under all of the layout's stored slots."""
+    """Takes rows under all of the layout's stored slots."""
     return as_table_rows(frame, layout, {slot: slot for slot in layout.slots})
 
 

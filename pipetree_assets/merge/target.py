@@ -13,7 +13,6 @@ from pipetree_assets.table import clock
 from pipetree_assets.table.columns import TableColumn
 from pipetree_assets.table.declared_columns import filled_fields
 from pipetree_assets.table.files.projection import spark_schema
-from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State
@@ -43,9 +42,8 @@ class Target:
     table: Table
     needs: Needs
     stored: Snapshot
-    # What the batch is applied to: all three are empty on a first load and with `--init`.
+    # The batch is applied to these, and to `scan`. All three are empty on a first load and with `--init`.
     state: State
-    files: Sequence[DataFile]
     schema: StructType
     execution_id: int
     # The time in this write's audit columns.
@@ -56,14 +54,15 @@ class Target:
     @staticmethod
     def of(table: Table, needs: Needs, stored: Snapshot, execution_id: int, *, init: bool) -> "Target":
         if init or not stored.state.is_built:
-            return Target(table, needs, stored, State(), [], StructType(), execution_id, clock.now())
+            return Target(table, needs, stored, State(), StructType(), execution_id, clock.now())
         state, now = stored.state, clock.now(after=stored.state.now)
         schema = StructType([_field_of(table, stored, column) for column in stored.columns])
-        return Target(table, needs, stored, state, stored.files, schema, execution_id, now, stored.columns.is_renaming)
+        return Target(table, needs, stored, state, schema, execution_id, now, stored.columns.is_renaming)
 
     @property
     def scan(self) -> Scan:
-        return Scan(self.stored, self.files, self.schema)
+        scan = Scan.of(self.stored).in_types(self.schema)
+        return scan if self.schema.fields else scan.only([])
 
     @property
     def has_unknown_member(self) -> bool:
@@ -71,10 +70,10 @@ class Target:
         return self.table.unknown_member or (self.state.has_unknown_member and self.needs.stored_rows)
 
     def keeps_rows(self, days: DayChoice | None) -> bool:
-        """Whether some stored rows may outlive a write of these days, or of the whole table."""
+        """Says whether some stored rows may outlive a write of these days, or of the whole table."""
         if days is None or self.needs.stored_rows:
             return self.needs.stored_rows
-        return any(file.day not in days.build and file.day not in days.remove for file in self.files)
+        return self.scan.reaches_beyond({*days.build, *days.remove})
 
 
 def _field_of(table: Table, stored: Snapshot, column: TableColumn) -> StructField:

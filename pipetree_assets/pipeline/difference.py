@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import types as T
 
-from pipetree_assets.config.by_name import by_name
+from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.model import AUDIT_COLUMNS, Table
 from pipetree_assets.config.rules import KEYED
 from pipetree_assets.engine.base import union
@@ -57,7 +57,7 @@ def difference(graph: Graph, work: Workspace, table: Table, before: Snapshot, ch
     after = changes.table
     columns = _columns(table, before, after)
     wanted = table.business_key or list(after.state.inputs.sliced_by)
-    key = [column for column in columns if column.name.lower() in map(str.lower, wanted)]
+    key = [column for column in columns if column.name in spellings(wanted)]
     remarks = list(filter(None, map(_remark, columns))) if before.columns else []
     sides = [_as_text(work, table, columns, side) for side in (changes.only(WENT, before), changes.only(CAME)) if side]
     if not sides:
@@ -124,10 +124,10 @@ def _uncancelled(work: Workspace, signed: DataFrame, columns: list[_Column]) -> 
 
 
 def _columns(table: Table, before: Snapshot, after: Snapshot) -> list[_Column]:
-    ours = {*AUDIT_COLUMNS, (table.surrogate_key or "").lower()}
+    ours = spellings([*AUDIT_COLUMNS, table.surrogate_key or ""])
     found: dict[str, _Column] = {}
     for sign, view in ((CAME, after), (WENT, before)):
-        for stored in (stored for stored in view.columns if stored.name.lower() not in ours):
+        for stored in (stored for stored in view.columns if stored.name not in ours):
             column = found.setdefault(stored.name.lower(), _Column(stored.name, f"c{len(found)}", {}))
             column.sides[sign] = stored.stored_names[-1], stored.type_name
     return list(found.values())

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import LogicError
 from pipetree_assets.graph.dependencies import Graph
@@ -43,7 +44,7 @@ def compute_batch(
         return Input(fqn, cut_parents.get(fqn) or attempt.parents[fqn], seen_days if fqn in aligned else None)
 
     def as_batch(rows: DataFrame, schema: StructType) -> Batch:
-        if table.incremental and "_is_deleted" not in map(str.lower, schema.names):
+        if table.incremental and "_is_deleted" not in spellings(schema.names):
             require_nothing_removed(attempt, cut_parents)
         # Not pinned even if it is in files, because those are removed before the merge.
         return take_batch(work, target, rows, schema, is_pinned=False)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
+from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.checks import Check
 from pipetree_assets.config.model import AUDIT_COLUMNS, Table
 from pipetree_assets.errors import BatchError, PipetreeError, did_you_mean
@@ -50,10 +51,10 @@ def _judge(plan: Plan, check: Check, files: Mapping[str, Logic], own: Snapshot, 
         raise
     if not rows:
         return Verdict(check.name, True, "the table passes", check.on_fail == "fail")
-    plain = {field["name"].lower() for field in own.schema["fields"] if isinstance(field["type"], str)}
+    plain = by_name(column for column in own.columns if isinstance(column.type, str))
     # Anything that a query computes may be made of a `pii` column.
     may_derive = bool(check.sql) and run.graph.is_pii(table.fqn, None)
-    masked = {n for n in answer.columns if run.graph.is_pii(table.fqn, n) or (may_derive and n.lower() not in plain)}
+    masked = {n for n in answer.columns if run.graph.is_pii(table.fqn, n) or (may_derive and n not in plain)}
     shown = [item for item in enumerate(answer.columns) if item[1] not in AUDIT_COLUMNS] or [*enumerate(answer.columns)]
     examples = (
         ", ".join(f"{name}={show(row[place], is_pii=name in masked)}" for place, name in shown[:_SHOWN_COLUMNS])
@@ -66,14 +67,14 @@ def _judge(plan: Plan, check: Check, files: Mapping[str, Logic], own: Snapshot, 
 
 def _repeats(table: Table, own: Snapshot, columns: list[str]) -> Logic:
     names = [field["name"] for field in own.schema["fields"]]
-    for name in (name for name in columns if name.lower() not in map(str.lower, names)):
+    for name in (name for name in columns if name not in spellings(names)):
         raise BatchError(f"the table has no column `{name}`.{did_you_mean(name, names)}")
     conditions = ["_is_current" if table.strategy.keeps_versions else "not _is_deleted"]
     if own.state.has_unknown_member:
         conditions.append(f"not {has_members_key(table, own.schema)}")
     # The embedded engine is not trusted to group by bytes.
-    binary = {field["name"].lower() for field in own.schema["fields"] if field["type"] == "binary"}
-    values = [f"hex({quote(name)})" if name.lower() in binary else quote(name) for name in columns]
+    binary = by_name(column for column in own.columns if column.type == "binary")
+    values = [f"hex({quote(name)})" if name in binary else quote(name) for name in columns]
     listed = ", ".join(f"{value} as {quote(name)}" for value, name in zip(values, columns, strict=True))
     return Logic.of_query(
         f"select {listed}, count(*) as `rows` from {quote(table.table_schema)}.{quote(table.name)} "

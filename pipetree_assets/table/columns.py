@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipetree_assets.config.by_name import ByName, by_name, spellings
+from pipetree_assets.config.column_names import folded
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
-from pipetree_assets.table.former_names import FormerNames, folded
+from pipetree_assets.table.former_names import FormerNames
 from pipetree_assets.table.log.delta_log import plain_schema
 from pipetree_assets.table.state import fingerprint
 
@@ -80,6 +81,11 @@ class Columns:
     @property
     def names(self) -> list[str]:
         return list(self._by_name)
+
+    @property
+    def all_names(self) -> set[str]:
+        """These are all that `find` takes for a stored column."""
+        return {*self.names, *self.stored_ids}
 
     @property
     def is_renaming(self) -> bool:

@@ -2,6 +2,7 @@
 
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import by_name
 from pipetree_assets.engine.sql_text import null, quote, text, type_name
 
 FLOATS = (T.FloatType, T.DoubleType)
@@ -18,9 +19,9 @@ def convert(value: str, source: T.DataType, target: T.DataType, depth: int = 0) 
         case T.NullType(), _:
             return null(target)
         case T.StructType() as old, T.StructType() as new:
-            fields, parts = fields_by_name(old), []
+            fields, parts = by_name(old.fields), []
             for field in new.fields:
-                found = fields.get(field.name.lower(), T.StructField("", T.NullType()))
+                found = fields.get(field.name, T.StructField("", T.NullType()))
                 part = convert(f"{value}.{quote(found.name)}", found.dataType, field.dataType, depth)
                 parts.append(f"{text(field.name)}, {part}")
             return f"if({value} is null, {null(new)}, cast(named_struct({', '.join(parts)}) as {type_name(new)}))"
@@ -44,7 +45,3 @@ def can_cast(source: T.DataType, target: T.DataType) -> bool:
         return False
     is_text = any(isinstance(side, T.StringType) for side in pair)
     return is_text or any(all(isinstance(side, kind) for side in pair) for kind in (T.NumericType, TIMES))
-
-
-def fields_by_name(struct: T.StructType) -> dict[str, T.StructField]:
-    return {field.name.lower(): field for field in struct.fields}

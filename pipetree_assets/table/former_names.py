@@ -19,7 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, count
 
-from pipetree_assets.config.column_names import safe_name
+from pipetree_assets.config.column_names import folded
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.migrations import upgraded_renames
@@ -27,11 +27,6 @@ from pipetree_assets.table.state import fingerprint
 
 # The other files of the folder have erased keys, and shorter names.
 RENAME_FILE = re.compile(r"[0-9a-f]{32}\.json")
-
-
-def folded(name: str) -> str:
-    """Gives one spelling for a column, whatever its letter case and `column_names`."""
-    return safe_name(name).lower()
 
 
 @dataclass(frozen=True, order=True)

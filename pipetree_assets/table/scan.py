@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.columns import TableColumn
@@ -66,8 +67,8 @@ class Scan:
         """Takes names in any letter case, and passes over those that the table lacks."""
         from pyspark.sql.types import StructType
 
-        wanted = {name.lower() for name in names}
-        return self.in_types(StructType([field for field in self.schema if field.name.lower() in wanted]))
+        wanted = spellings(names)
+        return self.in_types(StructType([field for field in self.schema if field.name in wanted]))
 
     def in_types(self, schema: "StructType") -> "Scan":
         """Selects these columns, converted to these types."""
@@ -80,6 +81,10 @@ class Scan:
         chosen = frozenset(days)
         files = [file for file in self.files if file.partition_value is None or file.day in chosen]
         return replace(self, files=files, chosen_days=chosen)
+
+    def reaches_beyond(self, days: Collection[date]) -> bool:
+        """Says whether some rows are on none of these days."""
+        return any(file.day not in days for file in self.files)
 
     def open_versions(self) -> "Scan":
         """Gives at least the scd2 versions that have no `_valid_to`."""

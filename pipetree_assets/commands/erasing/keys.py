@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from pipetree_assets.config.column_names import folded
 from pipetree_assets.config.model import AUDIT_COLUMNS
 from pipetree_assets.errors import UsageError
 from pipetree_assets.sources.files.csv.rows import CsvRows
@@ -15,7 +16,6 @@ from pipetree_assets.sources.files.text import open_text
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.erasing.hashes import Keys, joined
 from pipetree_assets.table.erasing.key_text import key_texts
-from pipetree_assets.table.former_names import folded
 
 
 @dataclass(frozen=True)

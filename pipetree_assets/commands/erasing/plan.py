@@ -10,6 +10,7 @@ from pipetree_assets.commands.erasing.keys import AskedKeys
 from pipetree_assets.commands.erasing.masking import lasting_mask, require_maskable
 from pipetree_assets.commands.erasing.run_log import Samples, whole_words
 from pipetree_assets.commands.erasing.table import erasure_of
+from pipetree_assets.config.column_names import folded
 from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.errors import UsageError, WarehouseError, did_you_mean
 from pipetree_assets.graph.walking import reachable
@@ -19,8 +20,8 @@ from pipetree_assets.table.erasing.hashes import Keys
 from pipetree_assets.table.erasing.key_columns import column_id
 from pipetree_assets.table.erasing.rewrite import rewrite_run_log
 from pipetree_assets.table.erasing.search import has_key_columns
-from pipetree_assets.table.former_names import folded
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.upkeep.moving import heir_of
 from pipetree_assets.table.warehouse import QUARANTINE
 
 
@@ -52,8 +53,7 @@ def open_tables(run: Run) -> dict[str, Snapshot]:
 
 
 def column_names(tables: Mapping[str, Snapshot]) -> set[str]:
-    columns = (column for table in tables.values() for column in table.columns)
-    return {folded(name) for column in columns for name in (column.name, *column.stored_names)}
+    return {folded(name) for table in tables.values() for name in table.columns.all_names}
 
 
 def plan_erase(
@@ -169,7 +169,7 @@ def _known_names(run: Run) -> set[str]:
     names = {
         f"{schema}.{name}".removesuffix(QUARANTINE) for schema in schemas for name in (root / schema).children()[0]
     }
-    return names - {table.renamed_from for table in declared.values()} | declared.keys()
+    return {name for name in names if not heir_of(name, declared.values())} | declared.keys()
 
 
 def _as_it_was_built(stored: Snapshot) -> Table:

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from pipetree_assets.config.column_names import folded
 from pipetree_assets.table.erasing.hashes import Keys
 from pipetree_assets.table.erasing.key_text import SEPARATOR
-from pipetree_assets.table.former_names import folded
 from pipetree_assets.table.warehouse import QUARANTINE
 
 _ERASED = "[erased]"

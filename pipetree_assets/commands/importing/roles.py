@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pipetree_assets.commands.importing.request import ImportRequest
+from pipetree_assets.config.by_name import ByName, spellings
 from pipetree_assets.config.column_names import safe_name
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import BatchError, UsageError, did_you_mean
@@ -29,13 +30,13 @@ class Roles:
 
 
 def assign_roles(table: Table, asked: ImportRequest, names: Sequence[str]) -> Roles:
-    spelled = {safe_name(name).lower(): name for name in names} | {name.lower(): name for name in names}
+    spelled = ByName([*((safe_name(name), name) for name in names), *((name, name) for name in names)])
 
     def named(flag: str, name: str) -> str:
-        if name.lower() not in spelled:
+        if name not in spelled:
             advice = did_you_mean(name, names) + table.listing(names)
             raise UsageError(f"{flag}: the history has no column `{name}`.{advice}")
-        return spelled[name.lower()]
+        return spelled[name]
 
     special, written_by = {}, None
     if asked.valid_from and asked.valid_to:
@@ -56,19 +57,19 @@ def assign_roles(table: Table, asked: ImportRequest, names: Sequence[str]) -> Ro
         if not table.surrogate_key:
             raise UsageError(f"--surrogate-key needs a `surrogate_key` on {table.fqn}. Declare one.")
         special[SURROGATE] = named("--surrogate-key", asked.surrogate_key)
-    elif table.surrogate_key and table.surrogate_key.lower() in spelled:
-        special[SURROGATE] = spelled[table.surrogate_key.lower()]
+    elif table.surrogate_key and table.surrogate_key in spelled:
+        special[SURROGATE] = spelled[table.surrogate_key]
     _require_fitting_strategy(table, special, names)
-    left_out = {*_DBT, *AUDIT, *HISTORY, *map(str.lower, special.values())}
-    own = [name for name in names if name.lower() not in left_out or _is_needed(table, name)]
+    left_out = spellings([*_DBT, *AUDIT, *HISTORY, *special.values()])
+    own = [name for name in names if name not in left_out or _is_needed(table, name)]
     return Roles(special, own, written_by)
 
 
 def _is_needed(table: Table, name: str) -> bool:
     """A column such as `changed_at` may both date the versions and be one that the table is declared with."""
-    declared = {column.lower() for column in table.business_key + table.merge.sequence_by}
-    declared |= set(re.findall(r"\w+", (table.merge.valid_from or "").lower()))
-    return not declared.isdisjoint([name.lower(), safe_name(name).lower()])
+    words = re.findall(r"\w+", table.merge.valid_from or "")
+    declared = spellings([*table.business_key, *table.merge.sequence_by, *words])
+    return name in declared or safe_name(name) in declared
 
 
 def _require_fitting_strategy(table: Table, special: Mapping[str, str], names: Sequence[str]) -> None:

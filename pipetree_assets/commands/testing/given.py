@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from pipetree_assets.commands.testing.cases import Rows
 from pipetree_assets.commands.testing.values import by_column, type_of, typed
+from pipetree_assets.config.by_name import ByName
 from pipetree_assets.config.document import Plain
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import arrow_type
@@ -47,7 +48,7 @@ class GivenParent:
 
 def _completed(table: Table, row: Mapping[str, Any], number: int) -> dict[str, Any]:
     """Adds what a run would add. A version is current unless the row says that it has ended or is deleted."""
-    given = {name.lower(): value for name, value in row.items()}
+    given = ByName(row.items())
     added: dict[str, Any] = {} if table.is_view else _AUDIT | {"_source_system": table.source and table.source.system}
     if table.surrogate_key:
         added[table.surrogate_key] = Plain(number)
@@ -56,4 +57,4 @@ def _completed(table: Table, row: Mapping[str, Any], number: int) -> dict[str, A
         has_times = table.merge.valid_from or table.merge.is_dated
         start = Plain("2000-01-01" if table.merge.is_dated else "2000-01-01 00:00") if has_times else _STAMP
         added |= {"_valid_from": start, "_valid_to": None, "_is_current": Plain(not is_closed)}
-    return dict(row) | {name: value for name, value in added.items() if name.lower() not in given}
+    return dict(row) | {name: value for name, value in added.items() if name not in given}

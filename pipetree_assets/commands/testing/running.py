@@ -14,6 +14,7 @@ from pyspark.sql.types import DataType
 from pipetree_assets.commands.testing.cases import Case, Rows, Suite
 from pipetree_assets.commands.testing.given import GivenParent
 from pipetree_assets.commands.testing.values import by_column, typed
+from pipetree_assets.config.by_name import ByName
 from pipetree_assets.engine.pyspark_private import arrow_type, from_arrow_schema
 from pipetree_assets.engine.user_code import importable
 from pipetree_assets.errors import EngineError, LogicError, did_you_mean
@@ -89,16 +90,16 @@ def _not_given(fqn: str) -> Input:
 
 def _differences(expected: Rows, answer: Answer) -> list[str]:
     """Only the columns that an expected row names are compared, and rows in any order."""
-    places = {name.lower(): place for place, name in enumerate(answer.columns)}
+    places = ByName((name, place) for place, name in enumerate(answer.columns))
     if len(places) < len(answer.columns):
         return ["Two columns of the result have one name, which no table can store."]
     names = list(by_column(expected)) or answer.columns
-    for name in (name for name in names if name.lower() not in places):
+    for name in (name for name in names if name not in places):
         return [f"The result lacks `{name}`.{did_you_mean(name, answer.columns)} It has: {', '.join(answer.columns)}."]
-    types = {name.lower(): answer.schema[places[name.lower()]].dataType for name in names}
+    types = {name: answer.schema[places[name]].dataType for name in names}
     actual = Counter(tuple(_shown(row[places[name]]) for name in types) for row in answer.rows)
-    lowered = ({name.lower(): value for name, value in row.items()} for row in expected)
-    wanted = Counter(tuple(_expected(row.get(name), kind) for name, kind in types.items()) for row in lowered)
+    written = (ByName(row.items()) for row in expected)
+    wanted = Counter(tuple(_expected(row.get(name), kind) for name, kind in types.items()) for row in written)
     if actual == wanted:
         return []
     sides = {"missing": wanted - actual, "unexpected": actual - wanted}

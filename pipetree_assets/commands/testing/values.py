@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from pipetree_assets.config.by_name import ByName, by_name
 from pipetree_assets.config.document import Plain, nullable
 from pipetree_assets.sources.base import TIMESTAMP
 
@@ -23,11 +24,11 @@ _SPELLINGS = {
 
 def by_column(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """Gives each column's values, under its first spelling."""
-    spellings: dict[str, str] = {}
+    first: dict[str, str] = {}
     columns: dict[str, list[Any]] = {}
     for row in rows:
         for name, value in row.items():
-            columns.setdefault(spellings.setdefault(name.lower(), name), []).append(value)
+            columns.setdefault(first.setdefault(name.lower(), name), []).append(value)
     return columns
 
 
@@ -53,9 +54,9 @@ def typed(value: Any, kind: pa.DataType) -> Any:
     if isinstance(value, dict) and pa.types.is_map(kind):
         return {typed(key, kind.key_type): typed(item, kind.item_type) for key, item in value.items()}
     if isinstance(value, dict) and pa.types.is_struct(kind):
-        given = {name.lower(): item for name, item in value.items()}
-        if given.keys() <= {field.name.lower() for field in kind}:
-            return {field.name: typed(given.get(field.name.lower()), field.type) for field in kind}
+        given = ByName(value.items())
+        if all(name in by_name(kind) for name in given):
+            return {field.name: typed(given.get(field.name), field.type) for field in kind}
     elif isinstance(value, str) and not pa.types.is_nested(kind):
         return _scalar(str(value), kind)
     raise ValueError(f"`{value}` is no {kind}")

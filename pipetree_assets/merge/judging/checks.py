@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.checks import Check, Reference
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.sql_text import all_of, any_of, quote, text
@@ -35,7 +36,7 @@ class Referenced:
 
     def known(self, reference: Reference) -> DataFrame:
         """Gives the rows that count. A surrogate key names one version, and an old fact may point to an old one."""
-        if self.surrogate_key in [name.lower() for name in reference.columns.values()]:
+        if self.surrogate_key in spellings(reference.columns.values()):
             return self.rows
         return self.rows.where("_is_current" if "_is_current" in self.rows.columns else "not _is_deleted")
 
@@ -114,10 +115,10 @@ def _failing(
 
 def _referenced_values(batch: Batch, reference: Reference, table: Referenced) -> DataFrame:
     rows = table.known(reference)
-    fields = {field.name.lower(): field for field in rows.schema.fields}
+    fields = by_name(rows.schema.fields)
     values = []
     for ours, theirs in reference.columns.items():
-        if (field := fields.get(theirs.lower())) is None:
+        if (field := fields.get(theirs)) is None:
             raise BatchError(f"{reference.table} has no column `{theirs}`.{did_you_mean(theirs, rows.columns)}")
         column, value = batch.column(ours), comparable(quote(field.name), field.dataType)
         if not isinstance(column.type, T.NullType):

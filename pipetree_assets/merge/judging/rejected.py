@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import by_name
 from pipetree_assets.engine.base import union
 from pipetree_assets.merge.batch.intake import Batch
 
@@ -22,7 +23,7 @@ class Rejected:
     @staticmethod
     def of(batch: Batch, rows: DataFrame, reason: str) -> "Rejected":
         """`rows` has the batch's own slots, and `reason` is SQL over them."""
-        taken, check_column = {column.name.lower() for column in batch.columns}, CHECK_COLUMN
+        taken, check_column = by_name(batch.columns), CHECK_COLUMN
         # The batch may itself come from a quarantine table.
         while check_column in taken:
             check_column += "_"

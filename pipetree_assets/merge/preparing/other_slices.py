@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.checks import Check
 from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.merge.batch.intake import Batch
@@ -33,7 +34,7 @@ def with_other_slices(stored: StoredRows, batch: Prepared) -> Prepared:
         raise NeedsWhole("the table's columns change")
     stored.scan.require_intact()
     for check in target.table.checks:
-        if check.unique and not {*slices.names} <= {*map(str.lower, check.unique)}:
+        if check.unique and any(name not in spellings(check.unique) for name in slices.names):
             _require_unique(stored, batch, slices, check)
     needed = max([check.min_rows or 0 for check in target.table.checks], default=0)
     if not needed and (batch.rows or not target.table.merge.snapshot):

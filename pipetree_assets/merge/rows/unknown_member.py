@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import by_name
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.sql_text import all_of, any_of, null, quote, type_name
 from pipetree_assets.errors import BatchError
@@ -45,8 +46,8 @@ def lacks_key(target: Target, slots: list[str]) -> str:
 
 def has_members_key(table: Table, schema: Mapping[str, Any]) -> str:
     """SQL that is true for the unknown member under the table's own names. `schema` is in Delta's JSON form."""
-    fields = {field.name.lower(): field for field in T.StructType.fromJson(dict(schema))}
-    keys = (fields[name.lower()] for name in table.business_key)
+    fields = by_name(T.StructType.fromJson(dict(schema)).fields)
+    keys = (fields[name] for name in table.business_key)
     return all_of([f"{quote(key.name)} <=> {_key_value(Field(0, key.name, key.dataType, None, None))}" for key in keys])
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import by_name
 from pipetree_assets.config.model import Table
 from pipetree_assets.merge.batch.intake import Column
 from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY, SURROGATE
@@ -68,13 +69,13 @@ class Layout:
 
     @cached_property
     def slots(self) -> dict[str, T.DataType]:
-        """A stored row under its slot names, in the order of `schema`."""
+        """A stored row has these slots, in the order of `schema`."""
         surrogate: dict[str, T.DataType] = {SURROGATE: T.LongType()} if self.surrogate_key else {}
         return surrogate | {field.old: field.type for field in self.fields} | self.audit
 
     @cached_property
     def written(self) -> list[Field]:
-        """The columns that the batch has."""
+        """These are the columns that the batch has."""
         return [field for field in self.fields if field.column]
 
     @cached_property
@@ -83,7 +84,7 @@ class Layout:
 
     @cached_property
     def instants(self) -> set[str]:
-        """The slots that hold timestamps with a zone."""
+        """These slots hold timestamps with a zone."""
         return {slot for f in self.fields if f.type == T.TimestampType() for slot in (f.new, f.old)}
 
     @cached_property
@@ -92,12 +93,12 @@ class Layout:
 
     @cached_property
     def event_identity(self) -> list[Field]:
-        """The key and the sequence."""
+        """The key and the sequence identify an event."""
         return self.keys + [field for field in self.sequence if field not in self.keys]
 
     @cached_property
     def ignored(self) -> list[Field]:
-        """Columns whose change makes no version. The run that adds a column fills it in like one of these."""
+        """A change in these columns makes no version. The run that adds a column fills it in like one of these."""
         listed = self.named(self.table.merge.ignore_columns)
         return [f for f in self.written if f not in self.keys and (f in listed or f.stored_type is None)]
 
@@ -111,12 +112,12 @@ class Layout:
 
     @property
     def has_no_sequence(self) -> str:
-        """SQL about a batch row. Without `sequence_by` it is false."""
+        """This is SQL about a batch row. Without `sequence_by` it is false."""
         return f"{self.sequence[0].new} is null" if self.sequence else "false"
 
     def named(self, names: Iterable[str]) -> list[Field]:
-        by_name = {field.name.lower(): field for field in self.fields}
-        return [by_name[name.lower()] for name in names if name.lower() in by_name]
+        fields = by_name(self.fields)
+        return [fields[name] for name in names if name in fields]
 
 
 def new(fields: list[Field]) -> list[str]:
@@ -128,7 +129,7 @@ def old(fields: list[Field]) -> list[str]:
 
 
 def new_values(fields: list[Field]) -> list[Value]:
-    """In name order, so that hashes and ties don't depend on the order of the columns."""
+    """The values are in name order, so that hashes and ties don't depend on the order of the columns."""
     return [(field.new, field.type) for field in sorted(fields, key=lambda field: field.name.lower())]
 
 

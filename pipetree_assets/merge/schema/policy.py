@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.model import SchemaPolicy
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import SchemaError, migrating
@@ -18,7 +19,7 @@ from pipetree_assets.results import SCHEMA_POLICY, Findings, Verdict
 from pipetree_assets.table.conversion import NESTED
 from pipetree_assets.table.workspace import Workspace
 
-# The arguments for a `Field` after its number: name, type, stored type, and the batch's column.
+# These are the arguments for a `Field` after its number: name, type, stored type, and the batch's column.
 Settled = tuple[str, T.DataType, T.DataType | None, Column | None]
 
 
@@ -38,14 +39,11 @@ class _Policy:
         self.work, self.target, self.batch, self.falls_back_to_text = work, target, batch, falls_back_to_text
         self.keeps_rows = target.keeps_rows(batch.days)
         self.policy = target.table.schema_policy
-        self.surrogate_key = target.table.surrogate_key
-        self.stored: dict[str, T.StructField] = {}
-        for field in target.schema.fields:
-            if field.name.lower() == (self.surrogate_key or "").lower():
-                self.surrogate_key = field.name
-            elif field.name not in AUDIT | HISTORY:
-                self.stored[field.name.lower()] = field
-        self.incoming = {column.name.lower(): column for column in batch.columns}
+        declared = target.table.surrogate_key
+        self.surrogate_key = declared and spellings(target.schema.names).get(declared, declared)
+        ours = {*AUDIT, *HISTORY, self.surrogate_key}
+        self.stored = by_name(field for field in target.schema.fields if field.name not in ours)
+        self.incoming = by_name(batch.columns)
         self.unfilled = {*target.state.unfilled, *self._empty_nested_columns()}
         self.drift: list[str] = []
 
@@ -57,7 +55,7 @@ class _Policy:
         if self.drift and self.policy is SchemaPolicy.FAIL:
             raise SchemaError(
                 f"The batch's columns differ from the table's: {'; '.join(self.drift)}. "
-                "Mend the batch, or change schema_policy from fail to evolve or ignore."
+                "Correct the batch, or change schema_policy from fail to evolve or ignore."
                 + "".join(f" {advice[0].upper()}{advice[1:]}." for advice in self._advice_on_renames())
             )
         settled = self._as_in_batch() if takes_batch else self._merged()
@@ -130,16 +128,16 @@ class _Policy:
         for key, column in self.incoming.items():
             if key not in self.stored and self.policy is SchemaPolicy.EVOLVE:
                 settled.append((column.name, _with_type(column), None, column))
-        known = {name.lower() for name, *_ in settled}
+        known = spellings(name for name, *_ in settled)
         for name in self.target.table.business_key + self.target.table.merge.sequence_by:
-            if name.lower() not in known:
+            if name not in known:
                 raise SchemaError(
                     f"The table has no column `{name}`, and schema_policy ignore adds none. Use evolve for one run."
                 )
         return settled
 
     def _settle(self, stored: T.StructField, column: Column) -> T.DataType:
-        """The stored type, or a wider one, that keeps every value."""
+        """Gives the stored type, or a wider one, that keeps every value."""
         if column.type in (stored.dataType, T.NullType()):
             return stored.dataType
         if self.target.table.declared(stored.name).type:
@@ -176,8 +174,7 @@ class _Policy:
         if event_time := self.batch.computed.get(EVENT_TIME):
             stored = self._stored_validity()
             return self._settle(T.StructField("_valid_from", stored), event_time) if stored else event_time.type
-        first = self.target.table.merge.sequence_by[0].lower()
-        return next(field.type for field in fields if field.name.lower() == first)
+        return by_name(fields)[self.target.table.merge.sequence_by[0]].type
 
     def _stored_validity(self) -> T.DataType | None:
         return self.target.schema["_valid_from"].dataType if "_valid_from" in self.target.schema.names else None
@@ -197,6 +194,6 @@ def _how_to_retype(target: Target, name: str) -> str:
     if name == "_valid_from":
         return f"Cast merge.valid_from to one type that holds every value, and {migrating(target.table.fqn)}."
     return (
-        f"Mend or cast the batch's column. Or declare a type that holds both, as in `columns: {{{name}: "
+        f"Correct or cast the batch's column. Or declare a type that holds both, as in `columns: {{{name}: "
         f"{{type: string}}}}`, and {migrating(target.table.fqn)}."
     )

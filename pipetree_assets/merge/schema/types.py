@@ -2,10 +2,11 @@
 
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import ByName, by_name
 from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.engine.sql_text import any_of, quote
 from pipetree_assets.errors import BatchError
-from pipetree_assets.table.conversion import FLOATS, TIMES, can_cast, convert, fields_by_name
+from pipetree_assets.table.conversion import FLOATS, TIMES, can_cast, convert
 from pipetree_assets.table.conversion import NESTED as NESTED
 from pipetree_assets.table.row_hash import canonical
 
@@ -14,7 +15,7 @@ _PLAIN = (*_INTEGER_DIGITS, *FLOATS, *TIMES, T.DecimalType, T.BooleanType, T.Bin
 
 
 def storable(column: str, found: T.DataType, void: T.DataType) -> T.DataType:
-    """The type as a table keeps it, nullable at every depth, with `void` in place of untyped NULLs."""
+    """Gives the type as a table keeps it, nullable at every depth, with `void` in place of untyped NULLs."""
     match found:
         case T.StructType() if found.fields:
             return T.StructType([T.StructField(f.name, storable(column, f.dataType, void)) for f in found.fields])
@@ -38,11 +39,11 @@ def storable(column: str, found: T.DataType, void: T.DataType) -> T.DataType:
 
 
 def common(stored: T.DataType, batch: T.DataType) -> T.DataType:
-    """The type to widen `stored` to for values of type `batch`; `stored` itself where there is none."""
+    """Gives the type to widen `stored` to for values of type `batch`, or `stored` itself where there is none."""
     match stored, batch:
         case T.StructType() as old, T.StructType() as new:
-            incoming = fields_by_name(new)
-            kept = [(f.name, common(f.dataType, incoming.get(f.name.lower(), f).dataType)) for f in old.fields]
+            incoming = by_name(new.fields)
+            kept = [(f.name, common(f.dataType, incoming.get(f.name, f).dataType)) for f in old.fields]
             added = [(f.name, storable(f.name, f.dataType, T.StringType())) for f in _only_in(new, old)]
             return T.StructType([T.StructField(*field) for field in kept + added])
         case T.ArrayType() as old, T.ArrayType() as new:
@@ -66,14 +67,14 @@ def _common_number(stored: T.DataType, batch: T.DataType) -> T.DataType:
 
 
 def is_narrower(batch: T.DataType, stored: T.DataType) -> bool:
-    """Whether the batch's type is the stored one or a narrower one, which is no drift."""
+    """Says whether the batch's type is the stored one or a narrower one, which is no drift."""
     match batch, stored:
         case T.NullType(), _:
             return True
         case T.StructType() as new, T.StructType() as old:
-            fields = fields_by_name(old)
-            same_fields = fields.keys() == fields_by_name(new).keys()
-            return same_fields and all(is_narrower(f.dataType, fields[f.name.lower()].dataType) for f in new.fields)
+            fields = by_name(old.fields)
+            same_fields = len(fields) == len(by_name(new.fields)) and not _only_in(new, old)
+            return same_fields and all(is_narrower(f.dataType, fields[f.name].dataType) for f in new.fields)
         case T.ArrayType() as new, T.ArrayType() as old:
             return is_narrower(new.elementType, old.elementType)
         case T.MapType() as new, T.MapType() as old:
@@ -84,16 +85,16 @@ def is_narrower(batch: T.DataType, stored: T.DataType) -> bool:
 
 
 def loses(value: str, source: T.DataType, target: T.DataType, depth: int = 0) -> str | None:
-    """SQL that is true where `convert` would not keep the value; None if it keeps every value."""
+    """Gives SQL that is true where `convert` would not keep the value, or None if it keeps every value."""
     item = f"x{depth}"
     parts: list[str | None]
     match source, target:
         case T.NullType(), _:
             return None
         case T.StructType() as old, T.StructType() as new:
-            fields = {name: field.dataType for name, field in fields_by_name(new).items()}
+            fields = ByName((field.name, field.dataType) for field in new.fields)
             parts = [
-                loses(f"{value}.{quote(f.name)}", f.dataType, fields.get(f.name.lower(), T.NullType()), depth)
+                loses(f"{value}.{quote(f.name)}", f.dataType, fields.get(f.name, T.NullType()), depth)
                 for f in old.fields
             ]
         case T.ArrayType() as old, T.ArrayType() as new:
@@ -121,7 +122,7 @@ def loses(value: str, source: T.DataType, target: T.DataType, depth: int = 0) ->
 
 
 def loses_as_declared(value: str, source: T.DataType, target: T.DataType) -> str | None:
-    """The same for a type that the user has asked for: text then keeps bytes too, as their hex digits."""
+    """Does the same for a type that the user has asked for: text then keeps bytes too, as their hex digits."""
     return None if (source, target) == (T.BinaryType(), T.StringType()) else loses(value, source, target)
 
 
@@ -131,7 +132,7 @@ def without_trailing_zeros(number: str) -> str:
 
 
 def _holds(wide: T.DataType, narrow: T.DataType) -> bool:
-    """Whether every scalar of the narrow type is exactly one of the wide type."""
+    """Says whether every scalar of the narrow type is exactly one of the wide type."""
     if wide == narrow:
         return True
     exact = (T.IntegralType, T.DecimalType)
@@ -148,12 +149,12 @@ def _holds(wide: T.DataType, narrow: T.DataType) -> bool:
 
 
 def _digits(number: T.DataType) -> tuple[int, int]:
-    """Before and after the point."""
+    """Counts the digits before and after the point."""
     if isinstance(number, T.DecimalType):
         return number.precision - number.scale, number.scale
     return _INTEGER_DIGITS[type(number)], 0
 
 
 def _only_in(struct: T.StructType, other: T.StructType) -> list[T.StructField]:
-    known = fields_by_name(other)
-    return [field for field in struct.fields if field.name.lower() not in known]
+    known = by_name(other.fields)
+    return [field for field in struct.fields if field.name not in known]

@@ -10,6 +10,7 @@ from functools import cached_property
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import ByName
 from pipetree_assets.engine.base import union
 from pipetree_assets.errors import ChangesLost
 from pipetree_assets.graph.slicing.cuts import Cut, Slicing
@@ -46,7 +47,7 @@ class InSlices:
     then: Inputs
 
     def scope(self) -> Keys | Whole:
-        stored = {column.name.lower(): compared_as(column.dataType) for column in self.target.schema}
+        stored = ByName((column.name, compared_as(column.dataType)) for column in self.target.schema)
         for name in (name for name in self.slicing.key if name not in stored):
             return Whole(f"the table does not store the key `{name}` under that name")
         key_types = [stored[name] for name in self.slicing.key]

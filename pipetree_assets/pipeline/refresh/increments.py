@@ -6,6 +6,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.config.model import AUDIT_COLUMNS, Strategy, Table
 from pipetree_assets.engine.base import union
@@ -129,8 +130,8 @@ def _own_key(parent: ParentRows) -> list[str]:
 
 def _as_stored(parent: ParentRows, names: Sequence[str]) -> list[str]:
     """Quotes the names in the parent's letter case, which Sail heeds beyond ASCII. Gives none if one is missing."""
-    stored = {name.lower(): quote(name) for name in parent.schema.names}
-    return [stored[name.lower()] for name in names] if stored.keys() >= {*map(str.lower, names)} else []
+    stored = spellings(parent.schema.names)
+    return [quote(stored[name]) for name in names] if all(name in stored for name in names) else []
 
 
 def _is_live(parent: ParentRows) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
+from pipetree_assets.config.column_names import folded
 from pipetree_assets.config.model import Table
 from pipetree_assets.table.columns import Columns
-from pipetree_assets.table.former_names import folded
 from pipetree_assets.table.snapshot import Snapshot
 
 

@@ -14,6 +14,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.config.sizes import chosen_file_size
 from pipetree_assets.engine.pyspark_private import to_arrow
@@ -47,16 +48,16 @@ class Clustering:
     @staticmethod
     def of(table: Table, schema: T.StructType, state: State) -> "Clustering":
         """Takes `cluster_by`, the business key or the slices' key. Appended rows and days have no default."""
-        by_name = {field.name.lower(): field for field in schema}
+        known = by_name(schema.fields)
         for name in table.cluster_by:
-            if (found := by_name.get(name.lower())) is None:
+            if (found := known.get(name)) is None:
                 raise SchemaError(f"cluster_by: there is no column `{name}`.{did_you_mean(name, schema.names)}")
             if isinstance(found.dataType, NESTED):
                 raise SchemaError(f"cluster_by: `{name}` is a {found.dataType.simpleString()}. Use simple columns.")
         keys = [] if table.strategy is Strategy.APPEND or table.partition_by else table.business_key
         keys = keys or list(state.inputs.sliced_by)
-        names = dict.fromkeys(name.lower() for name in table.cluster_by or keys)
-        fields = (by_name[name] for name in names if name in by_name and name != (table.partition_by or "").lower())
+        named = (known[name] for name in spellings(table.cluster_by or keys) if name in known)
+        fields = (field for field in named if field is not known.get(table.partition_by or ""))
         return Clustering(tuple(field for field in fields if not isinstance(field.dataType, NESTED)))
 
     @cached_property

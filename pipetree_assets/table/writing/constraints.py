@@ -8,6 +8,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import BatchError, WarehouseError
@@ -19,15 +20,15 @@ INVARIANT = "delta.invariants"
 
 def with_constraints(schema: StructType, before: Snapshot | None) -> dict[str, Any]:
     """Gives the schema in Delta's form. A column that was NOT NULL `before` stays so."""
-    required = set()
+    required = []
     for column in before.columns if before else ():
         if any(re.search(f'"nullable": false|"{INVARIANT}"', json.dumps(field["type"])) for field in column.stored):
             raise WarehouseError(f"A field of `{column.name}` has a constraint, which we can't enforce. Drop it.")
         if not all(field["nullable"] for field in column.stored):
-            required.add(column.name.lower())
+            required.append(column.name)
     plain = schema.jsonValue()
     return plain | {
-        "fields": [field | {"nullable": field["name"].lower() not in required} for field in plain["fields"]]
+        "fields": [field | {"nullable": field["name"] not in spellings(required)} for field in plain["fields"]]
     }
 
 

@@ -13,6 +13,7 @@ from itertools import pairwise
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from pipetree_assets.config.by_name import spellings
 from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.storage import Location
@@ -94,7 +95,7 @@ class FileWriter:
     ) -> list[DataFile]:
         """Writes one file for each number."""
         # The name appears only in the folders, but must not be that of a column.
-        while label in (field["name"].lower() for field in self.transaction.schema["fields"]):
+        while label in spellings(field["name"] for field in self.transaction.schema["fields"]):
             label += "_"
         files = self.write(self.work.engine.gathered(rows.select("*", number.alias(label)).drop(FILE), label), label)
         return [replace(file, partition_value=days[int(file.partition_value or 0)] if days else None) for file in files]
