@@ -38,7 +38,7 @@ COMMANDS = {
     "--run-options --defer --changed --diff --hide-skipped --accept-deletes",
     "import": f"--config --var --from --valid-from --valid-to --open-end --surrogate-key --option {PLACE_FLAGS} --yes "
     "--dry-run",
-    "erase": f"--config --var --key --keys-from --undeclared --yes --dry-run {SELECTION_FLAGS} {PLACE_FLAGS}",
+    "erase": f"--config --var --key --keys-from --mask --undeclared --yes --dry-run {SELECTION_FLAGS} {PLACE_FLAGS}",
     "validate": "--config --var --list-tags --strict",
     "graph": f"--config --var --format {SELECTION_FLAGS}",
     "sql": f"--config --var --format --raw --embedded-only {PLACE_FLAGS}",
