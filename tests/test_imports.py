@@ -1,10 +1,13 @@
 """What the import contracts in pyproject.toml can't say, and what a run may import: imports are most of a short one."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import grimp
+
+import pipetree_assets
 
 # What no run on a disk has a use for, without a terminal and without DAGSTER_HOME.
 UNUSED = {
@@ -88,3 +91,11 @@ def test_logic_can_import_the_package_of_which_the_command_took_one_module(proje
     project.tables(same={"logic": "same.py", "depends_on": [], "strategy": "replace"})
     assert project.command("run").returncode == 0
     assert project.rows("lake.same", "id") == [(0,)]
+
+
+def test_only_the_kernel_reaches_through_a_snapshot_to_its_log():
+    """The import contracts can't see an attribute. Dagster's contexts have a `log` too, and its events are logged."""
+    package = Path(pipetree_assets.__file__).parent
+    outside = (file for file in package.rglob("*.py") if package / "table" not in file.parents)
+    uses = re.compile(r"(?<!context)\.log\b(?!\()")
+    assert [str(file) for file in outside if uses.search(file.read_text())] == []

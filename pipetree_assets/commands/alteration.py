@@ -12,6 +12,7 @@ from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import SUCCEEDED, Findings, TableResult
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table import clock
+from pipetree_assets.table.history import is_outdated
 from pipetree_assets.table.run_log import append_to_run_log
 from pipetree_assets.table.snapshot import Snapshot
 
@@ -61,10 +62,8 @@ def carry_out(run: Run, alterations: Sequence[Alteration]) -> None:
                 version = _apply(alteration)
             result = TableResult(run.execution_id, alteration.fqn, owner.layer, owner.strategy, SUCCEEDED, attempts=1)
             result.started_at, result.ended_at = started_at, clock.now()
-            result.version_before, result.version_after = (
-                stored.log.version if stored and stored.log.delta else None,
-                version,
-            )
+            result.version_before = stored.version if stored and stored.exists else None
+            result.version_after = version
             result.notes = list(map(run.redact, alteration.findings.notes))
             vars(result).update(alteration.findings.figures)
             results.append(result)
@@ -87,8 +86,5 @@ def _apply(alteration: Alteration) -> int | None:
 
 
 def _require_unchanged(alteration: Alteration) -> None:
-    if (stored := alteration.stored) is None:
-        return
-    is_gone = stored.log.delta and not any((stored.log.location / "_delta_log").children())
-    if is_gone or stored.log.has_moved():
+    if (stored := alteration.stored) and is_outdated(stored):
         raise CommitConflictError(f"Another command has written {stored.fqn} since this plan was made.")

@@ -1,7 +1,7 @@
 """How old a table's newest data is, and whether that is too old. It starts no engine."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pipetree_assets.config.checks import Freshness
@@ -10,11 +10,11 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.errors import PipetreeError, WarehouseError, did_you_mean
 from pipetree_assets.results import FRESHNESS, Verdict
 from pipetree_assets.table import clock
+from pipetree_assets.table.history import committed_at
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.warehouse import Warehouse
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A row that is dated further ahead would keep its table fresh until then. No time zone is so far from UTC.
 _AHEAD = timedelta(days=1)
 
@@ -51,10 +51,8 @@ def age_of(warehouse: Warehouse, table: Table, rule: Freshness, now: datetime) -
 
 
 def _last_change(stored: Snapshot) -> datetime | None:
-    if stored.outside_write is not None and (
-        at := (stored.log.commit_info(stored.outside_write) or {}).get("timestamp")
-    ):
-        return _EPOCH + timedelta(milliseconds=at)
+    if stored.outside_write is not None and (at := committed_at(stored, stored.outside_write)):
+        return at
     return clock.from_stamp(stored.state.now) if stored.state.now else None
 
 

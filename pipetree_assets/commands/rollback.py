@@ -42,7 +42,7 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
 def _step(run: Run, owner: Table, restore: Restore, undone: int, later_writers: list[str]) -> Alteration:
     table = restore.table
     target = f"version {restore.version}" if restore.version >= 0 else "empty, as never built"
-    plan = f"version {table.log.version} -> {target}; {restore.rows_before} -> {restore.transaction.row_count} row(s)"
+    plan = f"version {table.version} -> {target}; {table.row_count} -> {restore.transaction.row_count} row(s)"
     plan += f"; also undoes {', '.join(later_writers)}" if later_writers else ""
     lines = [plan, *_losses(owner, restore)]
     return Alteration(

@@ -17,8 +17,10 @@ from pipetree_assets.report.digest import one_line, shorten
 from pipetree_assets.report.tables import table_lines
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table.changes import Changes
+from pipetree_assets.table.history import version_of_run
 from pipetree_assets.table.run_log import last_runs
-from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
+from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.snapshot import Snapshot
 
 _RUNS, _MAX_NOTE = 10, 500
 _RUN_COLUMNS = {
@@ -54,10 +56,10 @@ def overview(graph: Graph, platform: Platform, table: Table) -> Iterator[str]:
 
 
 def _stored(table: Table, stored: Snapshot) -> Iterator[str]:
-    log = stored.log
-    size, days = sum(file.size for file in log.files), len({file.day for file in log.files if file.day})
-    yield f"{Discarded.of(stored)}; {size / 1e6:,.2f} MB in {len(log.files)} file(s)" + f"; {days} day(s)" * bool(days)
-    yield from [f"Version {log.version} at {log.location}", ""]
+    scan = Scan.of(stored)
+    size, days = f"{scan.size / 1e6:,.2f} MB in {scan.file_count} file(s)", len(scan.days)
+    yield f"{Discarded.of(stored)}; {size}" + f"; {days} day(s)" * bool(days)
+    yield from [f"Version {stored.version} at {stored.location}", ""]
     columns = ([c.name, c.type_name, table.declared(c.name).description or ""] for c in stored.columns)
     yield from table_lines(["column", "type", "description"], columns)
 
@@ -91,7 +93,7 @@ def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id:
 
     _built(platform, table)
     latest = platform.warehouse.open(table, starting_over=True)
-    if (version := _version_by(latest, execution_id)) is None:
+    if (version := version_of_run(latest, execution_id)) is None:
         if not last_runs(platform.warehouse, table, 1, execution_id):
             raise WarehouseError(f"The run log has no run {execution_id} of {table.fqn}. Leave out --run to see some.")
         return f"Run {execution_id} made no commit to {table.fqn}, as far back as its Delta log reaches."
@@ -103,15 +105,6 @@ def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id:
     with closing(Run(graph, platform, Secrets(None, None, platform.redact), 0)) as run, platform.classifying_errors():
         found = difference(graph, Workspace(lambda: platform.engine, run.scratch()), table, before, changes)
     return format_difference(f"{table.fqn}, version {version}", found)
-
-
-def _version_by(stored: Snapshot, execution_id: int) -> int | None:
-    for version in range(stored.log.version, -1, -1):
-        if (info := stored.log.commit_info(version)) is None:
-            break
-        if info.get(EXECUTION_ID) == execution_id:
-            return version
-    return None
 
 
 def _built(platform: Platform, table: Table) -> Snapshot:

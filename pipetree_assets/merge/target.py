@@ -11,8 +11,8 @@ from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.table import clock
 from pipetree_assets.table.columns import TableColumn
+from pipetree_assets.table.conversion import spark_schema
 from pipetree_assets.table.declared_columns import filled_fields
-from pipetree_assets.table.files.projection import spark_schema
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state import State

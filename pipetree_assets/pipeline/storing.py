@@ -20,7 +20,7 @@ def write(plan: Plan) -> Transaction:
 
 def commit(plan: Plan, transaction: Transaction) -> int | None:
     """Gives the table's version afterwards; None for a table that was left alone."""
-    run, table, log, version = plan.attempt.run, plan.attempt.table, plan.attempt.stored.log, None
+    run, table, stored, version = plan.attempt.run, plan.attempt.table, plan.attempt.stored, None
     with plan.attempt.classifying_errors():
         if plan.merge:
             from pipetree_assets.merge.writing.commit import commit_files
@@ -33,14 +33,14 @@ def commit(plan: Plan, transaction: Transaction) -> int | None:
                 run.stop_if_cancelled()
             version = commit_files(plan.merge.write, transaction, run.token)
         elif plan.renewed_days:
-            transaction.set_state(plan.attempt.stored.state.with_day_inputs(plan.renewed_days), run.execution_id)
+            transaction.set_state(stored.state.with_day_inputs(plan.renewed_days), run.execution_id)
             version = transaction.commit()
-        described = Transaction(plan.attempt.stored, "SET DESCRIPTION")
+        described = Transaction(stored, "SET DESCRIPTION")
         described.set_descriptions(table)
-        if version in (None, log.version) and log.delta and described.changes_metadata:
+        if version in (None, stored.version) and stored.exists and described.changes_metadata:
             version = described.commit()
-        if run.platform.settings.catalog and (plan.merge or log.delta):
-            run.platform.engine.register(table.table_schema, table.name, log.location)
+        if run.platform.settings.catalog and (plan.merge or stored.exists):
+            run.platform.engine.register(table.table_schema, table.name, stored.location)
     return version
 
 

@@ -1,13 +1,21 @@
 """SQL that converts a stored value to the type that its column has now."""
 
+from collections.abc import Sequence
+
 from pyspark.sql import types as T
 
 from pipetree_assets.config.by_name import by_name
 from pipetree_assets.engine.sql_text import null, quote, text, type_name
+from pipetree_assets.table.columns import DeltaField
 
 FLOATS = (T.FloatType, T.DoubleType)
 TIMES = (T.DateType, T.TimestampType)
 NESTED = (T.StructType, T.ArrayType, T.MapType)
+
+
+def spark_schema(fields: Sequence[DeltaField]) -> T.StructType:
+    """The engines are given no NOT NULL, which the writer enforces."""
+    return T.StructType.fromJson({"fields": [{**field, "nullable": True} for field in fields]})
 
 
 def convert(value: str, source: T.DataType, target: T.DataType, depth: int = 0) -> str:

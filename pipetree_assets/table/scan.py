@@ -59,7 +59,7 @@ class Scan:
 
     @cached_property
     def schema(self) -> "StructType":
-        from pipetree_assets.table.files.projection import spark_schema
+        from pipetree_assets.table.conversion import spark_schema
 
         return spark_schema(self.table.schema["fields"]) if self.selected is None else self.selected
 
@@ -123,6 +123,15 @@ class Scan:
     def row_count(self) -> int | None:
         """It is unknown if another program has written files without statistics."""
         return count_rows(self.files)
+
+    @property
+    def size(self) -> int:
+        """Counts the bytes of the files."""
+        return sum(file.size for file in self.files)
+
+    @property
+    def file_count(self) -> int:
+        return len(self.files)
 
     @property
     def known_rows(self) -> int:

@@ -36,7 +36,7 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
         )
     require_renamed(run, table)
     report, found = Report(), run.platform.warehouse.open(table)
-    found.log.require_writable()
+    found.require_writable()
     files = find_history(run, table, asked, report.note)
     imported = fingerprint(files.fingerprint, asdict(asked))
     if found.state.imported == imported:
@@ -79,7 +79,7 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
             raise CommitConflictError(f"Keys were erased from {table.fqn} since this plan was made.")
         version = commit()
         if run.platform.settings.catalog:
-            run.platform.engine.register(table.table_schema, table.name, found.log.location)
+            run.platform.engine.register(table.table_schema, table.name, found.location)
         return version
 
     _note_what_follows(run, table, report)

@@ -54,7 +54,7 @@ def _plan(run: Run, table: Table) -> Alteration | None:
     options = changed_options(table, stored.state)
     if not (options or renames or pending_types(table, stored) or pending_drops(table, stored)):
         return None
-    stored.log.require_writable()
+    stored.require_writable()
     Scan.of(stored).require_intact(stored.state.event_files)
 
     draft = _as_stored(run, table, stored).saying(*(f"{name}: {was} -> {now}" for name, (was, now) in options.items()))

@@ -10,5 +10,5 @@ def commit_files(write: Write, transaction: Transaction, token: str) -> int:
     if not write.needs_commit:
         if write.state.inputs.is_conclusive:
             target.stored.note_result_of(write.state.inputs)
-        return target.stored.log.version
+        return target.stored.version
     return transaction.commit(token)

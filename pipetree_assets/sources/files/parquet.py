@@ -15,7 +15,7 @@ from pipetree_assets.sources.files.column_types import Rules
 from pipetree_assets.sources.files.listing import ListedFile, for_each
 from pipetree_assets.sources.staging import conform, portable_schema, refuse_repeats
 from pipetree_assets.storage import Location
-from pipetree_assets.table.files.old_calendar import in_our_calendar, old_columns
+from pipetree_assets.storage.old_calendar import in_our_calendar, old_columns
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 128 << 10

@@ -8,7 +8,7 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from pipetree_assets.errors import WarehouseError
-from pipetree_assets.table.files.old_calendar import in_our_calendar, old_columns
+from pipetree_assets.storage.old_calendar import in_our_calendar, old_columns
 from pipetree_assets.table.files.parquet_files import opened
 from pipetree_assets.table.log.data_files import DataFile, add_actions
 from pipetree_assets.table.log.delta_log import DeltaLog

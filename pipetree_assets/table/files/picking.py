@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipetree_assets.config.column_names import own_column
 from pipetree_assets.storage import Location
 from pipetree_assets.storage.parquet import parquet_writer
 from pipetree_assets.table.files.bounds import footer_bounds
@@ -18,13 +17,12 @@ from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.files.parquet_files import opened, read_group
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import deleted_positions
+from pipetree_assets.table.row_places import FILE, POSITION
 from pipetree_assets.table.workspace import Workspace
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64
 
-# A row's place: the number that the caller gave its file, and its position there, counted from 0.
-FILE, POSITION = own_column("file"), own_column("position")
 # Each thread holds a row group in memory.
 _MOST_THREADS = 8
 

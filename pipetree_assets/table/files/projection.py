@@ -11,13 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import null, quote, text, type_name
-from pipetree_assets.table.columns import Columns, DeltaField
-from pipetree_assets.table.conversion import convert
-
-
-def spark_schema(fields: Sequence[DeltaField]) -> T.StructType:
-    """The engines are given no NOT NULL, which the writer enforces."""
-    return T.StructType.fromJson({"fields": [{**field, "nullable": True} for field in fields]})
+from pipetree_assets.table.columns import Columns
+from pipetree_assets.table.conversion import convert, spark_schema
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from pipetree_assets.errors import WarehouseError
+from pipetree_assets.table.conversion import spark_schema
 from pipetree_assets.table.files.bounds import plain
 from pipetree_assets.table.files.damage import is_intact, require_intact
 from pipetree_assets.table.files.parquet_files import opened, read_group
@@ -44,7 +45,7 @@ _Rewrite = tuple[list[DataFile], list[DataFile]]
 
 def compact(work: Workspace, log: DeltaLog, table: Snapshot | None) -> int:
     """Gives the number of files that were rewritten. The run log has no snapshot."""
-    schema = StructType.fromJson({"fields": [field | {"nullable": True} for field in log.schema["fields"]]})
+    schema = spark_schema(log.schema["fields"])
     with Transaction(table or log, "OPTIMIZE") as transaction:
         writer, old_events = FileWriter(work, transaction, log.location, log.files), list[DataFile]()
         if table and table.state.event_files:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipetree_assets.errors import MissingFileError, WarehouseError
-from pipetree_assets.table.log.data_files import count_rows
 from pipetree_assets.table.log.deleted_rows import to_add_again
 from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
 from pipetree_assets.table.state import State, new_token
@@ -33,10 +32,6 @@ class Restore:
     version: int
     state: State
     transaction: Transaction
-
-    @property
-    def rows_before(self) -> int | None:
-        return count_rows(self.table.log.files)
 
     @property
     def loses_rows(self) -> bool:

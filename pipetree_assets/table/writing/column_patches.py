@@ -16,13 +16,13 @@ from pyspark.sql import DataFrame
 from pipetree_assets.engine.base import Engine
 from pipetree_assets.engine.pyspark_private import to_arrow
 from pipetree_assets.engine.sql_text import quote
+from pipetree_assets.storage.old_calendar import old_columns
 from pipetree_assets.storage.parquet import stream_writer
 from pipetree_assets.storage.splicing import splice_columns
 from pipetree_assets.table.files.bounds import arrow_columns
-from pipetree_assets.table.files.old_calendar import old_columns
 from pipetree_assets.table.files.parquet_files import opened, read_group
-from pipetree_assets.table.files.picking import FILE, POSITION
 from pipetree_assets.table.log.data_files import DataFile, written_files
+from pipetree_assets.table.row_places import FILE, POSITION
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.writing.clustering import file_size
 from pipetree_assets.table.writing.file_writer import FileWriter
