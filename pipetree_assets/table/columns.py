@@ -116,6 +116,21 @@ class Columns:
         }
         return {name: column for name, column in found.items() if column}
 
+    def for_fields(self, fields: Sequence[DeltaField], recorded: Mapping[str, str]) -> "Columns":
+        """Gives an earlier version's columns, or the quarantine's, these names. `recorded` has their ids, if any."""
+        names = [field["name"] for field in fields]
+        ids = self.former_names.assign_ids(names, recorded)
+        found = {name: self.by_id(ids[name]) for name in names} if recorded else self.identify(names)
+        new_names = {}
+        for name in names:
+            if column := found.get(name):
+                new_names[name] = column.name
+            elif name in self._by_name and (others := self.former_names.of(ids[name]) - {*map(folded, self.names)}):
+                # The column has been dropped, and another has this name now.
+                new_names[name] = min(others)
+        changed = {name: new for name, new in new_names.items() if new.lower() != name.lower()}
+        return Columns(fields, ids, changed, self.former_names, self._declared)
+
     def _once_named(self, name: str) -> TableColumn | None:
         return next((column for column in self if name in self.former_names.of(column.id)), None)
 

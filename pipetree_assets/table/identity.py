@@ -24,7 +24,7 @@ def identity_of(table: Table) -> dict[str, Any]:
 
 
 def changed_options(table: Table, state: State) -> dict[str, tuple[str, str]]:
-    """For each option that the table was built with another value of: that value and today's, for a message."""
+    """Gives each option's stored and declared value, for a message, where the two differ."""
     pairs = {option: (state.identity.get(option, value), value) for option, value in identity_of(table).items()}
     return {option: (_shown(before), _shown(now)) for option, (before, now) in pairs.items() if before != now}
 

@@ -20,10 +20,10 @@ from pipetree_assets.table.former_names import FormerNames
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.data_files import DataFile, add_actions, count_rows
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.source_files import SourceFiles
 from pipetree_assets.table.state import State, fingerprint, new_token
-from pipetree_assets.table.state_number import HIGH_WATER_MARK, STATE, lost_state_number
+from pipetree_assets.table.state_number import HIGH_WATER_MARK, state_number
+from pipetree_assets.table.state_reading import FoundState, find_state
 
 if TYPE_CHECKING:
     from pipetree_assets.table.workspace import Workspace
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 EXECUTION_ID = "pipetree.execution_id"
 # The table's data version before and after a commit, by which a child finds the commits that it has not taken in.
 DATA_VERSIONS = "pipetree.data_versions"
-RENAMED_TO = "pipetree.renamed_to"
 
 
 class Snapshot:
@@ -60,25 +59,21 @@ class Snapshot:
         self.state_folder = state_folder
         self.erasures = erasures
         self.is_starting_over = starting_over
-        self.state_number = log.transaction(STATE)
-        if self.state_number is None and log.delta:
-            self.state_number = lost_state_number(log, state_folder)
-        self.outside_write: int | None = None
-        # After another program's RESTORE: the numbers of the states that it has brought back, or else its version.
-        self.restored_states: list[int | None] = []
-        self.stateless_restore: int | None = None
-        self.has_state = False
         # For a snapshot from `with_files`: the committed one that it was made of, and where its new files are.
         self.base: Snapshot | None = None
         self.work: Workspace | None = None
-        self.source_files = SourceFiles(state_folder, {})
+        self.state_number = state_number(log, state_folder)
         try:
-            self.stored_state = self._read_state()
-            self.has_state = True
+            found, self.has_state = find_state(fqn, log, state_folder, self.state_number), True
         except WarehouseError:
             if not starting_over:
                 raise
-            self.stored_state = State()
+            found, self.has_state = FoundState(State(), SourceFiles(state_folder, {})), False
+        self.stored_state, self.source_files = found.state, found.source_files
+        # `FoundState` explains these three.
+        self.outside_write = found.outside_write
+        self.restored_states = found.restored_states
+        self.stateless_restore = found.stateless_restore
 
     @property
     def id(self) -> str:
@@ -116,18 +111,12 @@ class Snapshot:
     @cached_property
     def columns(self) -> Columns:
         fields, recorded = self.log.schema["fields"], self.stored_state.column_ids
-        names = [field["name"] for field in fields]
-        if self._owner is None:
-            former_names, new_names = FormerNames.read(self.erasures.folder), {}
-            ids = former_names.assign_ids(names, recorded)
-            if self.declared:
-                new_names = self.declared.new_names
-            return Columns(fields, ids, new_names, former_names.with_declared(new_names, ids), self.declared)
-        today = self._owner.columns
-        ids = today.former_names.assign_ids(names, recorded)
-        found = {name: today.by_id(ids[name]) for name in names} if recorded else today.identify(names)
-        new_names = {name: now.name for name, now in found.items() if now and now.name.lower() != name.lower()}
-        return Columns(fields, ids, new_names, today.former_names, self.declared)
+        if self._owner:
+            return self._owner.columns.for_fields(fields, recorded)
+        former_names = FormerNames.read(self.erasures.folder)
+        ids = former_names.assign_ids([field["name"] for field in fields], recorded)
+        new_names = self.declared.new_names if self.declared else {}
+        return Columns(fields, ids, new_names, former_names.with_declared(new_names, ids), self.declared)
 
     @cached_property
     def state(self) -> State:
@@ -257,67 +246,3 @@ class Snapshot:
     @property
     def _hint(self) -> Location:
         return self.state_folder / f"hints/{fingerprint(self.state_number, self.outside_write)}"
-
-    def _read_state(self) -> State:
-        if self.log.version < 0:
-            return State()
-        if self.state_number is None:
-            raise WarehouseError(
-                f"{self.log.location} is a Delta table that we did not write. Move it away, or give ours another name. "
-                + start_over(self.fqn)
-            )
-        file = self.state_file(self.state_number)
-        try:
-            state = read_state(file, self.log)
-            layers = {}
-            for path in state.source_files:
-                file = self.state_folder / path
-                layers[path] = dict(json.loads(file.read_bytes()))
-        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-            is_missing = isinstance(error, FileNotFoundError)
-            raise (MissingFileError if is_missing else WarehouseError)(
-                f"The state of {self.fqn}, {file}, is {'missing' if is_missing else 'damaged'}. "
-                f"Restore it from a backup. {start_over(self.fqn)}"
-            ) from None
-        self.source_files = SourceFiles(self.state_folder, layers)
-        state = self.source_files.unpack(state)
-        later = range(self.log.version, state.version, -1)
-        for version in later:
-            info = self.log.commit_info(version) or {}
-            # A newer commit of ours names a newer state in its last line. Delta found none, so that line is lost.
-            if STATE in info:
-                raise self.log.unreadable(f"the log entry of version {version} has been cut short")
-            if (name := info.get(RENAMED_TO, self.fqn)) != self.fqn and self.log.commit_info(version + 1) is None:
-                raise WarehouseError(
-                    f"{self.fqn} is being renamed to {name}. Declare that, with renamed_from, and run it."
-                )
-            if self.log.changes_rows(version):
-                self.outside_write = version
-                return self._as_restored(state, later).after_outside_write(version)
-        return state
-
-    def _as_restored(self, state: State, later: range) -> State:
-        """Delta's RESTORE brings back rows only. With the state of that time, what it took away is delivered again."""
-        restores = (v for v in later if (self.log.commit_info(v) or {}).get("operation") == "RESTORE")
-        if (restore := next(restores, None)) is None:
-            return state
-        with suppress(WarehouseError):
-            then = Snapshot(self.fqn, self._log_restored_by(restore), self.state_folder, self.erasures)
-            if then.stateless_restore is None:
-                self.restored_states = [then.state_number, *then.restored_states]
-                # These never go back.
-                kept = ("version", "execution_id", "now", "high_water_mark", "data_version", "epoch")
-                return replace(then.stored_state, **{name: getattr(state, name) for name in kept})
-        self.stateless_restore = restore
-        return state
-
-    def _log_restored_by(self, restore: int) -> DeltaLog:
-        """A RESTORE may name a time in place of a version. The version is then the last one with the same files."""
-        location = self.log.location
-        named = str((self.log.commit_info(restore) or {}).get("operationParameters", {}).get("version"))
-        files = {file.identity for file in DeltaLog(location, restore).files}
-        for version in range(int(named) if named.isdigit() else restore - 1, -1, -1):
-            log = DeltaLog(location, version)
-            if {file.identity for file in log.files} == files:
-                return log
-        raise WarehouseError(f"No version of {self.fqn} has the files that version {restore} restored.")

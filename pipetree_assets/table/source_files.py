@@ -33,11 +33,11 @@ class SourceFiles:
     layers: Mapping[str, _Memory]
 
     def unpack(self, stored: State) -> State:
-        """The state as its file has it becomes one with the whole memory."""
+        """Takes the state as its file has it, and gives it with the whole memory."""
         return replace(stored, source=_overlay([*self.layers.values(), stored.source]))
 
     def pack(self, state: State, new_folder: str) -> State:
-        """The next state, as its file is to have it. A layer that it needs is written to `new_folder`."""
+        """Gives the next state as its file is to have it. A layer that it needs is written to `new_folder`."""
         layers = dict(self.layers)
         below = _overlay(layers.values())
         # A layer can't take an entry away, as `--init` and rollback do.

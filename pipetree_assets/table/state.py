@@ -20,7 +20,7 @@ def new_token() -> str:
 
 
 def after_erasure(data_version: str) -> str:
-    """A new data version that still tells which one the table had before its latest erasures, whose log is gone."""
+    """Gives a new data version that still tells the one from before the latest erasures, whose log is gone."""
     return f"{before_erasures(data_version)}-{new_token()}"
 
 
@@ -96,7 +96,7 @@ class State:
 
     @property
     def side_files(self) -> list[str]:
-        """Every file that this state names, relative to the state folder."""
+        """These are all files that this state names, relative to the state folder."""
         return [*self.event_files, *self.source_files]
 
     def with_day_inputs(self, inputs: Mapping[date, Inputs]) -> "State":

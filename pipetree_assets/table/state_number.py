@@ -1,4 +1,4 @@
-"""Finds a table's state and high-water mark when its log no longer names them.
+"""Finds a table's state and high-water mark, even when its log no longer names them.
 
 Both are `txn` actions. With `delta.setTransactionRetentionDuration` set, another program's checkpoint drops those of an
 idle table.
@@ -17,7 +17,7 @@ HIGH_WATER_MARK = "pipetree.surrogate_mark"
 
 
 def search_entries(log: DeltaLog, name: str) -> tuple[int | None, int]:
-    """The newest value of this `txn` in the log's entries, and the first version at which the search ended."""
+    """Gives the newest value of this `txn` in the log's entries, and the first version at which the search ended."""
     for version in range(log.version, -1, -1):
         if (transactions := log.actions(version, "txn")) is None:
             return None, version
@@ -27,7 +27,12 @@ def search_entries(log: DeltaLog, name: str) -> tuple[int | None, int]:
     return None, -1
 
 
-def lost_state_number(log: DeltaLog, state_folder: Location) -> int | None:
+def state_number(log: DeltaLog, state_folder: Location) -> int | None:
+    number = log.transaction(STATE)
+    return _lost_state_number(log, state_folder) if number is None and log.delta else number
+
+
+def _lost_state_number(log: DeltaLog, state_folder: Location) -> int | None:
     """If our last entry has expired too, the state is the one that was written for the latest expired version."""
     number, last_expired = search_entries(log, STATE)
     if number is not None or last_expired < 0:

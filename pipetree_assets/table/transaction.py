@@ -164,7 +164,7 @@ class Transaction:
         """Deletes what has been written, unless the commit may stand."""
         if self._may_stand:
             return
-        # The state file must go, or `lost_state_number` could take it for that of the run that won.
+        # The state file must go, or `state_number` could take it for that of the run that won.
         for written in filter(None, [self._state_file, *self._folders]):
             written.delete()
         # A first load leaves no empty folder, which would count as a table.

@@ -12,7 +12,8 @@ from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.erasing.hashes import Erasures
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.snapshot import RENAMED_TO, Snapshot
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state_reading import RENAMED_TO
 
 RUN_LOG = "_meta.pipeline_run_log"
 QUARANTINE = "__quarantine"
@@ -44,11 +45,11 @@ class Warehouse:
         return Erasures(self.erased_folder(fqn))
 
     def side_folders(self, fqn: str) -> list[Location]:
-        """What must stay with a table when it is renamed."""
+        """These must stay with a table when it is renamed."""
         return [self.state_folder(fqn), self.receipts_folder(fqn), self.erased_folder(fqn)]
 
     def tables(self) -> list[str]:
-        """All that we have written here, declared or not, but for quarantine tables."""
+        """Lists all that we have written here, declared or not, but for quarantine tables."""
         states = self.root / "_meta/state"
         names = (f"{schema}.{name}" for schema in states.children()[0] for name in (states / schema).children()[0])
         return sorted({name.removesuffix(QUARANTINE) for name in names})
@@ -112,7 +113,7 @@ class Warehouse:
 
     @contextmanager
     def turn(self, fqn: str, while_waiting: Callable[[], None] = lambda: None) -> Iterator[bool]:
-        """Lets writers on one disk queue rather than collide; says whether it could. Commits are safe without it."""
+        """Lets writers on one disk queue rather than collide, and says if it could. Commits are safe without it."""
         if not isinstance(self.root, LocalLocation):
             yield False
             return

@@ -5,6 +5,9 @@ from datetime import date
 
 import pytest
 
+from pipetree_assets.storage import LocalLocation
+from pipetree_assets.table.warehouse import Warehouse
+
 SCD2 = {"strategy": "scd2", "business_key": ["id"], "surrogate_key": "sk"}
 TOWN = {"town": {"renamed_from": "city"}}
 
@@ -124,6 +127,43 @@ def test_the_quarantine_takes_a_rename_before_the_name_means_another_column(proj
     assert project.invoke("erase", "--key", "id=1", "--select", "t", "--yes").exit_code == 0
 
     assert project.rows("lake.t__quarantine", "old_id", "id") == [(1, None)]
+
+
+def test_a_dropped_column_stays_apart_in_the_quarantine_from_the_one_that_took_its_first_name(project):
+    table = {"strategy": "replace", "checks": [{"name": "few", "expect": "n < 5", "on_fail": "drop"}]}
+    load(project, "id,n\n1,7\n2,1\n", table)
+    load(project, "old_id,n\n2,1\n", table, columns={"old_id": {"renamed_from": "id"}})
+    load(project, "old_id,id,n\n2,5,1\n", table)
+    load(project, "id,n\n5,1\n", table)
+    load(project, "id,n\n5,1\n6,8\n", table)
+    assert project.rows("lake.t__quarantine", "old_id", "id") == [(None, 6), (1, None)]
+
+
+def test_ids_outlive_renames_and_rollbacks_and_only_the_tables_is_new_after_a_drop(project):
+    def ids(name):
+        stored = Warehouse(LocalLocation(project.warehouse)).open(f"lake.{name}")
+        return stored.id, [stored.columns.ids.get(column) for column in ("city", "town")]
+
+    load(project, "id,city\n1,Oslo\n")
+    first, _ = ids("t")
+    renaming = load(project, "id,town\n1,Oslo\n", columns=TOWN)
+    load(project, "id,town,city\n1,Oslo,x\n")
+    assert ids("t") == (first, ["city~2", "city"])
+    assert project.invoke("rollback", renaming._execution_id, "--force", "--yes").exit_code == 0
+    assert ids("t") == (first, ["city", None])
+
+    project.tables("csv", u=SCD2 | {"renamed_from": "lake.t", "columns": TOWN})
+    assert "Oslo" in project.invoke("show", "u", "--key", "town=Oslo").stdout
+    project.write("data/u.csv", "id,town\n1,Oslo\n")
+    project.build()
+    assert ids("u") == (first, [None, "city"])
+
+    assert project.invoke("drop", "u", "--yes").exit_code == 0
+    project.tables("csv", u=SCD2)
+    project.write("data/u.csv", "id,city,town\n1,x,Oslo\n")
+    project.build()
+    second, columns = ids("u")
+    assert (second != first, columns) == (True, ["city~2", "city"])
 
 
 def test_both_names_in_one_batch_are_one_column_unless_they_disagree(history):
