@@ -23,10 +23,13 @@ def commit(plan: Plan, transaction: Transaction) -> int | None:
     run, table, stored, version = plan.attempt.run, plan.attempt.table, plan.attempt.stored, None
     with plan.attempt.classifying_errors():
         if plan.merge:
+            from pipetree_assets.merge.writing.changed_keys import record_changes
             from pipetree_assets.merge.writing.commit import commit_files
             from pipetree_assets.pipeline.quarantine import quarantine
 
             with transaction:
+                if run.graph.children[table.fqn]:
+                    record_changes(plan.merge.write, transaction)
                 plan.merge.verify_source()
                 if plan.merge.rejected:
                     quarantine(run, plan.merge.write.stored, plan.merge.rejected)

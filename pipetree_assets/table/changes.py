@@ -8,7 +8,8 @@ vacuum the files still hold their rows, as they were before and after. Say a chi
     version 9   bb -> cc    deletes row 4 of i, adds j
 
 Then f and row 4 of i went, and g and j came. The rows that f and g have in common are given with both signs, and cancel
-in `merge/sql/signed.py`.
+in `merge/sql/signed.py`. If f is large, version 7 has a change record with just that row's two forms, which is read in
+place of f and g.
 """
 
 from collections import defaultdict
@@ -95,9 +96,9 @@ class Changes:
 
     @property
     def rows_to_read(self) -> float:
-        """Estimates the number of signed rows, since the log does not say how many a removed file had."""
+        """Estimates the number of signed rows."""
         per_byte = Scan.of(self.table).known_rows / max(sum(file.size for file in self.table.files), 1)
-        return sum(len(each.positions) if each.positions else each.file.size * per_byte for each in self._found.files)
+        return sum(each.rows or each.file.size * per_byte for each in self._found.files)
 
     def rows(self, work: "Workspace", schema: "StructType") -> "DataFrame":
         """Gives these of today's columns, and each row's `SIGN`. Equal rows may come with opposite signs."""

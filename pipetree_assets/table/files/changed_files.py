@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from pipetree_assets.errors import ChangesLost, WarehouseError
+from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.files.damage import is_intact
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import deleted_positions
@@ -43,6 +44,11 @@ class ChangedFile:
     # None stands for all rows that its deletion vector leaves.
     positions: "BitMap64 | None" = None
 
+    @property
+    def rows(self) -> int | None:
+        """The log does not say how many rows a removed file had."""
+        return self.file.rows if self.positions is None else len(self.positions)
+
 
 @dataclass(frozen=True)
 class ChangedFiles:
@@ -63,10 +69,11 @@ def changed_files(table: Snapshot, versions: range, uncommitted: Sequence[Change
             # An erasure that removed the log before it may stand for earlier ones too.
             has_erasures |= log.changes_rows(version) or PURGED_RUNS in info
             continue
-        found += _in_entry(log, version, "add", shape)
+        recorded = _in_record(table, info, shape)
+        found += recorded or _in_entry(log, version, "add", shape)
         if version and log.actions(version, "metaData"):
             shape = _shape_at(log, version - 1)
-        found += _in_entry(log, version, "remove", shape)
+        found += [] if recorded else _in_entry(log, version, "remove", shape)
     return ChangedFiles(list(_without_returns(found)), shape, has_erasures)
 
 
@@ -76,6 +83,13 @@ def _shape_at(log: DeltaLog, version: int) -> Shape:
     except WarehouseError:
         raise ChangesLost(f"its version {version} can no longer be read") from None
     return Shape.of(earlier.schema, earlier.partition_by)
+
+
+def _in_record(table: Snapshot, info: Mapping[str, Any], shape: Shape) -> list[ChangedFile]:
+    """Gives nothing unless the commit has a change record, and all of it is there."""
+    went, came = named_record(info, table.state_folder)
+    found = [ChangedFile(file, sign, shape) for sign, files in ((WENT, went), (CAME, came)) for file in files]
+    return found if all(is_intact(each.file) for each in found) else []
 
 
 def _in_entry(log: DeltaLog, version: int, kind: str, shape: Shape) -> Iterator[ChangedFile]:

@@ -16,6 +16,7 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
+from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.migrations import read_state
@@ -99,6 +100,10 @@ class Vacuum:
             if file := files.pop(f"{number}.json", None):
                 for path in read_state(file.location, self.log).side_files:
                     files.pop(path, None)
+        for version in changes:
+            went, came = named_record(self.log.commit_info(version) or {}, table.state_folder)
+            for recorded in (*went, *came):
+                files.pop(recorded.path, None)
         return [file for file in files.values() if self._is_abandoned(file)]
 
     @cached_property
