@@ -53,23 +53,9 @@ class StoredRows:
     def is_empty(self) -> bool:
         return self.scan.is_empty
 
-    @property
-    def may_hold_closed_versions(self) -> bool:
-        return self.scan.may_hold_closed_versions
-
-    @property
-    def days(self) -> set[date]:
-        return self.scan.days
-
     def count(self, days: Collection[date] | None = None) -> int:
         """Gives 0 if another writer's files don't say."""
         return self.scan.on_days(days).row_count or 0
-
-    def is_damaged(self) -> bool:
-        return self.scan.is_damaged()
-
-    def damaged_days(self, among: Collection[date]) -> set[date]:
-        return self.scan.on_days(among).damaged_days()
 
     def of_keys(self, keys: DataFrame) -> "StoredRows":
         """Gives at least the rows and events of these keys, which are in `new` slots."""

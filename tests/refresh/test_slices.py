@@ -220,3 +220,15 @@ def test_a_fault_of_ours_is_not_hidden_by_computing_everything(shop, project, mo
     shop.deliver()
     monkeypatch.setattr("pipetree_assets.pipeline.refresh.in_slices.InSlices._with_cut_parents", None)
     assert project.run().results["lake.child"].error_type == "TypeError"
+
+
+def test_a_child_reads_a_parent_under_its_new_names_before_the_parent_has_run(shop, project):
+    shop.declare(TOTALS)
+    shop.refresh()
+    before, version = project.rows("lake.child", "customer", "total"), project.version("lake.orders")
+    shop.declare(TOTALS.replace("amount", "price"), parents={"columns": {"price": {"renamed_from": "amount"}}})
+
+    project.build(select=["child"], init=True)
+
+    assert project.rows("lake.child", "customer", "total") == before == [(0, 120), (1, 150), (2, 180), (3, 210)]
+    assert project.version("lake.orders") == version

@@ -38,7 +38,7 @@ class Replace(MergeStrategy):
         digest = batch.data.selectExpr(rows_digest(new_values(layout.written))).collect()[0][0]
         content = _content(layout, batch.data_rows, digest)
         is_same = (content, layout.schema) == (state.content, target.schema)
-        if is_same and target.has_unknown_member == state.has_unknown_member and not stored.is_damaged():
+        if is_same and target.has_unknown_member == state.has_unknown_member and not stored.scan.is_damaged():
             return ChangeSet()
         deleted = max(stored.count() - state.has_unknown_member, 0)
         return ChangeSet(
@@ -117,7 +117,7 @@ class ReplaceDays(MergeStrategy):
             for day, built in stored.target.state.with_day_inputs(choice.renewed).days.items()
             if date.fromisoformat(day) not in choice.remove
         }
-        changed = stored.damaged_days(among=choice.build)
+        changed = stored.scan.on_days(choice.build).damaged_days()
         for day, inputs in choice.build.items():
             content, before = _content(layout, *found.get(day, (0, None))), known.get(day.isoformat())
             if before and before.content == content and is_same_schema and day not in changed:
@@ -126,7 +126,7 @@ class ReplaceDays(MergeStrategy):
                 known[day.isoformat()] = Day(inputs, content, new_token())
                 changed.add(day)
 
-        cleared = stored.days & (changed | choice.remove)
+        cleared = stored.scan.days & (changed | choice.remove)
         inserted = sum(found[day][0] for day in changed if day in found)
         rows = batch.data if changed >= found.keys() else batch.data.where(is_on(field.new, field.type, changed))
         gone = len(choice.remove)

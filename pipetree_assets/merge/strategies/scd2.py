@@ -49,7 +49,7 @@ class Scd2(MergeStrategy):
             return ChangeSet(Counts(inserted=batch.data_rows), new_rows(stored, batch.data, batch.data_rows, start))
         stored = rows_to_compare(stored, batch)
         # A key with no current version may have closed ones that make its row late.
-        may_be_late = layout.sequence and stored.may_hold_closed_versions
+        may_be_late = layout.sequence and stored.scan.may_hold_closed_versions
         # `update` closes a version and opens the next. `touch` gives the open one new values of ignored columns.
         action = f"""case
             when {NOT_IN_BATCH} then 'missing'
@@ -84,7 +84,7 @@ class Scd2(MergeStrategy):
 
 def _marking_new_keys(stored: StoredRows, rows: DataFrame) -> DataFrame:
     """Adds `is_new_key`. An `insert` may also be of a key that returns after a delete, and so has closed versions."""
-    if not stored.may_hold_closed_versions:
+    if not stored.scan.may_hold_closed_versions:
         return rows.selectExpr("*", f"{is_one_of('insert')} as is_new_key")
     layout, keys = stored.layout, new(stored.layout.keys)
     closed = project(stored.rows().where("not _is_current"), *(f"{key.old} as {key.new}" for key in layout.keys))
