@@ -1,13 +1,8 @@
-"""A table's columns, rows and events without any batch, for the writes that only restate what is stored."""
-
-from pyspark.sql import DataFrame
+"""A table's columns without any batch, for the writes that only restate what is stored."""
 
 from pipetree_assets.config.by_name import spellings
-from pipetree_assets.merge.change_set import ChangeSet
-from pipetree_assets.merge.rows.new_rows import as_table_rows
 from pipetree_assets.merge.schema.layout import Field, Layout
 from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY
-from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.target import Target
 from pipetree_assets.results import Findings
 
@@ -20,17 +15,3 @@ def stored_layout(target: Target) -> Layout:
     fields = [Field(place, column.name, column.dataType, column.dataType, None) for place, column in enumerate(own)]
     validity = schema["_valid_from"].dataType if "_valid_from" in schema.names else None
     return Layout(target.table, fields, surrogate, validity, target.is_renaming, schema, {}, Findings())
-
-
-def in_table_columns(frame: DataFrame, layout: Layout) -> DataFrame:
-    """Takes rows under all of the layout's stored slots."""
-    return as_table_rows(frame, layout, {slot: slot for slot in layout.slots})
-
-
-def restated_events(stored: StoredRows) -> ChangeSet:
-    """Writes what the strategy remembers again, in the layout's columns."""
-    if not stored.target.state.event_files:
-        return ChangeSet()
-    return ChangeSet(
-        events=in_table_columns(stored.in_slots(stored.events()), stored.layout), remembers={"event_files": []}
-    )

@@ -64,15 +64,14 @@ def plan_without_batch(attempt: Attempt, nothing: Nothing, findings: Findings) -
     if run.init or findings.figures.get("status") == SKIPPED or not _is_behind(attempt):
         return Plan(attempt, None, replace(findings, effects=()), nothing.listing, nothing.renewed_days)
     from pipetree_assets import merge
-    from pipetree_assets.merge.change_set import ChangeSet
-    from pipetree_assets.merge.restating import restated_events, stored_layout
+    from pipetree_assets.merge.restating import stored_layout
 
     target = merge.Target.of(table, merge.strategy_for(table).needs, attempt.stored, run.execution_id, init=False)
     target = replace(target, state=target.state.with_day_inputs(nothing.renewed_days))
     work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
     target, notes = merge.with_late_versions(work, target)
     stored, state = merge.StoredRows(work, target, stored_layout(target)), target.state
-    change = merge.add_unknown_member(stored, restated_events(stored) if target.is_renaming else ChangeSet())
+    change = merge.add_unknown_member(stored, merge.strategy_for(table).without_batch(stored))
     write = merge.decide_write(stored, change, state.inputs, state.source)
     findings += Findings(figures={"up_to_date": False}, effects=notes)
     return Plan(attempt, PlannedWrite(write, None, lambda: None), findings, nothing.listing)

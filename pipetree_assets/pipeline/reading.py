@@ -56,7 +56,7 @@ def read(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target, 
     with upstream.source.report as report:
         extract = upstream.source.reader.read(list(days.build) if days else None)
         attempt.run.stop_if_cancelled()
-        if target.needs.dated and days and isinstance(extract.data, ParquetFiles):
+        if target.table.merge.is_dated and days and isinstance(extract.data, ParquetFiles):
             batch = batch_of_extracts(work, target, extract.data, extract.days, days)
             report.set(partitions=[day.isoformat() for day in days.build])
         else:

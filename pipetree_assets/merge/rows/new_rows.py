@@ -22,6 +22,11 @@ def as_table_rows(frame: DataFrame, layout: Layout, values: Mapping[str, str], *
     return project(frame, *columns, *others)
 
 
+def in_table_columns(frame: DataFrame, layout: Layout, values: Mapping[str, str] | None = None) -> DataFrame:
+    """Takes rows under all of the layout's stored slots. `values` has SQL for the slots that change."""
+    return as_table_rows(frame, layout, {slot: slot for slot in layout.slots} | dict(values or {}))
+
+
 def audit_of_changed_row(target: Target) -> dict[str, str]:
     system = target.table.source.system if target.table.source else None
     return {"_updated_at": f"{target.now}L", "_execution_id": f"{target.execution_id}L", "_source_system": text(system)}

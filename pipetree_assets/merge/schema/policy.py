@@ -167,7 +167,7 @@ class _Policy:
         return scan.rows(self.work).union(scan.reader(self.work).events(self.target.state.event_files))
 
     def _validity(self, fields: list[Field]) -> T.DataType:
-        if self.target.needs.dated:
+        if self.target.table.merge.is_dated:
             return T.DateType()
         if not self.target.needs.event_times:
             return T.LongType()

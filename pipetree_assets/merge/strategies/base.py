@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame
 from pipetree_assets.config.model import Table
 from pipetree_assets.merge.change_set import ChangeSet, Counts, NewRows
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.restating import in_table_columns
 from pipetree_assets.merge.rows.first_version import with_first_versions_dated
+from pipetree_assets.merge.rows.new_rows import in_table_columns
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.events.files import Events
 from pipetree_assets.merge.target import Needs
@@ -54,6 +54,10 @@ class MergeStrategy(ABC):
     def adopt(self, stored: StoredRows, history: History) -> ChangeSet:
         """Gives the table the history from `migrate` or `import`, and remembers of it what later batches need."""
         return restated(stored, history)
+
+    def without_batch(self, stored: StoredRows) -> ChangeSet:
+        """Says what a write that brings no rows, such as a column's rename, does to what the strategy remembers."""
+        return ChangeSet()
 
     @property
     def key_columns(self) -> dict[str, Sequence[str]]:

@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.merge.change_set import ChangeSet, Counts, NewRows
 from pipetree_assets.merge.preparing.prepare import Prepared
-from pipetree_assets.merge.rows.new_rows import as_table_rows, new_rows
+from pipetree_assets.merge.rows.new_rows import in_table_columns, new_rows
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import flagged, in_one_frame, join, project, with_values
@@ -58,6 +58,9 @@ class ByEvents(MergeStrategy):
         events = of_keys_in(keys, self.source.files(stored).read(), stored.layout, new(stored.layout.keys))
         timelines = self.source.timelines(stored, Events(events, stored.target.state.event_shapes))
         return differences(stored, keys, _wanted(timelines))
+
+    def without_batch(self, stored: StoredRows) -> ChangeSet:
+        return self.source.files(stored).adding(None)
 
     def pinning_versions(self, stored: StoredRows, events: Events, stored_versions: DataFrame) -> Events:
         """Pins each event that opened one of these versions, and would open none in the layout's columns.
@@ -101,7 +104,7 @@ def _worked_out(timelines: Timelines, history: History) -> ChangeSet:
     pairs = stored.work.materialize(join(history.frame, stored.work.materialize_all(parts), is_pair, "right"))
     ((total, known),) = pairs.selectExpr("count(*)", "count(_is_deleted)").collect()
     values = {field.old: field.new for field in layout.fields} | status_of_wanted(layout)
-    kept = as_table_rows(pairs.where("_is_deleted is not null"), layout, {slot: slot for slot in layout.slots} | values)
+    kept = in_table_columns(pairs.where("_is_deleted is not null"), layout, values)
     fresh = new_rows(stored, pairs.where("_is_deleted is null"), total - known, values, above=history.high_water_mark)
     return ChangeSet(
         Counts(inserted=total - known, updated=known), (NewRows(kept, known, history.high_water_mark), *fresh)

@@ -38,7 +38,7 @@ def _write_events(write: Write, transaction: Transaction) -> Written:
     if change.events is None:
         return Written()
     by_key = Clustering.of(target.table.model_copy(update={"cluster_by": []}), stored.layout.schema, write.state)
-    by = None if target.needs.dated else by_key
+    by = None if target.table.merge.is_dated else by_key
     return write_events(transaction, stored.work, target.stored, change.events, change.counts.total, by)
 
 

@@ -88,7 +88,7 @@ class EventFiles:
     def adding(self, fresh: Events | None, rewritten: Sequence[str] = (), superseded: str = "false") -> ChangeSet:
         """Remembers the fresh events. The `rewritten` files lose the events for which the SQL `superseded` is true.
 
-        When a column is retyped, every file is rewritten.
+        When a column is retyped or renamed, every file is rewritten.
         """
         paths = self.stored.target.state.event_files
         rewritten = paths if self.stored.layout.retypes_files else rewritten
