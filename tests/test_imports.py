@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -43,6 +44,12 @@ def test_only_the_kernel_and_the_config_know_a_former_name():
     }
     # These two tell the user what is being renamed.
     assert found == {("pipeline/survey.py", "renames"), ("commands/migrating/plan.py", "renames")}
+
+
+def test_no_two_classes_share_a_name():
+    files = (Path(__file__).parents[1] / "pipetree_assets").rglob("*.py")
+    names = Counter(name for file in files for name in re.findall(r"(?m)^class (\w+)", file.read_text()))
+    assert len(names) > 200 and [name for name, count in names.items() if count > 1] == []
 
 
 def imported_by_run(project):

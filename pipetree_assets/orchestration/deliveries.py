@@ -69,9 +69,8 @@ class WatchedSource:
                 return name
             if appends and not (known or receipts):
                 return f"{name} ({_DOUBT})" if doubts.setdefault(fqn, delivery) == delivery else None
-            if state.inputs.is_conclusive and state.inputs.source == delivery:
-                return name
-            if (later := stored.uncommitted_inputs()) and later.source == delivery:
+            taken = filter(None, [state.inputs, stored.uncommitted_inputs()])
+            if any(inputs.is_conclusive and inputs.source == delivery for inputs in taken):
                 return name
             parents = {parent: run.view(parent) for parent in run.graph.reads[fqn]}
             return name if FormerHashes(run.graph, self._table, parents, state.inputs).is_of_listing(delivery) else None

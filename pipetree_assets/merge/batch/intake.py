@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import date
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
@@ -50,17 +49,6 @@ class Column:
 
 
 @dataclass(frozen=True)
-class ExtractDay:
-    """One day's share of a dated batch."""
-
-    rows: int
-    # The lower-case names of the columns that it came with.
-    columns: frozenset[str]
-    # From `prepare` on: how many of the rows are no delete rows.
-    keys: int = 0
-
-
-@dataclass(frozen=True)
 class Batch:
     frame: DataFrame
     columns: list[Column]
@@ -75,9 +63,6 @@ class Batch:
     # How many rows were left out because `pipetree erase` has erased their keys.
     erased_rows: int = 0
     findings: Findings = Findings()
-    # `history: dated`: the same rows in parts of a few consecutive days. Each part has its `extracts`.
-    parts: tuple["Batch", ...] = ()
-    extracts: Mapping[date, ExtractDay] = field(default_factory=dict)
 
     @property
     def notes_on_erased_rows(self) -> tuple[str, ...]:

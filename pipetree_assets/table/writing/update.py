@@ -12,7 +12,7 @@ from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.writing.clustering import Clustering
 
 
-class Rewrite(Protocol):
+class RowRewrite(Protocol):
     def __call__(self, rows: DataFrame, *others: str) -> DataFrame:
         """Turns stored rows, as a scan gives them, into those that the table will have. `others` are passed on."""
 
@@ -53,7 +53,7 @@ class RowUpdate:
     # The rows that the update starts from. All others go, as do those of the cleared days.
     stored: Scan
     cleared_days: frozenset[date]
-    rewrite: Rewrite
+    rewrite: RowRewrite
     # Whether the stored files no longer fit the schema.
     rewrites_all: bool
     edits: Edits
