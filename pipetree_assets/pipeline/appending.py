@@ -25,7 +25,8 @@ def is_appended(attempt: Attempt, upstream: Upstream, report: Report) -> bool:
     if not then.is_known or not (table.incremental or is_full or _would_repeat_itself(attempt)):
         return False
     read = set(table.incremental or upstream.read_by_logic)
-    changed, new = ({c.name for c in causes if c.what is kind} & read for kind in (Changed.PARENT, Changed.NEW_PARENT))
+    new = {cause.name for cause in causes if cause.what is Changed.NEW_PARENT} & read
+    changed = {cause.name for cause in causes if cause.what in (Changed.PARENT, Changed.REBUILT_PARENT)} & read
     if table.incremental:
         return not (changed or new)
     # A table that an edit has joined in is no reason to append the other tables' rows again.

@@ -23,6 +23,7 @@ class Changed(StrEnum):
     SOURCE = "the source has changed"
     PARENT = "{name} has changed"
     NEW_PARENT = "{name} is a new parent"
+    REBUILT_PARENT = "{name} was dropped and built again"
     IGNORED_PARENT = "{name} has changed, which ignore_changes passes over"
 
 
@@ -92,7 +93,7 @@ class Inputs(NamedTuple):
         values = dict(then.variables)
         if changed := [name for name, value in self.variables if values.get(name, value) != value]:
             return [Cause(Changed.VARIABLE, name) for name in changed]
-        # The fingerprint holds the parents' ids, so it also differs when a parent was dropped and built again.
+        # The fingerprint holds the parents' ids, so after a `REBUILT_PARENT` it tells nothing of edits.
         is_explained = any(was.id != now.id for now in self.parents if (was := then.parent(now.id, now.name)))
         return [] if is_explained else [Cause(Changed.LOGIC)]
 
@@ -100,7 +101,9 @@ class Inputs(NamedTuple):
         for now in self.parents:
             if (was := then.parent(now.id, now.name)) is None:
                 yield Cause(Changed.NEW_PARENT, now.name)
-            elif (was.id, was.columns, was.epoch) != (now.id, now.columns, now.epoch):
+            elif was.id != now.id:
+                yield Cause(Changed.REBUILT_PARENT, now.name)
+            elif (was.columns, was.epoch) != (now.columns, now.epoch):
                 yield Cause(Changed.PARENT, now.name)
             elif was.data_version != now.data_version:
                 yield Cause(Changed.PARENT if now.epoch is None else Changed.IGNORED_PARENT, now.name)

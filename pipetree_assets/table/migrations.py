@@ -73,8 +73,10 @@ def _wrap_hashes(fields: Fields) -> None:
     inputs: dict[str, Any] = {"source": listing, "former_hash": hashed, "is_conclusive": bool(hashed)}
     if basis:
         parents = [{"id": "", "name": name, "data_version": version} for name, version in basis["parents"].items()]
+        inputs |= basis | {"parents": parents}
+    if ":" in (listing or ""):
         # The listing of an `append` table with logic was the hashes of its code and of the variables.
-        inputs |= basis | {"parents": parents, "source": None, "former_hash": hashed or listing}
+        inputs |= {"source": None, "former_hash": listing}
     elif hashed and fields["identity"].get("strategy") == "append":
         # Only a quarantine table had such a hash, of the rows that it last took in.
         inputs = {"source": hashed}

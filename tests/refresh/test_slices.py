@@ -1,6 +1,7 @@
 """SQL logic is computed again only for the slices that a change reaches."""
 
 import json
+import shutil
 
 import pytest
 
@@ -130,6 +131,15 @@ def test_what_could_make_the_other_slices_wrong_computes_the_table_whole(shop, p
 
     shop.declare("select o.id, c.city from orders o join customers c on o.day = c.phone or o.customer = c.id limit 99")
     assert told(shop.refresh()) == ("full", "the logic has LIMIT")
+
+
+def test_an_edit_is_not_overlooked_beside_a_parent_that_was_dropped_and_built_again(shop, project):
+    shop.declare(TOTALS, depends_on=["orders", "customers"])
+    shop.refresh()
+    for folder in ("lake/customers", "_meta/state/lake/customers"):
+        shutil.rmtree(project.warehouse / folder)
+    shop.declare(TOTALS.replace("sum", "max"), depends_on=["orders", "customers"])
+    assert told(shop.refresh()) == ("full", "lake.customers was dropped and built again")
 
 
 def test_values_of_two_types_are_not_followed(shop):

@@ -15,9 +15,8 @@ def narrow(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target
     table = attempt.table
     if reason := _asked_for_whole(attempt) or upstream.slicing.obstacle or _why_other_keys_may_differ(upstream):
         return Whole(reason)
-    read = {
-        fqn: upstream.parents[fqn] for fqn in sorted({*attempt.run.graph.logic[table.fqn].tables, *table.references})
-    }
+    names = sorted({*attempt.run.graph.logic[table.fqn].tables, *table.references})
+    read = {fqn: upstream.parents[fqn] for fqn in names}
     return InSlices(work, target, upstream.slicing, read, upstream.latest).scope()
 
 
