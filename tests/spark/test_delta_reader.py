@@ -6,7 +6,7 @@ from functools import reduce
 import pytest
 from deltalake import DeltaTable
 
-from tests.support.embedded_runs import ORDERED, make_every_kind_of_commit
+from tests.support.embedded_runs import ORDERED, make_every_kind_of_commit, patch_columns_of_files
 from tests.support.merge_model import ranks
 from tests.support.project import Project, read_delta
 from tests.support.spark import elsewhere
@@ -56,3 +56,15 @@ def test_skipping_by_our_statistics_loses_no_row(spark, written):
 
     assert sorted(row.number for row in reduce(type(table).union, matches).collect()) == list(range(len(tests)))
     assert (len(table.inputFiles()), len(table.where(f"n = {2**53}L").inputFiles())) == (4, 1)
+
+
+def test_files_with_patched_columns_are_read(spark, tmp_path):
+    project = Project(tmp_path)
+    elsewhere(patch_columns_of_files, project).result()
+    # The embedded engine gives its files random names.
+    assert any(uri.endswith("/part-0.parquet") for uri in project.delta("lake.patched").file_uris())
+    table = read(spark, project, "lake/patched", 1)
+    assert sorted(map(tuple, table.where("price > 1").select("k", "text").collect())) == [
+        (key, f"{key * 7919:x}") for key in range(0, 3000, 50)
+    ]
+    assert table.where("price = 1").count() == 2940

@@ -1,5 +1,6 @@
 """What the tests on Apache Spark have the embedded engine do, in another process."""
 
+import os
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -69,3 +70,13 @@ def make_every_kind_of_commit(project):
     assert project.invoke("rollback", last["_execution_id"], "--yes").exit_code == 0
     project.delta("lake.changing").create_checkpoint()
     assert project.invoke("maintain").exit_code == 0
+
+
+def patch_columns_of_files(project):
+    """Makes `lake.patched`, whose files are of two writers' column chunks, as every 50th key has changed."""
+    os.environ["PIPETREE_FILE_SIZE"] = "16kB"
+    project.tables(patched={"strategy": "scd1", "business_key": ["k"]})
+    for number, keys in enumerate([range(3000), range(0, 3000, 50)]):
+        rows = [{"k": key, "text": f"{key * 7919:x}", "price": Decimal(number) / 4 + Decimal("1.00")} for key in keys]
+        project.write("data/patched.parquet", rows)
+        project.build()
