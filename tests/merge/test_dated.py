@@ -192,6 +192,19 @@ def test_an_imported_history_is_carried_on(project):
         ("c", 2, None, "x", False),
     ]
 
+    # A rename that is declared late works a key out again from its events, and those have nothing of the import.
+    project.write("dumps/2026-03-08.csv", "k,shade\na,grey\nb,red\nc,x\n")
+    project.build()
+    declare(project, columns={"shade": {"renamed_from": "v"}})
+    project.build()
+    assert [row[1:] for row in project.rows("lake.t", "k", "_valid_from", "shade") if row[0] == "a"] == [
+        (day(1), "red"),
+        (day(3), "blue"),
+        (day(3), "pink"),
+        (day(7), "green"),
+        (day(8), "grey"),
+    ]
+
 
 def test_imported_rows_come_before_every_extract(project):
     declare(project, strategy="scd1")

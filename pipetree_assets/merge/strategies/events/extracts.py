@@ -7,7 +7,7 @@ long the history is.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from typing import cast
 
 from pyspark.sql import DataFrame
@@ -89,19 +89,10 @@ class DatedExtracts(EventSource):
         )
 
     def timelines(self, stored: StoredRows, remembered: Events) -> Timelines:
-        events = remembered.frame.where(_CHANGES_KEY)
-        return _timelines(stored, events, replace(remembered, frame=events), date.min)
-
-
-def _timelines(stored: StoredRows, keys: DataFrame, events: Events, first: date) -> Timelines:
-    layout, work = stored.layout, stored.work
-
-    def pair_versions(versions: Sequence[DataFrame]) -> Wanted:
-        rows = paired(stored, _versions_reaching(stored, keys, first), work.materialize_all(versions), first)
-        return Wanted(rows, layout.keys, STORED_AS, _reaches(first), numbered_by=[*new(layout.keys), "valid_from"])
-
-    parts = work.in_slices(events.frame, events.frame.count(), by=new(layout.keys))
-    return Timelines(stored, keys, parts, events.shapes, [EXTRACT_DAY], EXTRACT_DATE, pair_versions)
+        # The versions of an imported or migrated history have no events, and must stay as they are.
+        until, events = stored.target.state.adopted_until, remembered.frame.where(_CHANGES_KEY)
+        first = date.fromisoformat(until) + timedelta(days=1) if until else date.min
+        return _timelines(stored, events, replace(remembered, frame=events), first)
 
 
 def _from_first_day(files: EventFiles, found: DayEvents, keys: DataFrame) -> Timelines:
@@ -113,19 +104,27 @@ def _from_first_day(files: EventFiles, found: DayEvents, keys: DataFrame) -> Tim
         past, later = (known.where(f"{EXTRACT_DAY} {sign} {day_number(first)}") for sign in "<>")
         past = latest(of_keys_in(keys, past, layout, slots), [*slots, KIND, SHAPE])
         events = stored.work.materialize(union([past, of_keys_in(keys, union([later, events]), layout, slots)]))
-    timelines = _timelines(stored, keys, replace(found.events, frame=events), first)
-    if not layout.validity:
-        return timelines
-    # The version that was valid on the eve of the first day keeps its start, `since`.
-    running = _versions_reaching(stored, keys, first).where(f"_valid_from < date'{first}'")
-    running = project(running, *old(layout.keys), "_valid_from as since")
-    is_pair, is_settled = same(slots, old(layout.keys)), f"{EXTRACT_DAY} < {day_number(first)}"
-    return replace(
-        timelines,
-        parts=[join(part, running, is_pair, "left").drop(*old(layout.keys)) for part in timelines.parts],
-        is_settled=is_settled,
-        settled_start=f"if({is_settled} and {EXTRACT_DATE} >= since, since, cast(null as date))",
-    )
+    return _timelines(stored, keys, replace(found.events, frame=events), first)
+
+
+def _timelines(stored: StoredRows, keys: DataFrame, events: Events, first: date) -> Timelines:
+    """The events before the `first` day are settled."""
+    layout, work = stored.layout, stored.work
+
+    def pair_versions(versions: Sequence[DataFrame]) -> Wanted:
+        rows = paired(stored, _versions_reaching(stored, keys, first), work.materialize_all(versions), first)
+        return Wanted(rows, layout.keys, STORED_AS, _reaches(first), numbered_by=[*new(layout.keys), "valid_from"])
+
+    parts = work.in_slices(events.frame, events.frame.count(), by=new(layout.keys))
+    if layout.validity:
+        # The version that was valid on the eve of the first day keeps its start, `since`.
+        running = _versions_reaching(stored, keys, first).where(f"_valid_from < date'{first}'")
+        running = project(running, *old(layout.keys), "_valid_from as since")
+        is_pair = same(new(layout.keys), old(layout.keys))
+        parts = [join(part, running, is_pair, "left").drop(*old(layout.keys)) for part in parts]
+    is_settled = f"{EXTRACT_DAY} < {day_number(first)}"
+    start = f"if({is_settled} and {EXTRACT_DATE} >= since, since, cast(null as date))"
+    return Timelines(stored, keys, parts, events.shapes, [EXTRACT_DAY], EXTRACT_DATE, pair_versions, is_settled, start)
 
 
 def _reaches(day: date) -> str:
