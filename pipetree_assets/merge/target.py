@@ -31,8 +31,6 @@ class Needs:
     event_times: bool = False
     # The table has `_valid_from`, `_valid_to` and `_is_current`.
     versions: bool = False
-    # The batch is the extracts of some days, and each is prepared and judged by itself.
-    dated: bool = False
     # False: the batch takes the place of the stored rows in scope.
     stored_rows: bool = True
 

@@ -113,7 +113,7 @@ def take_batch(
     columns = [Column(f.name, slot, storable(f.name, f.dataType, T.NullType())) for slot, f in fields]
     columns = [column for column in columns if column.name.lower() != derived and not table.declared(column.name).drop]
     computed = _evaluate(work.engine, table, named, "_is_deleted" if flags and table.incremental else None, report.note)
-    if target.needs.dated and any(column.name == DAY_COLUMN for column in columns):
+    if table.merge.is_dated and any(column.name == DAY_COLUMN for column in columns):
         columns = [column for column in columns if column.name != DAY_COLUMN]
         computed[EXTRACT_DAY] = (DAY_COLUMN, Column("The extract's day", EXTRACT_DAY, T.LongType()))
     if derived and table.partition_by:

@@ -42,7 +42,7 @@ _CHANGES_KEY = f"not {IS_QUARANTINED}"
 
 class DatedExtracts(EventSource):
     def needs(self, table: Table) -> Needs:
-        return Needs({}, table.business_key, dated=True)
+        return Needs({}, table.business_key)
 
     def files(self, stored: StoredRows) -> EventFiles:
         return EventFiles(stored, {KIND: "_inserted_at", EXTRACT_DAY: "_updated_at"})
