@@ -1,3 +1,5 @@
+import hashlib
+import json
 import shutil
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -8,7 +10,7 @@ import pytest
 from pipetree_assets.errors import CommitConflictError
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.log.delta_log import Commit, DeltaLog
-from tests.support.erasing import erase, files_with
+from tests.support.erasing import Killed, erase, files_with, killed_and_repeated
 from tests.support.project import Project
 
 PIPELINE = """
@@ -128,35 +130,9 @@ def test_no_byte_of_the_warehouse_holds_the_rows_and_they_stay_out(people, built
     assert files_with(people.warehouse_bytes(), *ADAS_VALUES) == []
 
 
-class Killed(BaseException):
-    pass
-
-
 def test_repeating_the_command_finishes_one_that_was_killed_at_any_point(people, built, monkeypatch):
-    kept, steps_left = others(people), [0]
-
-    def dying(function):
-        def step(*arguments):
-            steps_left[0] -= 1
-            # Once dead, it cleans nothing up either.
-            if steps_left[0] < 0:
-                raise Killed
-            return function(*arguments)
-
-        return step
-
-    for name in ("create", "delete", "writer"):
-        monkeypatch.setattr(LocalLocation, name, dying(getattr(LocalLocation, name)))
-    steps_left[0] = 10_000
-    erase(people, *KEY)
-    for steps in range(0, 10_000 - steps_left[0], 19):
-        shutil.rmtree(people.warehouse)
-        shutil.copytree(built.warehouse, people.warehouse)
-        steps_left[0] = steps
-        with pytest.raises(Killed):
-            erase(people, *KEY)
-        steps_left[0] = 10_000
-        erase(people, *KEY)
+    kept = others(people)
+    for steps in killed_and_repeated(people, built, monkeypatch, KEY, every=19):
         assert files_with(people.warehouse_bytes(), *ADAS_VALUES) == [], steps
         assert others(people) == kept
 
@@ -396,6 +372,18 @@ def test_a_number_is_one_key_however_it_is_written_and_whatever_type_the_source_
     assert "match no row" not in said
     assert [project.rows(f"lake.{name}", "id", "n") for name in sent] == [[(2.5, 1), (2.5, 2), (10, 1), (10, 2)]] * 3
     assert project.rows("lake.code", "id") == [("1.5",)]
+
+
+def test_hashes_of_format_2_keep_out_a_decimal_of_a_column_that_is_renamed_later(project):
+    digests = [hashlib.sha256(f"salt{text}".encode()).hexdigest() for text in ("7.50", "8")]
+    stored = {"salt": "salt", "keys": [{"columns": ["id"], "sha256": digests}]}
+    project.write("warehouse/_meta/erased/lake/thing/0123456789ab.json", json.dumps(stored))
+    project.tables(thing={"strategy": "replace", "columns": {"code": {"renamed_from": "id"}}})
+    project.write("data/thing.parquet", [{"code": Decimal(text)} for text in ("7.50", "8.00", "7.05")])
+
+    project.build()
+
+    assert project.rows("lake.thing", "code") == [(Decimal("7.05"),)]
 
 
 def test_an_import_leaves_out_all_versions_of_a_key_that_was_erased_before_or_beside_it(project, monkeypatch):

@@ -6,8 +6,7 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from pipetree_assets.storage import LocalLocation
-from tests.support.erasing import erase, files_with
+from tests.support.erasing import erase, files_with, killed_and_repeated
 from tests.support.project import Project
 
 PIPELINE = """
@@ -189,6 +188,21 @@ def test_masked_versions_of_dated_extracts_outlive_a_correction(project):
     assert files_with(project.warehouse_bytes(), *ADAS_VALUES) == []
 
 
+def test_a_child_whose_parent_is_not_masked_masks_its_own_batches(project):
+    total = {"logic": "total.sql", "depends_on": "auto", "strategy": "replace"}
+    sale = {"strategy": "scd1", "business_key": ["nr"], "columns": {"email": {"pii": True}}}
+    project.tables("csv", sale=sale, total=total)
+    project.write("total.sql", "select email, sum(amount) as amount from sale group by email")
+    project.write("data/sale.csv", "nr,email,amount\n1,ada@new.example,1\n2,bo@x.example,5\n")
+    project.build()
+    erase(project, "--mask", "--key", "email=ada@new.example", "--select", "total")
+
+    for amount in (2, 3):
+        project.write("data/sale.csv", f"nr,email,amount\n1,ada@new.example,{amount}\n")
+        project.build()
+        assert project.rows("lake.total", "email", "amount") == [(None, amount), ("bo@x.example", 5)]
+
+
 def refusal(project, *arguments):
     before, refused = project.warehouse_bytes(), project.invoke("erase", "--yes", "--mask", *arguments)
     assert (refused.exit_code, project.warehouse_bytes()) == (2, before), refused.output
@@ -197,39 +211,15 @@ def refusal(project, *arguments):
 
 def test_a_mask_stops_in_doubt(shop):
     assert "nothing to mask" in refusal(shop, "--key", "customer_id=2")
-    declare(shop, "payment", columns={"customer_id": {"pii": True}})
+    declare(shop, "payment", columns={"payer": {"pii": True}, "customer_id": {"pii": True}})
     assert "lake.sale: the key would stay in `customer_id`" in refusal(shop, *MASK)
     declare(shop, "customer", columns={"id": {"pii": True}})
     assert "`id` is `pii`, and can't be blank because of business_key" in refusal(shop, "--key", "id=2")
 
 
-class Killed(BaseException):
-    pass
-
-
 def test_a_killed_mask_is_finished_by_repeating_it(shop, built, monkeypatch):
-    steps_left = [10_000]
-
-    def dying(function):
-        def step(*arguments):
-            steps_left[0] -= 1
-            if steps_left[0] < 0:
-                raise Killed
-            return function(*arguments)
-
-        return step
-
-    for name in ("create", "delete", "writer"):
-        monkeypatch.setattr(LocalLocation, name, dying(getattr(LocalLocation, name)))
-    erase(shop, *MASK)
-    expected = {name: shop.rows(f"lake.{name}") for name in ("customer", "mailing", "revenue", "payment")}
-    for steps in range(2, 10_000 - steps_left[0], 23):
-        shutil.rmtree(shop.warehouse)
-        shutil.copytree(built.warehouse, shop.warehouse)
-        steps_left[0] = steps
-        with pytest.raises(Killed):
-            erase(shop, *MASK)
-        steps_left[0] = 10_000
-        erase(shop, *MASK)
+    results = []
+    for steps in killed_and_repeated(shop, built, monkeypatch, MASK, every=23):
         assert files_with(shop.warehouse_bytes(), *ADAS_VALUES) == [], steps
-        assert {name: shop.rows(f"lake.{name}") for name in expected} == expected
+        results.append({name: shop.rows(f"lake.{name}") for name in ("customer", "mailing", "revenue", "payment")})
+        assert results[-1] == results[0]

@@ -24,20 +24,22 @@ def change_some(project, watched, run, declare):
         changes = sorted(chance.sample(_CHANGES, len(_CHANGES)), key=lambda change: change is not change_type)
         change, lines = _first_possible(changes, table, chance)
         commands += [(table, line) for line in lines]
-        erasure, lines = _first_possible(chance.choice([[], [erase], [mask, erase]]), table, chance)
+        kinds = chance.choice([[erase], [mask, erase], *[[]] * (change != "rename_column")])
+        erasure, lines = _first_possible(kinds, table, chance)
         erasures += lines
         made.update(filter(None, [change, erasure, erasure and f"erasure beside {change}"]))
-        renamed += [table] * (change.startswith("rename") and not erasure and table.is_current)
+        renamed += [table] * (change.startswith("rename") and table.is_current)
+    declare(run)
+    for line in erasures:
+        _command(project, *line)
+    for table in watched:
+        table.check_erased()
     for table in renamed:
         declare(run - 1, awaited=table)
         answer = table.sensor.at(run, 7)
         assert answer.endswith(f" for {table.fqn}"), f"{table.fqn}: the sensor does not wait for new files: {answer}"
         made["sensor"] += 1
     declare(run)
-    for line in erasures:
-        _command(project, *line)
-    for table in watched:
-        table.check_erased()
     if migrated := [table.fqn for table, line in commands if line == "migrate"]:
         _command(project, "migrate", "--select", ",".join(migrated))
     for _, line in commands:

@@ -43,7 +43,8 @@ def with_missing_keys(
     table = target.table
     if not (is_whole or table.merge.delete_when):
         expected = present.where(all_of([f"{slot} is not null" for slot in new(layout.keys)]))
-        if target.stored.erasures.hashes or any(check.on_fail == "drop" for check in table.checks):
+        has_erased_rows = any(hashes.mask is None for hashes in target.stored.erasures.hashes)
+        if has_erased_rows or any(check.on_fail == "drop" for check in table.checks):
             # Such a table lacks some keys on purpose.
             gone = stored.rows().where("_is_deleted").select(*old(layout.keys))
             expected = join(expected, gone, is_pair, "left_semi")

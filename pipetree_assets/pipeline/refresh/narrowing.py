@@ -58,4 +58,7 @@ def _why_other_keys_may_differ(upstream: Upstream) -> str | None:
             return str(cause)
     if then.passed_checks != upstream.checks:
         return "the checks or the erased keys have changed" if then.passed_checks else "a check failed in the last run"
+    stored = upstream.attempt.stored
+    if any(hashes.mask for hashes in stored.erasures.hashes) and any(map(stored.is_pii, then.sliced_by)):
+        return "`erase --mask` has blanked the key of some rows"
     return None
