@@ -23,6 +23,6 @@ def test_events_in_any_order_and_split_give_the_table_of_one_sorted_pass(project
 @pytest.mark.long
 def test_tables_that_are_renamed_migrated_imported_and_erased_follow_the_model(project):
     seen = check_random_histories(project, range(20, 26), runs=5, init_at=None, with_changes=True)
-    seen += check_random_histories(project, range(30, 32), "sequence", runs=4, init_at=None, with_changes=True)
+    seen += check_random_histories(project, range(34, 36), "sequence", runs=4, init_at=None, with_changes=True)
 
     assert all(seen[name] for name in [*KINDS, "child"]), seen
