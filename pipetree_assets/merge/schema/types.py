@@ -7,7 +7,6 @@ from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.engine.sql_text import any_of, quote
 from pipetree_assets.errors import BatchError
 from pipetree_assets.table.conversion import FLOATS, TIMES, can_cast, convert
-from pipetree_assets.table.conversion import NESTED as NESTED
 from pipetree_assets.table.row_hash import canonical
 
 _INTEGER_DIGITS: dict[type, int] = {T.ByteType: 3, T.ShortType: 5, T.IntegerType: 10, T.LongType: 19}
