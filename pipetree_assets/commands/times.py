@@ -6,7 +6,7 @@ from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.table import clock
-from pipetree_assets.table.conversion import TIMES, convert
+from pipetree_assets.table.schema.conversion import TIMES, convert
 
 TIMESTAMP = T.TimestampType()
 # The type of the audit times of `table/clock.py`, which are written `yyMMddHHmmssSSS`.

@@ -29,8 +29,8 @@ from pipetree_assets.redaction import MASK, without_quoted_values
 from pipetree_assets.report.failures import describe
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.changes import CAME, SIGN, WENT
-from pipetree_assets.table.conversion import NESTED
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.conversion import NESTED
+from pipetree_assets.table.schema.row_hash import row_hash
 
 # The engines add doubles in different orders, which shows in the last few of their 16 digits.
 _DOUBLE_FORMAT = "%.11e"

@@ -15,7 +15,7 @@ from pipetree_assets.logic.settings import Settings
 from pipetree_assets.redaction import Redactor
 from pipetree_assets.storage import Location, Tokens, locate
 from pipetree_assets.storage.credentials import secret_values
-from pipetree_assets.table.state import new_token
+from pipetree_assets.table.state.model import new_token
 from pipetree_assets.table.warehouse import Warehouse
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Opens the versions that a late `renamed_from` shows to be missing. `table/two_names.py` has an example.
+"""Opens the versions that a late `renamed_from` shows to be missing. `table/schema/two_names.py` has an example.
 
 They are staged, and the run's batch is then merged into the staged table, so that one commit has both.
 """
@@ -19,7 +19,7 @@ from pipetree_assets.merge.strategies.by_events import ByEvents
 from pipetree_assets.merge.target import Target
 from pipetree_assets.merge.writing.next_state import Write
 from pipetree_assets.merge.writing.write import write_files
-from pipetree_assets.table.two_names import IS_CUT, IS_NEW, TwoNames
+from pipetree_assets.table.schema.two_names import IS_CUT, IS_NEW, TwoNames
 from pipetree_assets.table.workspace import Workspace
 
 

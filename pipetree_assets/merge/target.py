@@ -10,12 +10,12 @@ from pipetree_assets.errors import SchemaError
 from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.table import clock
-from pipetree_assets.table.columns import TableColumn
-from pipetree_assets.table.conversion import spark_schema
-from pipetree_assets.table.declared_columns import filled_fields
 from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.schema.columns import TableColumn
+from pipetree_assets.table.schema.conversion import spark_schema
+from pipetree_assets.table.schema.declared_columns import filled_fields
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import State
+from pipetree_assets.table.state.model import State
 from pipetree_assets.table.warehouse import QUARANTINE
 
 

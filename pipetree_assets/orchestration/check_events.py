@@ -18,7 +18,7 @@ from pipetree_assets.orchestration.markdown import as_markdown, as_text
 from pipetree_assets.orchestration.project import Project
 from pipetree_assets.report.digest import format_days, format_error
 from pipetree_assets.results import FAILED, FRESHNESS, SKIPPED, RunDigest, Verdict
-from pipetree_assets.table.state import Day
+from pipetree_assets.table.state.model import Day
 
 # Metadata of a result. The first marks that of a failed table, which says nothing about the stored rows.
 NOT_WRITTEN = {"rows_written": False}

@@ -16,7 +16,7 @@ from pipetree_assets.pipeline.request import RunRequest
 from pipetree_assets.report.difference import Difference
 from pipetree_assets.results import RunDigest, TableResult
 from pipetree_assets.sources.secrets import Secrets
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 IO_MANAGER = "pipetree_io_manager"
 RUN = "pipetree_run"

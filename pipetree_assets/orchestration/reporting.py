@@ -21,7 +21,7 @@ from pipetree_assets.report.failures import describe
 from pipetree_assets.results import FAILED, SKIPPED, UPSTREAM_FAILED, RunDigest, TableResult
 from pipetree_assets.table import clock
 from pipetree_assets.table.run_log import append_to_run_log, last_failed
-from pipetree_assets.table.state import new_token
+from pipetree_assets.table.state.model import new_token
 
 _RESULT, _CLAIM = "pipetree/result", "pipetree/claim"
 # Run tags. Their value is the run's id, because re-executing a run copies its tags.

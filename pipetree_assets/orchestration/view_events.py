@@ -10,7 +10,7 @@ from pipetree_assets.orchestration.project import Project
 from pipetree_assets.orchestration.specs import Specs
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.failures import describe
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 _DEFINITION = "definition"
 

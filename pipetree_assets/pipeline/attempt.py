@@ -11,7 +11,7 @@ from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings
 from pipetree_assets.storage import Location
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import State
+from pipetree_assets.table.state.model import State
 from pipetree_assets.table.upkeep.moving import move_table, start_without_former
 from pipetree_assets.table.upkeep.old_days import convert_old_days
 

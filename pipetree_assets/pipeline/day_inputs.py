@@ -18,11 +18,11 @@ from pipetree_assets.graph.walking import reachable
 from pipetree_assets.partitions.choice import DayChoice, choose_days
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Report
-from pipetree_assets.table.columns import columns_fingerprint
 from pipetree_assets.table.former_inputs import FormerDayHashes
 from pipetree_assets.table.inputs import Changed, Inputs, ParentInput
 from pipetree_assets.table.scan import Scan
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.schema.columns import columns_fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 
 @dataclass(frozen=True)

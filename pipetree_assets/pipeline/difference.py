@@ -18,9 +18,9 @@ from pipetree_assets.merge.sql.frames import first_rows, join, project, show, to
 from pipetree_assets.merge.sql.signed import NET, uncancelled
 from pipetree_assets.report.difference import ColumnChange, Difference, Sample
 from pipetree_assets.table.changes import CAME, SIGN, WENT, Changes
-from pipetree_assets.table.conversion import convert
-from pipetree_assets.table.row_hash import row_hash
 from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.schema.conversion import convert
+from pipetree_assets.table.schema.row_hash import row_hash
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
 

@@ -10,7 +10,7 @@ from pipetree_assets.pipeline.scope import Nothing
 from pipetree_assets.results import SKIPPED, Findings
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import State
+from pipetree_assets.table.state.model import State
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.writing.switch import pending_switch
 

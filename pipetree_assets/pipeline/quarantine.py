@@ -12,7 +12,7 @@ from pipetree_assets.merge.writing.write import write_files
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 from pipetree_assets.table.warehouse import QUARANTINE
 
 

@@ -16,7 +16,7 @@ from pipetree_assets.sources.base import ReadRequest
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import new_token
+from pipetree_assets.table.state.model import new_token
 from pipetree_assets.table.warehouse import Warehouse
 
 

@@ -11,8 +11,8 @@ from pipetree_assets.pipeline.scope import Days, Nothing, Scope, Whole
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import SKIPPED, Findings, Report
 from pipetree_assets.table import clock
-from pipetree_assets.table.declared_columns import pending_drops, pending_types
-from pipetree_assets.table.identity import require_same_identity
+from pipetree_assets.table.schema.declared_columns import pending_drops, pending_types
+from pipetree_assets.table.state.identity import require_same_identity
 
 
 @dataclass(frozen=True)

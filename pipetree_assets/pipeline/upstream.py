@@ -14,7 +14,7 @@ from pipetree_assets.sources.base import Survey
 from pipetree_assets.table.former_inputs import FormerHashes
 from pipetree_assets.table.inputs import Cause, Inputs, ParentInput
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, Reader, Survey
 from pipetree_assets.sources.staging import portable_batches, portable_schema, stage
 from pipetree_assets.table.foreign import ForeignTable
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 # How another warehouse's table tells its closed versions and deleted keys.
 _DEAD = {"_is_current": False, "_is_deleted": True}

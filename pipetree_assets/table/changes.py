@@ -27,7 +27,7 @@ from pipetree_assets.table.files.changed_files import ChangedFile, ChangedFiles,
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import DATA_VERSIONS, Snapshot
-from pipetree_assets.table.state import before_erasures
+from pipetree_assets.table.state.model import before_erasures
 from pipetree_assets.table.upkeep.purge import ERASE
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from pipetree_assets.storage import Location
 from pipetree_assets.table.files.foreign_files import file_by_file, may_have_old_days
 from pipetree_assets.table.files.parquet_files import DamagedFile
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.state_number import HIGH_WATER_MARK
+from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK
 
 
 class ForeignTable:

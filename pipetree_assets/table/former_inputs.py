@@ -18,7 +18,7 @@ from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.table.inputs import Inputs, ParentInput
 from pipetree_assets.table.log.delta_log import plain_schema
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 # This differs from every fingerprint and data version.
 _ANOTHER = "?"

@@ -11,8 +11,8 @@ from typing import Any
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.state import FORMAT, State
-from pipetree_assets.table.state_number import HIGH_WATER_MARK, search_entries
+from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK, search_entries
+from pipetree_assets.table.state.model import FORMAT, State
 
 Fields = dict[str, Any]
 

@@ -21,12 +21,12 @@ from deltalake import DeltaTable, QueryBuilder
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.table.columns import TableColumn
 from pipetree_assets.table.files.damage import damaged_files, is_intact, require_deletion_vectors, require_intact
 from pipetree_assets.table.files.flags import has_flag
 from pipetree_assets.table.files.foreign_files import require_our_calendar
 from pipetree_assets.table.files.linking import files_tell_all, link_files
 from pipetree_assets.table.log.data_files import DataFile, count_rows
+from pipetree_assets.table.schema.columns import TableColumn
 from pipetree_assets.table.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Scan:
 
     @cached_property
     def schema(self) -> "StructType":
-        from pipetree_assets.table.conversion import spark_schema
+        from pipetree_assets.table.schema.conversion import spark_schema
 
         return spark_schema(self.table.schema["fields"]) if self.selected is None else self.selected
 

@@ -14,16 +14,16 @@ from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
 from pipetree_assets.storage import Location
-from pipetree_assets.table.columns import Columns
 from pipetree_assets.table.erasing.hashes import Erasures
-from pipetree_assets.table.former_names import FormerNames
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.data_files import DataFile, add_actions, count_rows
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.source_files import SourceFiles
-from pipetree_assets.table.state import State, fingerprint, new_token
-from pipetree_assets.table.state_number import HIGH_WATER_MARK, state_number
-from pipetree_assets.table.state_reading import FoundState, find_state
+from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK, state_number
+from pipetree_assets.table.schema.columns import Columns
+from pipetree_assets.table.schema.former_names import FormerNames
+from pipetree_assets.table.state.model import State, fingerprint, new_token
+from pipetree_assets.table.state.reading import FoundState, find_state
+from pipetree_assets.table.state.source_files import SourceFiles
 
 if TYPE_CHECKING:
     from pipetree_assets.table.workspace import Workspace

@@ -25,9 +25,9 @@ from pipetree_assets.storage.parquet import Rows, write_parquet
 from pipetree_assets.table.files.foreign_files import require_our_calendar
 from pipetree_assets.table.log.data_files import DataFile, count_by_day, count_rows, describe
 from pipetree_assets.table.log.delta_log import Commit, DeltaLog
+from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK, STATE
 from pipetree_assets.table.snapshot import DATA_VERSIONS, EXECUTION_ID, Snapshot
-from pipetree_assets.table.state import State, new_token
-from pipetree_assets.table.state_number import HIGH_WATER_MARK, STATE
+from pipetree_assets.table.state.model import State, new_token
 
 
 class Transaction:

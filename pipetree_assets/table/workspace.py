@@ -17,7 +17,7 @@ from pipetree_assets.storage import Location
 from pipetree_assets.storage.parquet import write_parquet
 from pipetree_assets.table.files.parquet_files import opened
 from pipetree_assets.table.log.data_files import DataFile, count_rows, describe
-from pipetree_assets.table.state import new_token
+from pipetree_assets.table.state.model import new_token
 
 _PART = own_column("part")
 

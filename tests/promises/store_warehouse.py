@@ -10,7 +10,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from pipetree_assets.table.state import FORMAT
+from pipetree_assets.table.state.model import FORMAT
 from tests.support import mixed, mixed_changes
 from tests.support.project import Project
 

@@ -5,8 +5,8 @@ import random
 from dataclasses import replace
 
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.table.source_files import SourceFiles
-from pipetree_assets.table.state import State
+from pipetree_assets.table.state.model import State
+from pipetree_assets.table.state.source_files import SourceFiles
 
 PIPELINE = """
 systems: {shop: {type: storage_stream, format: csv, path: landing}}

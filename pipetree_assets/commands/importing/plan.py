@@ -24,7 +24,7 @@ from pipetree_assets.sources.base import ParquetFiles
 from pipetree_assets.sources.registry import jars_for
 from pipetree_assets.table import clock
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 
 def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | None:

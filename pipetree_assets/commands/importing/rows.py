@@ -23,8 +23,8 @@ from pipetree_assets.merge.schema.types import loses
 from pipetree_assets.merge.sql.frames import project, with_values
 from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, HISTORY, SURROGATE
 from pipetree_assets.merge.strategies.base import History
-from pipetree_assets.table.conversion import convert
-from pipetree_assets.table.row_hash import canonical
+from pipetree_assets.table.schema.conversion import convert
+from pipetree_assets.table.schema.row_hash import canonical
 
 # The work columns that must have a type of ours.
 _TYPES = {SURROGATE: T.LongType(), "_is_current": T.BooleanType()} | AUDIT

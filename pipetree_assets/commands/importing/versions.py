@@ -25,7 +25,7 @@ from pipetree_assets.merge.sql.compare import lower
 from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.merge.sql.windows import Window, with_window_values
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME
-from pipetree_assets.table.conversion import TIMES, convert
+from pipetree_assets.table.schema.conversion import TIMES, convert
 
 # Any day of that year, since a time zone may have moved 31 December.
 _OPEN_END = date(9999, 1, 1)

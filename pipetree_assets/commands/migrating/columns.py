@@ -12,8 +12,8 @@ from pipetree_assets.merge.rows.new_rows import surrogate_keys
 from pipetree_assets.merge.schema.layout import old
 from pipetree_assets.merge.schema.types import loses_as_declared
 from pipetree_assets.merge.sql.work_columns import SURROGATE
-from pipetree_assets.table.conversion import NESTED, convert
 from pipetree_assets.table.erasing.key_columns import has_erased_keys
+from pipetree_assets.table.schema.conversion import NESTED, convert
 
 
 def change_columns(draft: Draft) -> Draft:

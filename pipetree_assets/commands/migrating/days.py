@@ -8,7 +8,7 @@ from pipetree_assets.merge.batch.days import days_in
 from pipetree_assets.merge.batch.intake import Batch, Column
 from pipetree_assets.merge.schema.layout import Field
 from pipetree_assets.table.inputs import Inputs
-from pipetree_assets.table.state import Day, new_token
+from pipetree_assets.table.state.model import Day, new_token
 
 
 def change_days(draft: Draft) -> tuple[Draft, frozenset[date], dict[str, Day]]:

@@ -15,8 +15,8 @@ from pipetree_assets.merge.strategies.base import History, restated
 from pipetree_assets.merge.strategies.by_events import ByEvents
 from pipetree_assets.merge.strategies.events.feed import Feed, standing
 from pipetree_assets.merge.strategies.events.files import IS_PINNED, Events, shape_of
-from pipetree_assets.table.conversion import convert
-from pipetree_assets.table.identity import identity_of
+from pipetree_assets.table.schema.conversion import convert
+from pipetree_assets.table.state.identity import identity_of
 
 _FORGOTTEN: dict[str, object] = {"event_files": [], "event_shapes": [], "extracts": {}, "adopted_until": None}
 

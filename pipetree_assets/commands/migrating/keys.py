@@ -11,7 +11,7 @@ from pipetree_assets.merge.judging.refusals import Fault
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import old
 from pipetree_assets.merge.sql.windows import Window
-from pipetree_assets.table.conversion import NESTED
+from pipetree_assets.table.schema.conversion import NESTED
 
 
 def leave_versions(draft: Draft) -> Draft:

@@ -28,10 +28,10 @@ from pipetree_assets.merge.strategies.base import History
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
-from pipetree_assets.table.declared_columns import pending_drops, pending_types
-from pipetree_assets.table.identity import changed_options, identity_of
 from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.schema.declared_columns import pending_drops, pending_types
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.identity import changed_options, identity_of
 
 
 def plan_migrations(run: Run, selected: list[str]) -> list[Alteration]:

@@ -24,7 +24,7 @@ from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import EXTRACT_DATE, IS_DATA
 from pipetree_assets.merge.strategies.events.extracts import DatedExtracts
 from pipetree_assets.table import clock
-from pipetree_assets.table.conversion import TIMES
+from pipetree_assets.table.schema.conversion import TIMES
 
 
 def change_validity(draft: Draft) -> Draft:

@@ -13,7 +13,7 @@ from pipetree_assets.engine.base import Note
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY
 from pipetree_assets.merge.target import Target
-from pipetree_assets.table.declared_columns import renames_of_nothing
+from pipetree_assets.table.schema.declared_columns import renames_of_nothing
 
 # `prize` is this much like `price`; `created_at` is less like `updated_at`.
 _SLIP_LIKENESS = 0.8

@@ -14,7 +14,7 @@ from pipetree_assets.merge.sql.compare import rows_digest
 from pipetree_assets.merge.sql.frames import show, totals
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import parse_day
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 
 def days_in(batch: Batch, partition_by: str, *, with_content: bool, is_pii: bool) -> dict[date, str]:

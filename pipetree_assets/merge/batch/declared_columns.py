@@ -9,7 +9,7 @@ from pipetree_assets.config.type_names import spark_type
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.merge.sql.frames import first_rows
-from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.schema.conversion import convert
 
 
 def declared_type(table: Table, column: str) -> T.DataType | None:

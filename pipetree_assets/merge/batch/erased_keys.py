@@ -15,10 +15,10 @@ from pipetree_assets.merge.schema.types import loses
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.target import Target
-from pipetree_assets.table.conversion import NESTED, convert
 from pipetree_assets.table.erasing.hashes import Hashes
 from pipetree_assets.table.erasing.key_columns import NamesById, unmaskable_columns
 from pipetree_assets.table.erasing.key_text import key_text_sql, value_text_sql
+from pipetree_assets.table.schema.conversion import NESTED, convert
 from pipetree_assets.table.workspace import Workspace
 
 _IS_MASKED = own_column("masked")

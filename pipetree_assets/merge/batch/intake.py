@@ -32,7 +32,7 @@ from pipetree_assets.merge.target import Target
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import DAY_COLUMN
 from pipetree_assets.results import Findings, Report
-from pipetree_assets.table.conversion import NESTED, convert
+from pipetree_assets.table.schema.conversion import NESTED, convert
 from pipetree_assets.table.workspace import Workspace
 
 _BAD_VALUE = re.compile("cast|divi[ds]|overflow|pars(e|ing)", re.IGNORECASE)

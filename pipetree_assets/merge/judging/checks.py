@@ -20,7 +20,7 @@ from pipetree_assets.merge.sql.compare import comparable, same
 from pipetree_assets.merge.sql.frames import join, totals
 from pipetree_assets.merge.sql.work_columns import EXTRACT_DATE, EXTRACT_DAY, IS_DATA, KIND, QUARANTINED, meets_check
 from pipetree_assets.results import Findings, Verdict
-from pipetree_assets.table.conversion import NESTED, TIMES
+from pipetree_assets.table.schema.conversion import NESTED, TIMES
 from pipetree_assets.table.workspace import Workspace
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 3, 8

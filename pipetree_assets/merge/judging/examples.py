@@ -10,7 +10,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.merge.schema.layout import Layout
 from pipetree_assets.merge.sql.compare import comparable
 from pipetree_assets.merge.sql.frames import show
-from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.schema.conversion import convert
 
 SHOWN_ROWS = 5
 

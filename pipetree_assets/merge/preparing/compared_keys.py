@@ -12,8 +12,8 @@ from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.table.conversion import convert
-from pipetree_assets.table.row_hash import canonical
+from pipetree_assets.table.schema.conversion import convert
+from pipetree_assets.table.schema.row_hash import canonical
 
 
 def with_missing_keys(

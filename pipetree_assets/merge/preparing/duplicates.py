@@ -10,7 +10,7 @@ from pipetree_assets.merge.sql.compare import highest_first
 from pipetree_assets.merge.sql.frames import among, repeated, totals
 from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, EXTRACT_DATE, IS_DATA, KIND
-from pipetree_assets.table.row_hash import Value, row_hash
+from pipetree_assets.table.schema.row_hash import Value, row_hash
 from pipetree_assets.table.workspace import Workspace
 
 

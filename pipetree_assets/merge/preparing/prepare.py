@@ -27,8 +27,8 @@ from pipetree_assets.merge.sql.work_columns import (
 from pipetree_assets.merge.target import Target
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.results import Findings
-from pipetree_assets.table.conversion import convert
-from pipetree_assets.table.row_hash import canonical
+from pipetree_assets.table.schema.conversion import convert
+from pipetree_assets.table.schema.row_hash import canonical
 from pipetree_assets.table.workspace import Workspace
 
 # What the quarantine gives as the check that a row without a key has failed.

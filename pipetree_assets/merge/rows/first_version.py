@@ -9,7 +9,7 @@ from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table import clock
-from pipetree_assets.table.conversion import TIMES
+from pipetree_assets.table.schema.conversion import TIMES
 
 
 def beginning_of_time(layout: Layout) -> str:

@@ -18,7 +18,7 @@ from pipetree_assets.merge.sql.frames import first_rows
 from pipetree_assets.merge.sql.work_columns import SURROGATE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.target import Target
-from pipetree_assets.table.conversion import TIMES
+from pipetree_assets.table.schema.conversion import TIMES
 
 
 def is_unknown_member(target: Target, layout: Layout, slots: list[str]) -> str:

@@ -11,7 +11,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.merge.batch.intake import Column
 from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY, SURROGATE
 from pipetree_assets.results import Findings
-from pipetree_assets.table.row_hash import Value
+from pipetree_assets.table.schema.row_hash import Value
 from pipetree_assets.table.writing.constraints import INVARIANT
 
 # What other programs may have put on a column.

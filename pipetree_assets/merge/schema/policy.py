@@ -16,7 +16,7 @@ from pipetree_assets.merge.sql.frames import first_rows, lost_value
 from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, HISTORY
 from pipetree_assets.merge.target import Target
 from pipetree_assets.results import SCHEMA_POLICY, Findings, Verdict
-from pipetree_assets.table.conversion import NESTED
+from pipetree_assets.table.schema.conversion import NESTED
 from pipetree_assets.table.workspace import Workspace
 
 # These are the arguments for a `Field` after its number: name, type, stored type, and the batch's column.

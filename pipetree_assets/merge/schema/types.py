@@ -6,8 +6,8 @@ from pipetree_assets.config.by_name import ByName, by_name
 from pipetree_assets.config.type_names import MAX_PRECISION
 from pipetree_assets.engine.sql_text import any_of, quote
 from pipetree_assets.errors import BatchError
-from pipetree_assets.table.conversion import FLOATS, TIMES, can_cast, convert
-from pipetree_assets.table.row_hash import canonical
+from pipetree_assets.table.schema.conversion import FLOATS, TIMES, can_cast, convert
+from pipetree_assets.table.schema.row_hash import canonical
 
 _INTEGER_DIGITS: dict[type, int] = {T.ByteType: 3, T.ShortType: 5, T.IntegerType: 10, T.LongType: 19}
 _PLAIN = (*_INTEGER_DIGITS, *FLOATS, *TIMES, T.DecimalType, T.BooleanType, T.BinaryType)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import all_of, any_of
-from pipetree_assets.table.conversion import NESTED
-from pipetree_assets.table.row_hash import Value, canonical, row_hash
+from pipetree_assets.table.schema.conversion import NESTED
+from pipetree_assets.table.schema.row_hash import Value, canonical, row_hash
 
 
 def rows_digest(values: Iterable[Value]) -> str:

@@ -10,7 +10,7 @@ from pyspark.sql.types import DataType, StringType
 from pipetree_assets.merge.schema.types import loses, loses_as_declared
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.redaction import MASK
-from pipetree_assets.table.conversion import convert
+from pipetree_assets.table.schema.conversion import convert
 from pipetree_assets.table.workspace import Workspace
 
 

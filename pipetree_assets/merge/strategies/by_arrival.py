@@ -11,7 +11,7 @@ from pipetree_assets.merge.sql.key_ranges import in_key_ranges
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_STORED, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.row_hash import row_hash
 
 # So many keys fit a broadcast join on Spark.
 _FEW_KEYS = 100_000

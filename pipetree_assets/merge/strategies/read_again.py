@@ -13,7 +13,7 @@ from pipetree_assets.merge.schema.layout import Field, new, new_values, old_valu
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.row_hash import row_hash
 
 
 def not_yet_stored(stored: StoredRows, rows: DataFrame, cursor: Field) -> DataFrame:

@@ -22,8 +22,8 @@ from pipetree_assets.merge.strategies.base import MergeStrategy
 from pipetree_assets.merge.target import Needs
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import parse_day
-from pipetree_assets.table.row_hash import row_hash
-from pipetree_assets.table.state import Day, fingerprint, new_token
+from pipetree_assets.table.schema.row_hash import row_hash
+from pipetree_assets.table.state.model import Day, fingerprint, new_token
 
 
 class Replace(MergeStrategy):

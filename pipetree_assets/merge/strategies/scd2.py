@@ -31,7 +31,7 @@ from pipetree_assets.merge.strategies.by_arrival import (
 )
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
 from pipetree_assets.merge.target import Needs
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.row_hash import row_hash
 
 # The actions that open a version.
 _OPENING = ("insert", "update", "late")

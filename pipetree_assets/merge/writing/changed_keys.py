@@ -9,7 +9,7 @@ from pipetree_assets.merge.schema.layout import new
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join
 from pipetree_assets.merge.writing.next_state import Write
-from pipetree_assets.table.conversion import FLOATS, NESTED
+from pipetree_assets.table.schema.conversion import FLOATS, NESTED
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.writing.change_record import write_change_record
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from pipetree_assets.merge.writing.next_state import Write
 from pipetree_assets.merge.writing.patching import as_row_update
-from pipetree_assets.table.conversion import NESTED
-from pipetree_assets.table.state import State
+from pipetree_assets.table.schema.conversion import NESTED
+from pipetree_assets.table.state.model import State
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.writing.clustering import Clustering
 from pipetree_assets.table.writing.constraints import with_constraints

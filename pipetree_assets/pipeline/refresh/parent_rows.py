@@ -14,8 +14,8 @@ from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.partitions.days import parse_day
 from pipetree_assets.table.changes import Changes
-from pipetree_assets.table.row_hash import row_hash
 from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.schema.row_hash import row_hash
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
 

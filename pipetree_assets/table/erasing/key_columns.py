@@ -7,7 +7,7 @@ from typing import Any
 
 from pipetree_assets.config.column_names import folded
 from pipetree_assets.config.model import Table
-from pipetree_assets.table.columns import Columns
+from pipetree_assets.table.schema.columns import Columns
 from pipetree_assets.table.snapshot import Snapshot
 
 

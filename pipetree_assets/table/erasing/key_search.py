@@ -18,12 +18,12 @@ import pyarrow.parquet as pq
 
 from pipetree_assets.storage import Location
 from pipetree_assets.storage.parquet import write_parquet
-from pipetree_assets.table.columns import Columns
 from pipetree_assets.table.erasing.hashes import Keys, Mask
 from pipetree_assets.table.erasing.key_columns import NamesById
 from pipetree_assets.table.erasing.key_text import key_texts, loosely
 from pipetree_assets.table.files.parquet_files import opened, without_views
 from pipetree_assets.table.log.deleted_rows import live_mask
+from pipetree_assets.table.schema.columns import Columns
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64

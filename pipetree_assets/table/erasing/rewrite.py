@@ -22,7 +22,7 @@ from pipetree_assets.table.files.parquet_files import read_whole, without_views
 from pipetree_assets.table.log.data_files import DataFile, describe
 from pipetree_assets.table.log.deleted_rows import deleted_positions, live_mask
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.state import Day, State, after_erasure, new_token
+from pipetree_assets.table.state.model import Day, State, after_erasure, new_token
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep import purge
 from pipetree_assets.table.upkeep.vacuum import delete_files, is_stale

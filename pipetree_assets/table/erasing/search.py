@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.errors import UsageError
 from pipetree_assets.storage import Location
-from pipetree_assets.table.columns import Columns
 from pipetree_assets.table.erasing.hashes import Keys, Mask, joined
 from pipetree_assets.table.erasing.key_columns import NamesById, column_id
 from pipetree_assets.table.erasing.key_search import Found, KeySearch
@@ -20,6 +19,7 @@ from pipetree_assets.table.files.parquet_files import DamagedFile
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.deletion_vectors import is_vector_file
+from pipetree_assets.table.schema.columns import Columns
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep import purge
 from pipetree_assets.table.warehouse import Warehouse

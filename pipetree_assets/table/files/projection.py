@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import null, quote, text, type_name
-from pipetree_assets.table.columns import Columns
-from pipetree_assets.table.conversion import convert, spark_schema
+from pipetree_assets.table.schema.columns import Columns
+from pipetree_assets.table.schema.conversion import convert, spark_schema
 
 
 @dataclass(frozen=True)

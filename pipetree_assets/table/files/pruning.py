@@ -7,11 +7,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.pyspark_private import to_arrow
-from pipetree_assets.table.conversion import FLOATS, NESTED
 from pipetree_assets.table.files.bounds import Bounds, arrow_columns, file_bounds, plain
 from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.schema.conversion import FLOATS, NESTED
 
 # Up to so many keys are held in our own memory. Of more, only the lowest and highest values count.
 _MOST_KEYS = 2_000_000

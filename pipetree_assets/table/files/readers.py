@@ -16,7 +16,6 @@ from pyspark.sql import types as T
 from pipetree_assets.engine.base import Engine, union
 from pipetree_assets.engine.sql_text import is_on, quote
 from pipetree_assets.storage import Location
-from pipetree_assets.table.conversion import spark_schema
 from pipetree_assets.table.files.bounds import Bounds, bounds_by_footer
 from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.files.key_set import KeySet
@@ -24,6 +23,7 @@ from pipetree_assets.table.files.picking import Picking, without_deleted_rows
 from pipetree_assets.table.files.projection import Projection
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.row_places import FILE, POSITION
+from pipetree_assets.table.schema.conversion import spark_schema
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
 

@@ -1,0 +1,1 @@
+"""Reads and writes the Delta log, and the deletion vectors that it names."""

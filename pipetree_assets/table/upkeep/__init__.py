@@ -1,0 +1,1 @@
+"""Changes to a table that no run makes: compaction, vacuum, rollback, moving and purging."""

@@ -20,7 +20,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from pipetree_assets.errors import WarehouseError
-from pipetree_assets.table.conversion import spark_schema
 from pipetree_assets.table.files.bounds import plain
 from pipetree_assets.table.files.damage import is_intact, require_intact
 from pipetree_assets.table.files.parquet_files import opened, read_group
@@ -28,6 +27,7 @@ from pipetree_assets.table.files.picking import without_deleted_rows
 from pipetree_assets.table.log.data_files import DataFile, count_rows, describe
 from pipetree_assets.table.log.deleted_rows import to_add_again
 from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.schema.conversion import spark_schema
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.workspace import Workspace

@@ -9,7 +9,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.log.delta_log import RECENT_COMMITS, DeltaLog
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state import new_token
+from pipetree_assets.table.state.model import new_token
 from pipetree_assets.table.upkeep.log_expiry import expire_log, log_retention
 from pipetree_assets.table.upkeep.old_days import convert_old_days
 from pipetree_assets.table.upkeep.vacuum import DAY, Vacuum, is_disk_full

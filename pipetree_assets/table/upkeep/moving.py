@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError, did_you_mean
 from pipetree_assets.storage import FileInfo, Location
-from pipetree_assets.table.state_reading import RENAMED_TO
+from pipetree_assets.table.state.reading import RENAMED_TO
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.warehouse import LOG_ENTRY, QUARANTINE, Warehouse
 

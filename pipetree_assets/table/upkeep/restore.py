@@ -6,7 +6,7 @@ from typing import Any
 from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.table.log.deleted_rows import to_add_again
 from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
-from pipetree_assets.table.state import State, new_token
+from pipetree_assets.table.state.model import State, new_token
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep.purge import ERASE, PURGED_RUNS
 from pipetree_assets.table.upkeep.vacuum import OLDEST_WHOLE

@@ -19,9 +19,9 @@ from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.log.our_keys import STATE
 from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state_number import STATE
 from pipetree_assets.table.transaction import Transaction
 
 # In the `commitInfo` of a vacuum: the oldest version that it leaves whole. Rollback goes no further back.

@@ -20,10 +20,10 @@ from pipetree_assets.config.sizes import chosen_file_size
 from pipetree_assets.engine.pyspark_private import to_arrow
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.errors import SchemaError, did_you_mean
-from pipetree_assets.table.conversion import FLOATS, NESTED
 from pipetree_assets.table.files.bounds import arrow_columns, plain
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.state import State, fingerprint
+from pipetree_assets.table.schema.conversion import FLOATS, NESTED
+from pipetree_assets.table.state.model import State, fingerprint
 
 UNCLUSTERED = "part"
 # Small enough that one changed row costs a fraction of a second.

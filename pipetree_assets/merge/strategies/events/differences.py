@@ -13,7 +13,7 @@ from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_STORED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.decisions import Decisions
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.row_hash import row_hash
 
 
 @dataclass(frozen=True)

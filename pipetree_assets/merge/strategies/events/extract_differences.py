@@ -50,7 +50,7 @@ from pipetree_assets.merge.strategies.events.files import (
 )
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import day_number
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.row_hash import row_hash
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import DATA, DELETE, EVENT_TIME, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.events.files import SHAPE, EventFiles, Events, shape_of
-from pipetree_assets.table.identity import identity_of
+from pipetree_assets.table.state.identity import identity_of
 
 _REMEDY = "Choose a merge.sequence_by that puts each key's rows in order, or keep `history: arrival`"
 

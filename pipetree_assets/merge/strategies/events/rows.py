@@ -20,7 +20,7 @@ from pipetree_assets.merge.sql.windows import last_value
 from pipetree_assets.merge.sql.work_columns import DATA, IS_DATA, KIND
 from pipetree_assets.merge.strategies.events.files import IS_PINNED, came_with
 from pipetree_assets.merge.strategies.events.source import Timelines
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.row_hash import row_hash
 
 _DATA_EVENTS = f"sum(if({IS_DATA}, 1, 0))"
 

@@ -22,7 +22,7 @@ from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, IS_DATA, IS_DELETE, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.events.files import IS_PINNED, SHAPE, Events, Shapes, came_with, shape_of
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.row_hash import row_hash
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.table.row_hash import row_hash
+from pipetree_assets.table.schema.row_hash import row_hash
 
 # The columns of a wanted version that hold the validity of the stored one; NULL for a new version.
 STORED_AS = {"_valid_from": "stored_from", "_valid_to": "stored_to"}

@@ -23,7 +23,7 @@ from pipetree_assets.config.column_names import folded
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.migrations import upgraded_renames
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.state.model import fingerprint
 
 # The other files of the folder have erased keys, and shorter names.
 RENAME_FILE = re.compile(r"[0-9a-f]{32}\.json")

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipetree_assets.storage import Location
-from pipetree_assets.table.state import State
+from pipetree_assets.table.state.model import State
 
 _MAX_ENTRIES_IN_STATE = 100
 

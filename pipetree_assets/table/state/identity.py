@@ -4,7 +4,7 @@ from typing import Any
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError, migrating
-from pipetree_assets.table.state import State
+from pipetree_assets.table.state.model import State
 
 
 def identity_of(table: Table) -> dict[str, Any]:

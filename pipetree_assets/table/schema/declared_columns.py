@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
-from pipetree_assets.table.columns import DeltaField, TableColumn
+from pipetree_assets.table.schema.columns import DeltaField, TableColumn
 from pipetree_assets.table.snapshot import Snapshot
 
 

@@ -9,9 +9,9 @@ from pipetree_assets.config.by_name import ByName, by_name, spellings
 from pipetree_assets.config.column_names import folded
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import sql_name
-from pipetree_assets.table.former_names import FormerNames
 from pipetree_assets.table.log.delta_log import plain_schema
-from pipetree_assets.table.state import fingerprint
+from pipetree_assets.table.schema.former_names import FormerNames
+from pipetree_assets.table.state.model import fingerprint
 
 # A field of a schema in Delta's JSON form.
 DeltaField = Mapping[str, Any]

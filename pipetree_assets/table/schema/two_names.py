@@ -18,12 +18,12 @@ from pyspark.sql import types as T
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.engine.sql_text import any_of, null, quote
 from pipetree_assets.errors import SchemaError
-from pipetree_assets.table.columns import TableColumn
-from pipetree_assets.table.conversion import convert
 from pipetree_assets.table.files.projection import Projection
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.row_hash import row_hash
 from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.schema.columns import TableColumn
+from pipetree_assets.table.schema.conversion import convert
+from pipetree_assets.table.schema.row_hash import row_hash
 from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
 from pipetree_assets.table.workspace import Workspace
 

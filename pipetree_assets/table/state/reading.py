@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
 from pipetree_assets.storage import Location
 from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.log.our_keys import STATE, state_number
 from pipetree_assets.table.migrations import read_state
-from pipetree_assets.table.source_files import SourceFiles
-from pipetree_assets.table.state import State
-from pipetree_assets.table.state_number import STATE, state_number
+from pipetree_assets.table.state.model import State
+from pipetree_assets.table.state.source_files import SourceFiles
 
 RENAMED_TO = "pipetree.renamed_to"
 # Another program's RESTORE never takes these back.

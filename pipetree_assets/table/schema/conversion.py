@@ -6,7 +6,7 @@ from pyspark.sql import types as T
 
 from pipetree_assets.config.by_name import by_name
 from pipetree_assets.engine.sql_text import null, quote, text, type_name
-from pipetree_assets.table.columns import DeltaField
+from pipetree_assets.table.schema.columns import DeltaField
 
 FLOATS = (T.FloatType, T.DoubleType)
 TIMES = (T.DateType, T.TimestampType)

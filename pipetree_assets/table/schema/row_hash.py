@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pyspark.sql import types as T
 
 from pipetree_assets.engine.sql_text import quote, type_name, xxhash64
-from pipetree_assets.table.conversion import FLOATS
+from pipetree_assets.table.schema.conversion import FLOATS
 
 Value = tuple[str, T.DataType]
 

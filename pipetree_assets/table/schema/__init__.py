@@ -1,0 +1,1 @@
+"""The columns of a table: their ids, their names now and before, and SQL for their values."""
