@@ -147,6 +147,7 @@ def test_a_mask_keeps_the_rows_and_blanks_them_for_good(shop):
 
 def masks_columns_of_any_type(project, *arguments):
     values = {"tags": [["Zzada"], ["Bo"]], "home": [{"town": "Zzada"}, {"town": "Bern"}], "mail": ["Zzada", "Bo"]}
+    values["phones"] = pa.array([[("Zzada", 1)], [("Bo", 2)]], pa.map_(pa.string(), pa.int32()))
     checks = [{"name": "reachable", "expect": "mail is not null"}]
     columns = {name: {"pii": True} for name in values}
     project.tables(person={"strategy": "scd2", "business_key": ["id"], "columns": columns, "checks": checks})

@@ -27,6 +27,10 @@ def change_some(project, watched, run, declare):
         kinds = chance.choice([[erase], [mask, erase], *[[]] * (change != "rename_column")])
         erasure, lines = _first_possible(kinds, table, chance)
         erasures += lines
+        if change == "drop_and_import":
+            # An import knows only the values that are left.
+            model = table.model
+            model.filled = {name for name in model.filled if any(row.get(name) is not None for row in model.rows)}
         made.update(filter(None, [change, erasure, erasure and f"erasure beside {change}"]))
         renamed += [table] * (change.startswith("rename") and table.is_current)
     declare(run)
