@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 
 from tests.support.merge_property import COUNTS, check_random_histories
@@ -26,3 +27,15 @@ def test_tables_that_are_renamed_migrated_imported_and_erased_follow_the_model(p
     seen += check_random_histories(project, range(34, 36), "sequence", runs=4, init_at=None, with_changes=True)
 
     assert all(seen[name] for name in [*KINDS, "child"]), seen
+
+
+def test_a_snapshot_with_a_map_meets_a_table_whose_keys_are_all_deleted(project):
+    """The long form found this. The embedded engine drops the empty side of the join."""
+    merge = {"snapshot": True, "snapshot_max_missing_ratio": 1, "snapshot_allow_empty": True}
+    project.tables(thing={"strategy": "scd2", "business_key": ["id"], "merge": merge})
+    rows = pa.table({"id": [1, 2], "m": pa.array([[], [("a", 1)]], pa.map_(pa.string(), pa.int32()))})
+    for batch in (rows, rows.slice(0, 0), rows):
+        project.write("data/thing.parquet", batch)
+        project.build()
+
+    assert project.rows("lake.thing", "id", "_is_current") == [(1, False), (1, True), (2, False), (2, True)]

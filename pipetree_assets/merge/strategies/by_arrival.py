@@ -60,6 +60,9 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
         *new(layout.written),
         *(f"{row_hash(new_values(fields))} as new_{name}" for name, fields in hashed.items()),
     )
+    if "->" in row_hash(new_values(layout.written)):
+        # Where no row is live, the embedded engine moves the filter onto these hashes, and fails on a lambda in it.
+        incoming = stored.work.materialize(incoming)
     finds_missing = options.snapshot and options.delete_mode != "ignore"
     no_hashes = [f"{row_hash([])} as old_{name}" for name, fields in hashed.items() if not fields]
     values = [f"if({NOT_IN_BATCH}, {f.old}, {f.new}) as {f.new}" if f in layout.keys else f.new for f in layout.written]
