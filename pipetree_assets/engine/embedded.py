@@ -58,10 +58,10 @@ class EmbeddedEngine(Engine):
     trusts_footers = True
     files_to_keep_busy = max(3 * (os.cpu_count() or 1), 6)
 
-    def __init__(self, memory_limit: int, verbose: bool) -> None:
+    def __init__(self, memory_limit: int, verbose: bool, working_memory: int | None = None) -> None:
         super().__init__()
         _require_client()
-        self.memory_limit = memory_limit
+        self.memory_limit, self._working_memory = memory_limit, working_memory or memory_limit
         self._spilling = Spilling(memory_limit)
         self._links: dict[Path, Path] = {}
         self._stores: set[str] = set()
@@ -112,14 +112,14 @@ class EmbeddedEngine(Engine):
         return with_known_schema(frame, schema) if files else frame
 
     def rows_at_once(self, columns: int) -> int:
-        return max(self.memory_limit // (columns * _BYTES_PER_SORTED_VALUE), 1)
+        return max(self._working_memory // (columns * _BYTES_PER_SORTED_VALUE), 1)
 
     def keys_at_once(self, columns: int) -> int:
-        return max(self.memory_limit // (_BYTES_PER_JOINED_VALUE * (columns + 1)), 1)
+        return max(self._working_memory // (_BYTES_PER_JOINED_VALUE * (columns + 1)), 1)
 
     def files_at_once(self, size: int) -> int:
         # It holds the last row group of each until all are written.
-        return min(max(self.memory_limit // (4 * size), 4), 128)
+        return min(max(self._working_memory // (2 * size), 4), 128)
 
     def gathered(self, frame: DataFrame, column: str) -> DataFrame:
         return frame

@@ -8,6 +8,7 @@ from pipetree_assets.errors import UsageError
 
 _SHARE = 0.6
 _SMALLEST = 64 << 20
+_USUAL_WORKING_MEMORY = 2 << 30
 _CONTAINER_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
 
 
@@ -20,3 +21,8 @@ def memory_limit(given: str | None) -> int:
     if (size := parse_size(given)) < _SMALLEST:
         raise UsageError(f"The memory limit `{given}` can't be used. Write a size of at least 64MB, such as 4GB.")
     return size
+
+
+def working_memory(given: str | None) -> int:
+    """Gives the bytes for which our own work is cut into parts. Logic can't be cut, so it may use the whole limit."""
+    return memory_limit(given) if given else min(memory_limit(None), _USUAL_WORKING_MEMORY)

@@ -28,6 +28,8 @@ _HASH_JOINS = "optimizer.prefer_hash_join"
 _CANNOT_SORT_JOIN = re.compile("Unsupported data type in sort merge join|panicked")
 # Each partition of each sort needs room to merge what it has spilled.
 _BYTES_PER_PARTITION = 512 << 20
+# Each file of a write keeps its buffer until the query ends. S3 takes no smaller part of an upload.
+_WRITE_BUFFER_BYTES = 5 << 20
 
 
 def _spilling_form(batch_rows: int, partitions: int, merged_files: int) -> Form:
@@ -62,7 +64,8 @@ class Spilling:
 
     def prepare(self, session: Any) -> None:
         # A repartition that spills can wait for ever on a file that another task has left open. So none stays open.
-        _set(session, {"execution.max_spill_file_size_bytes": 1})
+        closed_spills = {"execution.max_spill_file_size_bytes": 1}
+        _set(session, closed_spills | {"execution.objectstore_writer_buffer_size": _WRITE_BUFFER_BYTES})
 
     def run(self, session: Any, query: Callable[[], _Result], again: Callable[[], _Result] | None = None) -> _Result:
         """`again` takes the query's place after the first try."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipetree_assets.engine.errors import classify, is_from_engine
-from pipetree_assets.engine.memory import memory_limit
+from pipetree_assets.engine.memory import memory_limit, working_memory
 from pipetree_assets.errors import EngineError
 from pipetree_assets.logic.handover.local_spark import LocalSpark
 from pipetree_assets.logic.settings import Settings
@@ -114,7 +114,8 @@ class Platform:
             )
         from pipetree_assets.engine.embedded import EmbeddedEngine
 
-        return EmbeddedEngine(memory_limit(self.settings.memory_limit), self.verbose)
+        given = self.settings.memory_limit
+        return EmbeddedEngine(memory_limit(given), self.verbose, working_memory(given))
 
 
 def _in_background(work: Callable[[], None]) -> threading.Thread:

@@ -3,11 +3,12 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.engine.sql_text import xxhash64
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.judging.examples import lowest_keys
 from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values
 from pipetree_assets.merge.sql.compare import highest_first
-from pipetree_assets.merge.sql.frames import among, repeated, totals
+from pipetree_assets.merge.sql.frames import among, repeated, totals, with_values
 from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, EXTRACT_DATE, IS_DATA, KIND
 from pipetree_assets.table.schema.row_hash import Value, row_hash
@@ -30,6 +31,22 @@ def content(layout: Layout, *, with_ignored: bool = False) -> list[Field]:
 def content_hash(layout: Layout, fields: list[Field], *, with_time: bool = False) -> str:
     """SQL that differs between two such rows if these columns do. A time may come from an ignored column."""
     return row_hash([(KIND, T.IntegerType()), *new_values(fields), *(_time(layout) if with_time else [])])
+
+
+def count_distinct(work: Workspace, keys: DataFrame, rows: int) -> int:
+    """Counts the different ones among so many keys, in parts that fit in memory.
+
+    Whole numbers mostly lie close together, so each 64 neighbours share one group, and have a bit each in it.
+    """
+    slots, values = keys.columns, {"bit": "1L"}
+    numbers = [field.name for field in keys.schema if isinstance(field.dataType, T.IntegerType | T.LongType)]
+    if number := numbers[-1] if numbers else None:
+        values = {number: f"shiftright({number}, 6)", "bit": f"shiftleft(1L, cast(coalesce({number}, 0) & 63 as int))"}
+    bits = with_values(keys, values)
+    if number and rows > work.engine.rows_at_once(len(slots) + 1):
+        rows = bits.selectExpr(f"approx_count_distinct({xxhash64(slots, 'bit = 0')})").collect()[0][0]
+    groups = (totals(part, slots, "bit_or(bit) as bits") for part in work.in_slices(bits, rows, slots))
+    return sum(part.selectExpr("sum(bit_count(bits))").collect()[0][0] for part in groups)
 
 
 def without_duplicates(work: Workspace, frame: DataFrame, layout: Layout, slots: list[str]) -> DataFrame:

@@ -9,7 +9,7 @@ from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.judging.rejected import Rejected
-from pipetree_assets.merge.preparing.duplicates import null_sequence_refusal, without_duplicates
+from pipetree_assets.merge.preparing.duplicates import count_distinct, null_sequence_refusal, without_duplicates
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import Layout, new
 from pipetree_assets.merge.sql.frames import among, project
@@ -33,6 +33,7 @@ from pipetree_assets.table.workspace import Workspace
 
 # What the quarantine gives as the check that a row without a key has failed.
 NULL_KEY = "null_key"
+_FEW_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Pr
         "unordered_deletes": f"{is_kept} and {IS_DELETE} and {layout.has_no_sequence}",
         "timeless": f"{is_kept} and {_has_no_time(target, batch, layout)}",
     }
-    found = _count(frame, counts, unique, is_kept)
+    found = _count(work, frame, counts, unique, is_kept)
     if found["timeless"]:
         what = f"`{layout.sequence[0].name}`" + (" or for merge.valid_from" if options.valid_from else "")
         raise BatchError(
@@ -151,12 +152,17 @@ def _has_no_time(target: Target, batch: Batch, layout: Layout) -> str:
     return any_of([f"{slot} is null" for slot in needed] if target.needs.event_times else [])
 
 
-def _count(frame: DataFrame, conditions: dict[str, str], unique: list[str], is_kept: str) -> dict[str, int]:
-    """Takes all counts in one query. Keeping them out of the grouping by key makes that three times as quick."""
+def _count(
+    work: Workspace, frame: DataFrame, conditions: dict[str, str], unique: list[str], is_kept: str
+) -> dict[str, int]:
+    """Takes a small batch's counts in one query. Keeping them out of the grouping by key makes that much quicker."""
     counts = [f"count_if({condition}) as {name}" for name, condition in conditions.items()]
     if unique:
-        keys = frame.where(is_kept).select(*unique).distinct()
-        summary = frame.selectExpr(*counts).crossJoin(keys.selectExpr("count(*) as unique"))
+        keys = frame.where(is_kept).select(*unique)
+        summary = frame.selectExpr(*counts).crossJoin(keys.limit(_FEW_ROWS).distinct().selectExpr("count(*) as unique"))
     else:
         summary = frame.selectExpr(*counts, f"count_if({is_kept}) as unique")
-    return {name: count or 0 for name, count in summary.collect()[0].asDict().items()}
+    found = {name: count or 0 for name, count in summary.collect()[0].asDict().items()}
+    if unique and found["kept"] > _FEW_ROWS:
+        found["unique"] = count_distinct(work, keys, found["kept"])
+    return found
