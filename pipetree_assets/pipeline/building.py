@@ -28,7 +28,7 @@ def plan_rows(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys) 
 def _plan_narrowest(
     attempt: Attempt, upstream: Upstream, work: merge.Workspace, target: merge.Target, scope: Whole | Days | Keys
 ) -> Plan:
-    if upstream.slicing.key or upstream.slicing.obstacle:
+    if upstream.slicing.key or upstream.slicing.obstacle or (upstream.source and isinstance(scope, Whole)):
         try:
             narrowed = narrow(attempt, upstream, work, target)
             if isinstance(narrowed, Keys):

@@ -54,7 +54,8 @@ def read(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target, 
         return Delivery(batch, _findings(batch), computed_by=computer)
     days = scope.choice if isinstance(scope, Days) else None
     with upstream.source.report as report:
-        extract = upstream.source.reader.read(list(days.build) if days else None)
+        given = scope.extract if isinstance(scope, Keys) else None
+        extract = given or upstream.source.reader.read(list(days.build) if days else None)
         attempt.run.stop_if_cancelled()
         if target.table.merge.is_dated and days and isinstance(extract.data, ParquetFiles):
             batch = batch_of_extracts(work, target, extract.data, extract.days, days)

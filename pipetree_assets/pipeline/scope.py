@@ -11,6 +11,7 @@ from pipetree_assets.table.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from pipetree_assets.merge.batch.slices import Slices
+    from pipetree_assets.sources.base import Extract
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,13 @@ class Days:
 
 @dataclass(frozen=True)
 class Keys:
-    """The logic is computed only for these values of a key."""
+    """The logic is computed, or the source is read, only for these values of a key."""
 
     slices: "Slices"
     # The parents of which the logic sees only the rows that it needs for those keys.
     cut_parents: Mapping[str, Snapshot]
+    # A source gives their rows along with the keys.
+    extract: "Extract | None" = None
 
 
 Scope = Nothing | Whole | Days | Keys

@@ -105,13 +105,13 @@ class Upstream:
         return now._replace(
             engine=self.engines.of(computer),
             parents=(*now.parents, *absent),
-            passed_checks=self.checks if has_passed and self.attempt.table.logic else None,
+            passed_checks=self.checks if has_passed else None,
             sliced_by=self.slicing.key,
         )
 
     @cached_property
     def checks(self) -> str:
-        """A fingerprint of what keeps rows of the logic out of the table: its checks and its erased keys."""
+        """A fingerprint of what keeps rows of a batch out of the table: its checks and its erased keys."""
         erased = sorted(digest for hashes in self.attempt.stored.erasures.hashes for digest in hashes.digests)
         return fingerprint([check.model_dump(exclude_defaults=True) for check in self.attempt.table.checks], *erased)
 

@@ -189,3 +189,10 @@ class Reader(ABC):
     @abstractmethod
     def read(self, days: Sequence[date] | None = None) -> Extract:
         """Reads all rows, or those of some of the surveyed days. It fails rather than deliver part of them."""
+
+    def read_changes(self, since: str) -> tuple[ParquetFiles, Extract] | None:
+        """Gives the business keys whose rows may differ from when the survey had this fingerprint, and their rows.
+
+        The extract may hold further rows. With None, or after an error, the source is read whole.
+        """
+        return None

@@ -1,7 +1,10 @@
-"""The stage that narrows a table's scope to the keys that its parents' changes reach, or says why it can't."""
+"""The stage that narrows a table's scope to the keys that changes upstream reach, or says why it can't."""
 
+from pipetree_assets.engine.pyspark_private import from_arrow_schema
+from pipetree_assets.merge.batch.slices import Slices, slots_for
 from pipetree_assets.merge.target import Target
 from pipetree_assets.pipeline.attempt import Attempt
+from pipetree_assets.pipeline.open_source import OpenSource
 from pipetree_assets.pipeline.refresh.in_slices import InSlices
 from pipetree_assets.pipeline.scope import Days, Keys, Whole
 from pipetree_assets.pipeline.upstream import Upstream
@@ -13,6 +16,8 @@ from pipetree_assets.table.workspace import Workspace
 def narrow(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target) -> Keys | Whole:
     """This reads the parents' changes, and runs none of the table's logic."""
     table = attempt.table
+    if upstream.source:
+        return _changed_in_source(attempt, upstream, upstream.source, work) or Whole()
     if reason := _asked_for_whole(attempt) or upstream.slicing.obstacle or _why_other_keys_may_differ(upstream):
         return Whole(reason)
     names = sorted({*attempt.run.graph.logic[table.fqn].tables, *table.references})
@@ -20,14 +25,27 @@ def narrow(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target
     return InSlices(work, target, upstream.slicing, read, upstream.latest).scope()
 
 
+def _changed_in_source(attempt: Attempt, upstream: Upstream, source: OpenSource, work: Workspace) -> Keys | None:
+    table = attempt.table
+    if not table.business_key or table.partition_by or table.merge.history != "arrival" or _asked_for_whole(attempt):
+        return None
+    if not (since := upstream.latest.source) or _why_other_keys_may_differ(upstream, Changed.SOURCE):
+        return None
+    if (found := source.reader.read_changes(since)) is None:
+        return None
+    (changed, extract), names = found, tuple(name.lower() for name in table.business_key)
+    keys = work.read_source(changed.files, from_arrow_schema(changed.schema))
+    return Keys(Slices(names, keys.toDF(*slots_for(names)), keys.count()), {}, extract)
+
+
 def refresh_figures(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys) -> Findings:
     """Tells the run log how a table's logic is computed, and why."""
     table = attempt.table
     match scope:
-        case _ if table.logic is None:
-            return Findings()
         case Keys(slices):
             return refreshed("incremental", f"{slices.count} slice(s) by {', '.join(slices.names)}")
+        case _ if table.logic is None:
+            return Findings()
         case Days(choice) if attempt.state.days.keys() - set(map(str, choice.build)):
             return refreshed("incremental", f"{len(choice.build)} day(s) by {table.partition_by}")
         case Whole(str() as reason):
@@ -50,11 +68,11 @@ def _asked_for_whole(attempt: Attempt) -> str | None:
     return f"run mode {options.run_mode}" if options.partition_detection else "partition_detection is off"
 
 
-def _why_other_keys_may_differ(upstream: Upstream) -> str | None:
+def _why_other_keys_may_differ(upstream: Upstream, followed: Changed = Changed.PARENT) -> str | None:
     """The slices that are left alone must be what a full computation would make of them, and pass its checks."""
     then = upstream.latest
     for cause in upstream.causes_since(then):
-        if cause.what is not Changed.PARENT:
+        if cause.what is not followed:
             return str(cause)
     if then.passed_checks != upstream.checks:
         return "the checks or the erased keys have changed" if then.passed_checks else "a check failed in the last run"

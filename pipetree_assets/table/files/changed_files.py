@@ -74,7 +74,7 @@ def changed_files(table: Snapshot, versions: range, uncommitted: Sequence[Change
         if version and log.actions(version, "metaData"):
             shape = _shape_at(log, version - 1)
         found += [] if recorded else _in_entry(log, version, "remove", shape)
-    return ChangedFiles(list(_without_returns(found)), shape, has_erasures)
+    return ChangedFiles(list(without_returns(found)), shape, has_erasures)
 
 
 def _shape_at(log: DeltaLog, version: int) -> Shape:
@@ -106,7 +106,7 @@ def _in_entry(log: DeltaLog, version: int, kind: str, shape: Shape) -> Iterator[
         yield ChangedFile(file, CAME if kind == "add" else WENT, shape)
 
 
-def _without_returns(files: Sequence[ChangedFile]) -> Iterator[ChangedFile]:
+def without_returns(files: Sequence[ChangedFile]) -> Iterator[ChangedFile]:
     """A file that came and went again is not read. If only its deletion vector differs, just those rows are."""
     signs: Counter[tuple[str, str | None]] = Counter()
     for each in files:

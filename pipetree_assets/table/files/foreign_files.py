@@ -1,7 +1,7 @@
 """Reads the files that another program has written into a Delta table, and finds those in Spark's legacy calendar."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 from deltalake import DeltaTable
@@ -11,6 +11,7 @@ from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage.old_calendar import in_our_calendar, old_columns
 from pipetree_assets.table.files.parquet_files import opened
 from pipetree_assets.table.log.data_files import DataFile, add_actions
+from pipetree_assets.table.log.deleted_rows import live_mask
 from pipetree_assets.table.log.delta_log import DeltaLog
 
 _OUR_FOLDER = re.compile(r"v\d+-\w+/")
@@ -18,18 +19,18 @@ _READABLE_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "v2Che
 _READABLE_FEATURES |= {"typeWidening", "typeWidening-preview", "variantType", "variantType-preview"}
 
 
-def live_batches(file: DataFile) -> Iterator[pa.RecordBatch]:
-    """Gives the rows that are not deleted, as Spark reads them."""
+def live_batches(file: DataFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """Gives the rows that are not deleted, as Spark reads them. Chosen `columns` must hold no dates or times."""
     deleted, start = file.deletion_vector.read() if file.deletion_vector else None, 0
     with opened(file.location) as parquet:
-        for rows in parquet.iter_batches(use_threads=False):
-            places, start = range(start, start + len(rows)), start + len(rows)
-            rows = in_our_calendar(rows, parquet.metadata)
-            yield rows.filter(pa.array([place not in deleted for place in places], pa.bool_())) if deleted else rows
+        for rows in parquet.iter_batches(columns=columns, use_threads=False):
+            rows = rows if columns else in_our_calendar(rows, parquet.metadata)
+            yield rows.filter(live_mask(deleted, start, len(rows))) if deleted else rows
+            start += len(rows)
 
 
-def file_by_file(table: DeltaTable, log: DeltaLog) -> pa.RecordBatchReader:
-    """Reads all rows of any table, for where `deltalake` would misread old days, or refuses a widened column."""
+def file_by_file(table: DeltaTable, log: DeltaLog, files: Iterable[DataFile]) -> pa.RecordBatchReader:
+    """Reads these files of any table. `deltalake` reads all files, misreads old days, and refuses a widened column."""
     if unknown := log.protocol.reader_features - _READABLE_FEATURES:
         raise DeltaError(f"Unsupported table features: {', '.join(sorted(unknown))}")
     declared = pa.struct(pa.schema(table.schema().to_arrow()))
@@ -44,7 +45,7 @@ def file_by_file(table: DeltaTable, log: DeltaLog) -> pa.RecordBatchReader:
     }
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for file in log.files:
+        for file in files:
             for rows in live_batches(file):
                 columns = dict(zip(schema.names, _as(rows.to_struct_array(), declared).flatten(), strict=True))
                 columns |= {name: pa.repeat(of[places[file.path]], len(rows)) for name, of in partitions.items()}
