@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 import pytest
 
 from pipetree_assets.engine.embedded import EmbeddedEngine
+from pipetree_assets.merge.preparing import prepare
 from tests.support.merge_cases import keyed
 
 LIMIT = {"memory_limit": "64MB"}
@@ -112,3 +113,15 @@ def test_a_snapshot_is_compared_in_ranges_of_its_keys(project, monkeypatch):
     project.write("data/t.parquet", [*rows[:-3][::-1], {"g": "z", "n": 0.0, "v": 0}])
     result = project.build()["lake.t"]
     assert (result.rows_inserted, result.rows_updated, result.rows_deleted) == (2, 46, 3)
+
+
+@pytest.mark.parametrize("key", [["n"], ["g"], ["g", "n"]])
+def test_the_keys_of_a_large_batch_are_counted_in_parts(project, monkeypatch, key):
+    monkeypatch.setattr(prepare, "_FEW_ROWS", 10)
+    monkeypatch.setattr(EmbeddedEngine, "rows_at_once", lambda self, columns: 3)
+    numbers = [-(2**63), -65, -64, -1, 0, 1, 63, 64, 127, 2**32, 2**63 - 1]
+    rows = [{"g": str(n), "n": n} for n in numbers] + [{"g": "0", "n": None}] * (len(key) - 1)
+    project.tables(t={"strategy": "scd1", "business_key": key})
+    project.write("data/t.parquet", rows + rows[:2])
+    result = project.build()["lake.t"]
+    assert (result.rows_inserted, result.duplicates_dropped) == (len(rows), 2)
