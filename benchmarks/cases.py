@@ -14,6 +14,7 @@ RELEASE_COMMIT = "279c5b9"
 RELEASE = f"release-{RELEASE_COMMIT}"
 META, DBT, DUCKRUN, DLT, SCRIPT, COPY = "pipetree-meta", "dbt-duckdb", "duckrun", "dlt", "deltalake", "parquet-copy"
 DBT_TABLES, DBT_INCREMENTAL = f"{DBT}-table", f"{DBT}-incremental"
+SQLMESH, SQLMESH_INCREMENTAL = "sqlmesh", "sqlmesh-incremental"
 OURS = (US, VECTORS)
 PEERS = (DBT, DUCKRUN, SCRIPT, DLT, META)
 _MERGERS = (*OURS, *PEERS)
@@ -43,24 +44,26 @@ class Target:
 TARGETS = [
     Target("small", 0.1, (META,)),
     Target("idle", 0.7, (RELEASE,)),
-    Target("first-load", 0.5, (DBT,)),
-    Target("snapshot", 0.75, PEERS),
-    Target("snapshot", 0.5, PEERS, contender=VECTORS),
+    Target("first-load", 0.4, (DBT,)),
+    Target("snapshot", 0.75, (*PEERS, SQLMESH)),
+    Target("snapshot", 0.5, (*PEERS, SQLMESH), contender=VECTORS),
     Target("snapshot", 0.5, (DBT,), quantity="memory"),
     Target("snapshot", 0.1, (META,)),
-    Target("again", 0.45, (DBT,)),
-    Target("batch", 1, (DBT,)),
-    Target("batch", 1, (DLT,), contender=VECTORS),
+    Target("again", 0.35, (DBT,)),
+    Target("batch", 0.75, (DBT,)),
+    Target("batch", 0.9, (DLT,), contender=VECTORS),
     Target("newest-x100", 1.3, other_case="newest"),
     Target("newest-x100", 40, quantity="written"),
     Target("newest-x1000", 1.6, other_case="newest"),
     Target("newest-x1000", 1, quantity="memory"),
     Target("scattered", 1, quantity="written", contender=VECTORS),
     Target("scattered", 1 / 3, (RELEASE,), contender=VECTORS),
+    Target("scattered", 0.8, (RELEASE,)),
     Target("daily-100", 1.3, other_case="daily-1", contender=VECTORS),
     Target("read-100", 1.3, other_case="read-0", contender=VECTORS),
     Target("snapshot-x10", 12, other_case="snapshot"),
     Target("snapshot-x10-limited", 2, quantity="memory"),
+    Target("snapshot-x4-limited", 1.2, quantity="memory"),
     Target("closed-versions", 1.3, other_case="snapshot"),
     Target("tables", 30),
     Target("tables-x10", 12, other_case="tables"),
@@ -68,7 +71,7 @@ TARGETS = [
     Target("events-sequence", 2, other_case="events-arrival"),
     Target("orders-x10", 0.1, (FULL,)),
     Target("orders-x10", 0.2, (DBT_TABLES,)),
-    Target("orders-x10", 1, (DBT_INCREMENTAL,)),
+    Target("orders-x10", 0.75, (DBT_INCREMENTAL,)),
     Target("orders-x10", 2, other_case="orders"),
     Target("orders-dimension", 1 / 3, (VECTORS_FULL,), contender=VECTORS),
     Target("orders-half", 1.15, (FULL,)),
@@ -104,9 +107,9 @@ def cases(data_folder: Path, scale: float) -> dict[str, Case]:
     return {
         "small": Case("The small example, cold", Retail("retail"), (US, META)),
         "idle": Case("A run with nothing to do", make.nothing_to_do(few), (US, RELEASE)),
-        "first-load": Case(first_load, make.first_load(rows), (*_MERGERS, COPY)),
-        "snapshot": Case(snapshot, make.scattered(rows, 100, SNAPSHOT), _MERGERS),
-        "again": Case(f"{_short(rows)}-row snapshot delivered again", make.delivered_again(rows), _MERGERS),
+        "first-load": Case(first_load, make.first_load(rows), (*_MERGERS, SQLMESH, COPY)),
+        "snapshot": Case(snapshot, make.scattered(rows, 100, SNAPSHOT), (*_MERGERS, SQLMESH)),
+        "again": Case(f"{_short(rows)}-row snapshot delivered again", make.delivered_again(rows), (*_MERGERS, SQLMESH)),
         "batch": Case("A batch of only the changed 1%", make.scattered(rows, 100, {}), _MERGERS),
         "newest": Case(newest(few), make.newest(few, recent), OURS),
         "newest-x100": Case(newest(many), make.newest(many, recent), OURS),
@@ -128,6 +131,10 @@ def cases(data_folder: Path, scale: float) -> dict[str, Case]:
         "snapshot-x10-limited": Case(
             f"{large.title}, --memory-limit 1GB", replace(large.scenario, options=["--memory-limit", "1GB"])
         ),
+        "snapshot-x4-limited": Case(
+            f"{_short(many)}-row snapshot, 1% changed, --memory-limit 500MB",
+            replace(make.scattered(many, 100, SNAPSHOT), options=["--memory-limit", "500MB"]),
+        ),
         "closed-versions": Case(
             f"{snapshot}, beside {_short(rows * 4)} closed versions", make.scattered(rows, 100, SNAPSHOT, loads=5)
         ),
@@ -138,7 +145,7 @@ def cases(data_folder: Path, scale: float) -> dict[str, Case]:
         "events-arrival": events("arrival"),
         "events-sequence": events("sequence"),
         "orders": newest_orders(replace(shop, orders=many // 10), US, FULL),
-        "orders-x10": newest_orders(shop, US, FULL, DBT_TABLES, DBT_INCREMENTAL),
+        "orders-x10": newest_orders(shop, US, FULL, DBT_TABLES, DBT_INCREMENTAL, SQLMESH_INCREMENTAL),
         "orders-dimension": Case(
             f"Three children of {_short(many)} orders, {moved:,} customers changed",
             shop.scattered_customers(moved),

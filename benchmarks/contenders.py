@@ -26,6 +26,8 @@ from benchmarks.cases import (
     RELEASE,
     RELEASE_COMMIT,
     SCRIPT,
+    SQLMESH,
+    SQLMESH_INCREMENTAL,
     US,
     VECTORS,
     VECTORS_FULL,
@@ -44,6 +46,7 @@ _SETTINGS = {
     "DO_NOT_TRACK": "1",
     "RUNTIME__DLTHUB_TELEMETRY": "false",
     "SPARK_LOCAL_IP": "127.0.0.1",
+    "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true",
     "TZ": "UTC",
 }
 
@@ -173,6 +176,17 @@ _DBT_INCREMENTAL = Contender(
     variables={"CHILDREN": "incremental"},
     installed_as=DBT,
 )
+_SQLMESH = Contender(
+    SQLMESH,
+    ["python", str(_PEERS / "sqlmesh" / "load.py")],
+    "sqlmesh",
+    ["sqlmesh"],
+    "peer.duckdb",
+    "select * replace (nullif(balance, -1) as balance), valid_to is null as _is_current from peer.lake.customers",
+    files="sqlmesh-snapshot",
+    # SQLMesh keeps settings in the home folder.
+    variables={"HOME": str(WORK / "envs" / SQLMESH)},
+)
 # DuckDB checks the extension's signature whenever it loads it.
 _INSTALL_DELTA_EXTENSION = """
 import duckdb
@@ -204,6 +218,14 @@ CONTENDERS = {
         ),
         _DBT_INCREMENTAL,
         replace(_DBT_INCREMENTAL, name=DBT_TABLES, variables={"CHILDREN": "table"}, starts_as=DBT_INCREMENTAL),
+        _SQLMESH,
+        replace(
+            _SQLMESH,
+            name=SQLMESH_INCREMENTAL,
+            query="from peer.lake.{name}",
+            files="sqlmesh-models",
+            installed_as=SQLMESH,
+        ),
         Contender(
             DUCKRUN,
             ["dbt", "snapshot", "--target", "duckrun"],
