@@ -33,7 +33,7 @@ def test_no_module_imports_one_that_imports_it():
 
 def test_only_the_kernel_and_the_config_know_a_former_name():
     package = Path(__file__).parents[1] / "pipetree_assets"
-    telling = {"renamed_from", "new_names", "former_names", "stored_ids", "stored_state", "renames"}
+    telling = {"renamed_from", "new_names", "former_names", "stored_ids", "stored_state", "stored_names", "renames"}
     found = {
         (file.relative_to(package).as_posix(), node.attr)
         for file in package.rglob("*.py")
@@ -41,6 +41,8 @@ def test_only_the_kernel_and_the_config_know_a_former_name():
         if file.relative_to(package).parts[0] not in ("table", "config", "engine")
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Attribute) and node.attr in telling
+        # A source is told the names that it has sent before.
+        if not ast.unparse(node).endswith("request.stored_names")
     }
     # These two tell the user what is being renamed.
     assert found == {("pipeline/survey.py", "renames"), ("commands/migrating/plan.py", "renames")}

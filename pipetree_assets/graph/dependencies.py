@@ -12,7 +12,7 @@ from pipetree_assets.config.names import TableNames
 from pipetree_assets.config.pipeline import Pipeline
 from pipetree_assets.config.problems import Place, Problems
 from pipetree_assets.errors import UsageError, did_you_mean
-from pipetree_assets.graph.code_version import Code
+from pipetree_assets.graph.code_version import Code, hash_of
 from pipetree_assets.graph.logic_files import Logic, LogicFiles
 from pipetree_assets.graph.logic_scan import ANY_VARIABLE
 from pipetree_assets.graph.pii import with_derived_pii
@@ -107,6 +107,13 @@ class Graph:
             checks=[text for query in self.check_logic[fqn].values() for text in query.texts],
             variables=logic.variables if logic else None,
         )
+
+    def version_as_written(self, fqn: str) -> str:
+        """This is like the code version, but the variables' values don't count."""
+        code, logic = self.code(fqn), self.logic.get(fqn)
+        if not (logic and logic.asked):
+            return code.version()
+        return hash_of(replace(code, logic=None, views=[], variables=None).version(), logic.sources)
 
     def described_variable(self, name: str) -> list[str]:
         """Gives the value as text. Logic that computes a variable's name depends on all of them."""

@@ -54,6 +54,8 @@ class Logic:
     variables: Variables | None = None
     # The names of the variables that it or its views ask for, in either language.
     asked: frozenset[str] = frozenset()
+    # Its own file, the macros and its views, as they are written.
+    sources: tuple[str, ...] = ()
     run: RunFacts = RunFacts()
     # The words of its code, its views, its modules and its variables, in lower case.
     words: frozenset[str] = frozenset()
@@ -136,7 +138,8 @@ class LogicFiles:
         variables = self._asked_for(found)
         words = frozenset([*found.words, *re.findall(r"\w+", str(variables.described()).lower() if variables else "")])
         logic = Logic(file, language, text or "", sorted(lines), is_closed, slips, variables=variables, words=words)
-        logic = replace(logic, asked=frozenset(rendered.variables if rendered else found.variables))
+        asked, sources = (rendered.variables, rendered.sources) if rendered else (found.variables, [logic.text])
+        logic = replace(logic, asked=frozenset(asked), sources=tuple(sources))
         return LogicFile(logic, lambda fqn: place(lines[fqn]), rendered.refs & lines.keys() if rendered else set())
 
     def _scan(self, text: str, language: str) -> LogicScan:

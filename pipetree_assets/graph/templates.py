@@ -42,6 +42,8 @@ class Rendered:
     # The tables that `ref()` has named, and the variables that `var()` has.
     refs: set[str]
     variables: set[str]
+    # The template as it is written, and the files of macros.
+    sources: list[str]
 
 
 class Templates:
@@ -52,11 +54,13 @@ class Templates:
         # Shared, not copied, so that a macro can call one from a file that is read later.
         self._known: dict[str, Any] = {**self._sandbox.globals, "var": self._var, "ref": self._ref}
         self._macro_places: dict[str, Place] = {}
+        self._macro_files: list[str] = []
         self._files: set[str] = set()
         self._refs: set[str] = set()
         self._asked: set[str] = set()
 
     def add_macros(self, text: str, file: str) -> None:
+        self._macro_files.append(text)
         with self._blaming(file):
             tree = self._sandbox.parse(text, filename=file)
             module = self._template(self._sandbox.guarded(tree, file)).make_module(self._known, shared=True)
@@ -71,12 +75,12 @@ class Templates:
                 self._known[macro.name], self._macro_places[macro.name] = getattr(module, macro.name), place
 
     def render(self, text: str, file: str) -> Rendered:
-        self._refs, self._asked = set(), set()
+        self._refs, self._asked, sources = set(), set(), [text, *self._macro_files]
         if re.search(r"\{[{%#]", text):
             with self._blaming(file):
                 code = self._cache.get(("template", text, file), lambda: self._compile(text, file))
                 text = "".join(self._pieces(code))
-        return Rendered(text, self._refs, self._asked)
+        return Rendered(text, self._refs, self._asked, sources)
 
     def lines_of(self, text: str, file: str) -> list[int]:
         """For each rendered line, the template's line that gave its first word. It renders the template again."""

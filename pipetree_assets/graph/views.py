@@ -37,5 +37,6 @@ class Views:
             slips={name: slip for each in [*views, logic] for name, slip in each.slips.items()},
             views=queries,
             asked=logic.asked.union(*(view.asked for view in views)),
+            sources=tuple(dict.fromkeys(text for each in [logic, *views] for text in each.sources)),
             words=logic.words.union(*(view.words for view in views)),
         )

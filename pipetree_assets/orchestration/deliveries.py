@@ -12,11 +12,14 @@ the warehouse for the delivery that a table took in, and one for each tag that i
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn, Self
 
 import dagster as dg
 
 from pipetree_assets.config.model import Source, Table
+from pipetree_assets.logic.computed_by import EngineStamps
+from pipetree_assets.logic.settings import ENGINES
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.failures import describe
@@ -64,7 +67,9 @@ class WatchedSource:
                 return name if _receipt(delivery, tag) in receipts else None
             # A table that is safe to run twice may have taken in only some days of its last listing.
             appends = not self._table.strategy.is_idempotent
-            known = set(filter(None, [appends and state.inputs.source, self._listing_of_first_release()]))
+            former = FormerHashes(run.graph, self._table, stored, {p: run.view(p) for p in run.graph.reads[fqn]})
+            in_dagster = former.listing_in_dagster(partial(private.daemon_cursor, self._instance))
+            known = set(filter(None, [appends and state.inputs.source, in_dagster]))
             if survey.nothing_new or delivery in known:
                 return name
             if appends and not (known or receipts):
@@ -72,8 +77,8 @@ class WatchedSource:
             taken = filter(None, [state.inputs, stored.uncommitted_inputs()])
             if any(inputs.is_conclusive and inputs.source == delivery for inputs in taken):
                 return name
-            parents = {parent: run.view(parent) for parent in run.graph.reads[fqn]}
-            return name if FormerHashes(run.graph, self._table, parents, state.inputs).is_of_listing(delivery) else None
+            stamps = {stamp for engine in ENGINES for stamp in EngineStamps(self._table, engine).accepted()}
+            return name if former.is_of_listing(delivery, stamps) else None
         except Exception as error:
             return f"{name} ({describe(error, run.redact).message})"
 
@@ -97,11 +102,6 @@ class WatchedSource:
         _, files = self._run.platform.warehouse.receipts_folder(self._stored_name).children()
         # A name with a leading dot is a file that is being written.
         return {file.path for file in files if not file.path.startswith(".")}
-
-    def _listing_of_first_release(self) -> str | None:
-        """The first release kept the last listing in the Dagster instance, from which Dagster+ can't read it back."""
-        key = f"pipetree/read/{self._run.platform.warehouse.location(self._stored_name).url}"
-        return private.daemon_cursor(self._instance, key)
 
     def _survey(self, memory: Mapping[str, Any]) -> Survey:
         staging = self._run.platform.warehouse.staging_folder(self._table.fqn)

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, partial
 
+from pipetree_assets.errors import WarehouseError
 from pipetree_assets.graph.walking import reachable
 from pipetree_assets.partitions.choice import DayChoice, choose_days
 from pipetree_assets.pipeline.upstream import Upstream
@@ -75,6 +76,8 @@ class UpstreamDays:
             built[day] = now
             if then != known.inputs:
                 renewed[day] = then
+        if run.options.detects_changes:
+            self._require_some_recognised()
         choice = choose_days(self.inputs, built, run.options, days_expire=attempt.table.source is not None)
         if run.options.is_partial and not choice.build:
             report.note("there is no upstream day among those asked for")
@@ -144,6 +147,21 @@ class UpstreamDays:
         if stored.former_hash is None:
             return stored
         return self._former_hashes.of_day(stored, self.inputs[day], partial(self._versions_seen, day))
+
+    def _require_some_recognised(self) -> None:
+        """If no day of an earlier format is recognised, the cause may be a rename, which must restate nothing."""
+        table, days = self.upstream.attempt.table, self.upstream.attempt.state.days
+        former = {date.fromisoformat(day): known.inputs for day, known in days.items() if known.inputs.former_hash}
+        former = {day: inputs for day, inputs in former.items() if day in self.inputs}
+        if not former or self.is_of_batch or not (table.ignore_changes or self._would_restate_children):
+            return
+        if all(self._recognised(day, inputs).former_hash for day, inputs in former.items()):
+            raise WarehouseError(
+                f"None of the {len(former)} day(s) that an earlier release built fits today's logic and inputs, and "
+                "computing them again would restate days that ignore_changes protects. If you have renamed a table or "
+                "edited the logic since, take that back for one run. To restate the days, run once with "
+                f"--run-mode full --select {table.fqn}."
+            )
 
     @cached_property
     def _former_hashes(self) -> FormerDayHashes:

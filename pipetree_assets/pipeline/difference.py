@@ -19,6 +19,7 @@ from pipetree_assets.merge.sql.signed import NET, uncancelled
 from pipetree_assets.report.difference import ColumnChange, Difference, Sample
 from pipetree_assets.table.changes import CAME, SIGN, WENT, Changes
 from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.schema.columns import TableColumn
 from pipetree_assets.table.schema.conversion import convert
 from pipetree_assets.table.schema.row_hash import row_hash
 from pipetree_assets.table.snapshot import Snapshot
@@ -34,18 +35,18 @@ _SEARCHED = 200
 class _Column:
     name: str
     slot: str
-    # Its stored name and type before and after, by the sign of those rows.
-    sides: dict[int, tuple[str, str]]
+    # The column before and after, by the sign of those rows.
+    sides: dict[int, TableColumn]
 
     @property
     def names(self) -> list[str]:
-        """Gives its names, and those of the fields within it."""
-        inner = (name for _, kind in self.sides.values() for name in re.findall(r"[<,]([^<,:]+):", kind))
-        return [self.name, *(name for name, _ in self.sides.values()), *inner]
+        """Gives its name, and those of the fields within it."""
+        inner = (name for side in self.sides.values() for name in re.findall(r"[<,]([^<,:]+):", side.type_name))
+        return [self.name, *inner]
 
     def as_text(self, value: str, kind: T.DataType) -> str:
         """A number stays equal to itself in a wider type."""
-        types = {name for _, name in self.sides.values()}
+        types = {side.type_name for side in self.sides.values()}
         if len(types) == 1 or not all(map(_NUMBER.fullmatch, types)):
             return convert(value, kind, T.StringType())
         value = f"cast({value} as double)" if types & {"float", "double"} else value
@@ -68,7 +69,7 @@ def difference(graph: Graph, work: Workspace, table: Table, before: Snapshot, ch
         remarks += [f"closed versions: {came} come, {went} go"] if came or went else []
     single, pairs = _paired(work, rows.where("version is null"), key, [column.slot for column in columns])
     # The old values may have been made of other columns than today's logic reads.
-    masked = {c.slot for c in columns if any(after.is_pii(n) or n.lower() in before.state.pii for n in c.names)}
+    masked = {c.slot for c in columns if any(after.is_pii(n) or before.was_pii(n) for n in c.names)}
     masked |= {c.slot for c in columns if CAME not in c.sides and graph.is_pii(table.fqn, None)}
     samples = _Samples(columns, key, masked)
     came, went = _counts(single)
@@ -129,15 +130,15 @@ def _columns(table: Table, before: Snapshot, after: Snapshot) -> list[_Column]:
     for sign, view in ((CAME, after), (WENT, before)):
         for stored in (stored for stored in view.columns if stored.name not in ours):
             column = found.setdefault(stored.name.lower(), _Column(stored.name, f"c{len(found)}", {}))
-            column.sides[sign] = stored.stored_names[-1], stored.type_name
+            column.sides[sign] = stored
     return list(found.values())
 
 
 def _remark(column: _Column) -> str | None:
     old, new = column.sides.get(WENT), column.sides.get(CAME)
     if old and new:
-        return None if old == new else f"column changed: {' '.join(old)} -> {' '.join(new)}"
-    return f"column added: {' '.join(new)}" if new else f"column removed: {column.name}"
+        return None if old.definition == new.definition else f"column changed: {old.definition} -> {new.definition}"
+    return f"column added: {new.definition}" if new else f"column removed: {column.name}"
 
 
 def _as_text(work: Workspace, table: Table, columns: list[_Column], side: Changes) -> DataFrame:

@@ -72,6 +72,7 @@ class Upstream:
         return Inputs(
             logic=graph.code(table.fqn).with_tables_named(by_id | {table.fqn: "this"}).version(),
             variables=tuple((name, fingerprint(graph.described_variable(name))[:12]) for name in asked),
+            written=graph.version_as_written(table.fqn),
             engine=self.engines.of(None),
             source=listing,
             parents=tuple(ParentInput(view.id, fqn, view.state.data_version) for fqn, view in self.parents.items()),
@@ -81,17 +82,20 @@ class Upstream:
     @cached_property
     def former_hashes(self) -> FormerHashes:
         attempt = self.attempt
-        return FormerHashes(attempt.run.graph, attempt.table, self.parents, attempt.state.inputs)
+        return FormerHashes(attempt.run.graph, attempt.table, attempt.stored, self.parents)
 
     @cached_property
     def committed(self) -> Inputs:
         """The inputs of the table's last commit."""
-        return self.former_hashes.of_table(self.inputs, self.engines.accepted())
+        return Inputs() if self.attempt.run.init else self.former_hashes.of_commit(self.inputs, self.engines.accepted())
 
     @cached_property
     def latest(self) -> Inputs:
         """The inputs of a later run that changed nothing, or else those of the last commit."""
-        return (self.attempt.state.is_built and self.attempt.stored.uncommitted_inputs()) or self.committed
+        if not self.attempt.state.is_built:
+            return self.committed
+        hint = self.attempt.stored.uncommitted_inputs()
+        return hint or self.former_hashes.of_hint(self.inputs, self.engines.accepted()) or self.committed
 
     def causes_since(self, then: Inputs) -> list[Cause]:
         return self.inputs.causes_since(then, self.engines.accepted())

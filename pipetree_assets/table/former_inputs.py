@@ -2,7 +2,7 @@
 
 A hash can't be taken apart, but it can be computed again from today's facts. If it comes out the same, the table or day
 was built from those facts, and gets them as its inputs. Otherwise its logic stays unknown, and it is built again, as
-the earlier release would have done.
+the earlier release would have done. Only if that would restate all of a table's protected days does the run stop.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations, islice, product
 from typing import Any
 
 from pipetree_assets.config.model import Table
@@ -17,60 +18,65 @@ from pipetree_assets.graph.code_version import hash_of, keys_that_shape_rows
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.table.inputs import Inputs, ParentInput
 from pipetree_assets.table.log.delta_log import plain_schema
+from pipetree_assets.table.migrations import read_hints
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.model import fingerprint
 
 # This differs from every fingerprint and data version.
 _ANOTHER = "?"
+# These are all the combinations of six renames.
+_MOST_GUESSES = 63
 
 
 @dataclass(frozen=True)
 class FormerHashes:
     graph: Graph
     table: Table
+    stored: Snapshot
     parents: Mapping[str, Snapshot]
-    # The table's stored inputs.
-    stored: Inputs
 
-    def of_table(self, now: Inputs, engines: Collection[str]) -> Inputs:
-        """Gives the stored inputs, with all that can be found out about them."""
-        then = self.stored
+    def of_commit(self, now: Inputs, engines: Collection[str]) -> Inputs:
+        """Gives the inputs of the table's last commit, with all that can be found out about them."""
+        then = self.stored.state.inputs
         if then.logic:
             return then
-        then = then._replace(parents=tuple(map(self._with_id, then.parents)))
+        then = self._with_ids(then)
         if then.former_hash is None:
             return then
-        known = then._replace(logic=now.logic, variables=now.variables, former_hash=None)
-        if not self.table.strategy.is_idempotent:
-            code, _, variables = then.former_hash.partition(":")
-            if any(code == version for version, _ in self.codes):
-                return known
-            is_same = variables == fingerprint(self.graph.pipeline.variables.described())
-            values = now.variables if is_same else tuple((name, _ANOTHER) for name, _ in now.variables)
-            return known._replace(logic=_ANOTHER, variables=values)
-        # A table with a source stored no parents, so only their present versions can be tried.
-        known = known._replace(parents=known.parents or now.parents)
-        versions = {p.name: was.data_version for p in now.parents if (was := known.parent(p.id, p.name))}
-        for code, names in self.codes:
-            named = {names.get(fqn, fqn): version for fqn, version in versions.items()}
-            for engine in engines:
-                if then.former_hash == fingerprint(code, now.source, named, *filter(None, [engine])):
-                    return known._replace(engine=engine, source=now.source)
-        return then
+        if self.table.strategy.is_idempotent:
+            return self._recognised(then, now, engines) or then
+        code, _, variables = then.former_hash.partition(":")
+        if any(code == version for version, _ in self.codes):
+            return then.with_logic_of(now)
+        is_same = variables == fingerprint(self.graph.pipeline.variables.described())
+        values = now.variables if is_same else tuple((name, _ANOTHER) for name, _ in now.variables)
+        return then.with_logic_of(Inputs(_ANOTHER, values))
 
-    def is_of_listing(self, listing: str | None) -> bool:
-        """Tells a sensor whether a table of format 1, which stored no listing, was built from this one."""
+    def of_hint(self, now: Inputs, engines: Collection[str]) -> Inputs | None:
+        """Gives the inputs of an earlier release's last run, if that changed nothing."""
+        return next(filter(None, (self._recognised(hint, now, engines) for hint in self._hints())), None)
+
+    def is_of_listing(self, listing: str | None, engines: Collection[str]) -> bool:
+        """Tells a sensor whether an earlier release has built the table from this listing."""
         versions = {fqn: parent.state.data_version for fqn, parent in self.parents.items()}
-        hashed = self.stored.former_hash
-        return hashed is not None and hashed == fingerprint(self.code_in_format_1, listing, versions)
+        hashes = [fingerprint(self.code_in_format_1, listing, versions), *self._hashes(listing, versions, engines)]
+        taken = [self.stored.state.inputs, *self._hints()]
+        return any(self._stands_for(then, hashed) for then in taken for hashed in hashes)
+
+    def listing_in_dagster(self, read_cursor: Callable[[str], str | None]) -> str | None:
+        """Format 1 kept a table's last listing in the Dagster instance, and not in the state."""
+        return read_cursor(f"pipetree/read/{self.stored.location.url}")
 
     @cached_property
     def codes(self) -> list[tuple[str, dict[str, str]]]:
-        """Format 2 hashed the tables' names. They are today's, or else those before the renames that came since."""
-        code, known = self.graph.code(self.table.fqn), {parent.name for parent in self.stored.parents}
+        """Format 2 hashed the tables' names. A `renamed_from` may be years old, so any of them may be the new ones."""
+        known = {parent.name for parent in self.stored.state.inputs.parents}
         tables = (self.graph.pipeline.tables[fqn] for fqn in [self.table.fqn, *self.parents] if fqn not in known)
-        former = {table.fqn: table.renamed_from for table in tables if table.renamed_from}
-        return [(code.version(), {}), *([(code.with_tables_named(former).version(), former)] if former else [])]
+        renames = [(table.fqn, table.renamed_from) for table in tables if table.renamed_from]
+        some = (dict(chosen) for count in range(len(renames), 0, -1) for chosen in combinations(renames, count))
+        code = self.graph.code(self.table.fqn)
+        renamed = [(code.with_tables_named(names).version(), names) for names in islice(some, _MOST_GUESSES)]
+        return [(code.version(), {}), *renamed]
 
     @cached_property
     def code_in_format_1(self) -> str:
@@ -85,6 +91,33 @@ class FormerHashes:
             code.parents_of_days(code.table),
             {name: hashlib.sha256(text).hexdigest() for name, text in lines.items()},
         )
+
+    def _recognised(self, then: Inputs, now: Inputs, engines: Collection[str]) -> Inputs | None:
+        # A table with a source stored no parents, so only their present versions can be tried.
+        then = then._replace(parents=then.parents or now.parents)
+        versions = {p.name: was.data_version for p in now.parents if (was := then.parent(p.id, p.name))}
+        for hashed, engine in self._hashes(now.source, versions, engines).items():
+            if self._stands_for(then, hashed):
+                return then.with_logic_of(now)._replace(engine=engine, source=now.source)
+        return None
+
+    def _hashes(self, listing: str | None, versions: Mapping[str, str], engines: Collection[str]) -> dict[str, str]:
+        """Gives each hash that format 2 may have made of these inputs, with the engine that it stands for."""
+        found = {}
+        for (code, names), engine in product(self.codes, engines):
+            named = {names.get(fqn, fqn): version for fqn, version in versions.items()}
+            found[fingerprint(code, listing, named, *filter(None, [engine]))] = engine
+        return found
+
+    def _stands_for(self, then: Inputs, hashed: str) -> bool:
+        """A state had the hash itself. A hint was named after the hash and the state that it followed."""
+        return then.former_hash in (hashed, fingerprint(self.stored.state_number, self.stored.outside_write, hashed))
+
+    def _hints(self) -> list[Inputs]:
+        return [] if self.stored.state.inputs.logic else list(map(self._with_ids, read_hints(self.stored.state_folder)))
+
+    def _with_ids(self, then: Inputs) -> Inputs:
+        return then._replace(parents=tuple(map(self._with_id, then.parents)))
 
     def _with_id(self, stored: ParentInput) -> ParentInput:
         for fqn, parent in self.parents.items():

@@ -58,6 +58,8 @@ class Inputs(NamedTuple):
     logic: str | None = None
     # The name of each variable that the logic asks for, and a fingerprint of its value. They count through `logic`.
     variables: tuple[tuple[str, str], ...] = ()
+    # A fingerprint of the code as it is written, without ids or values. It tells an edit from those two.
+    written: str = ""
     # How the rows were computed. See `EngineStamps`.
     engine: str = ""
     # A fingerprint of the source's listing. A day that only the batch tells of has one of its rows.
@@ -90,12 +92,11 @@ class Inputs(NamedTuple):
         return causes if then.parents == self.parents else [*causes, *self._causes_in_parents(then)]
 
     def _causes_in_logic(self, then: "Inputs") -> list[Cause]:
+        """The fingerprint also changes with a variable's value and a parent's id, and neither is an edit."""
         values = dict(then.variables)
-        if changed := [name for name, value in self.variables if values.get(name, value) != value]:
-            return [Cause(Changed.VARIABLE, name) for name in changed]
-        # The fingerprint holds the parents' ids, so after a `REBUILT_PARENT` it tells nothing of edits.
-        is_explained = any(was.id != now.id for now in self.parents if (was := then.parent(now.id, now.name)))
-        return [] if is_explained else [Cause(Changed.LOGIC)]
+        causes = [Cause(Changed.VARIABLE, name) for name, value in self.variables if values.get(name, value) != value]
+        is_explained = causes or any(cause.what is Changed.REBUILT_PARENT for cause in self._causes_in_parents(then))
+        return causes if is_explained and then.written == self.written else [Cause(Changed.LOGIC), *causes]
 
     def _causes_in_parents(self, then: "Inputs") -> Iterator[Cause]:
         for now in self.parents:
@@ -119,7 +120,10 @@ class Inputs(NamedTuple):
 
     def of_day(self, source: str | None, parents: tuple[ParentInput, ...]) -> "Inputs":
         """Gives the inputs of one day that has this logic and engine."""
-        return Inputs(self.logic, self.variables, self.engine, source, parents, True)
+        return Inputs(self.logic, engine=self.engine, source=source, parents=parents, is_conclusive=True)
+
+    def with_logic_of(self, other: "Inputs") -> "Inputs":
+        return self._replace(logic=other.logic, variables=other.variables, written=other.written, former_hash=None)
 
     def in_doubt(self) -> "Inputs":
         """The rows were changed in some other way than by building them, so these inputs no longer explain them."""

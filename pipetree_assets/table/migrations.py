@@ -5,11 +5,13 @@ writes today's format. So each step must give the same result every time.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
+from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK, search_entries
 from pipetree_assets.table.state.model import FORMAT, State
@@ -27,6 +29,14 @@ def read_state(file: Location, log: DeltaLog) -> State:
     for step in range(found, FORMAT):
         _STEPS[step](fields, log)
     return State.of(fields)
+
+
+def read_hints(state_folder: Location) -> Iterator[Inputs]:
+    """A hint of formats 1 and 2 was named by a hash. It was empty, or else held its parents' data versions."""
+    for file in (state_folder / "hints").files():
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            _, basis = json.loads(file.location.read_bytes() or "[null, null]")
+            yield Inputs.of(_as_inputs(file.location.name, basis))
 
 
 def upgraded_renames(records: list[Fields]) -> list[Fields]:
@@ -70,10 +80,7 @@ def _from_format_2(fields: Fields, log: DeltaLog) -> None:
 def _wrap_hashes(fields: Fields) -> None:
     """Format 2 stored hashes in place of inputs. Each is kept until `former_inputs.py` can recognise it."""
     hashed, basis, listing = fields.pop("inputs"), fields.pop("basis", None), fields.pop("listing", None)
-    inputs: dict[str, Any] = {"source": listing, "former_hash": hashed, "is_conclusive": bool(hashed)}
-    if basis:
-        parents = [{"id": "", "name": name, "data_version": version} for name, version in basis["parents"].items()]
-        inputs |= basis | {"parents": parents}
+    inputs = _as_inputs(hashed, basis) | {"source": listing}
     if ":" in (listing or ""):
         # The listing of an `append` table with logic was the hashes of its code and of the variables.
         inputs |= {"source": None, "former_hash": listing}
@@ -83,6 +90,12 @@ def _wrap_hashes(fields: Fields) -> None:
     fields["inputs"], fields["day_inputs"] = inputs, [{}]
     for day in fields["days"].values():
         day["inputs"] = [0, day["inputs"]]
+
+
+def _as_inputs(hashed: str | None, basis: Fields | None) -> Fields:
+    basis = basis or {"parents": {}}
+    parents = [{"id": "", "name": name, "data_version": version} for name, version in basis["parents"].items()]
+    return basis | {"parents": parents, "former_hash": hashed, "is_conclusive": bool(hashed)}
 
 
 # By the format that a step starts from.

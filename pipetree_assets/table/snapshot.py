@@ -166,6 +166,11 @@ class Snapshot:
             return True
         return name is not None and not self.declared.pii_columns.isdisjoint(self.columns.former_names.sharing(name))
 
+    def was_pii(self, name: str) -> bool:
+        """Says whether the column was marked `pii` when this version was written, under its name of that time."""
+        column = self.columns.find(name)
+        return any(each.lower() in self.state.pii for each in [name, *(column.stored_names if column else [])])
+
     def with_ids(self, state: State, names: list[str]) -> State:
         """Gives the state as it is to be stored with a schema of these names."""
         columns = self.columns

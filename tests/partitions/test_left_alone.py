@@ -95,6 +95,8 @@ def test_a_run_names_the_input_that_has_changed(project):
     assert reason(vars={"least": 1}) == "the variable `least` has changed"
     project.write("child.sql", "select k from parent where k >= {{ var('least') }}")
     assert reason(vars={"least": 1, "other": 1}) == "the logic or the table's keys have changed"
+    project.write("child.sql", "select k from parent where k <> {{ var('least') }}")
+    assert reason() == "the logic or the table's keys have changed; the variable `least` has changed"
 
 
 def test_the_state_takes_little_room_for_each_day(project):

@@ -14,6 +14,12 @@ from tests.support import daily
 PROTECTED = ["lake.by_region", "lake.in_python"]
 
 
+def rename_shops(project):
+    for file in [project.config, *project.folder.glob("*.sql"), *project.folder.glob("*.py")]:
+        file.write_text(re.sub(r"(join |from |table\('|\[)shops\b", r"\1stores", file.read_text()))
+    project.pipeline(project.config.read_text().replace("shops: {", "stores: {renamed_from: lake.shops, "))
+
+
 def test_protected_days_outlast_the_upgrade_and_later_comments(project):
     shutil.unpack_archive(Path(__file__).with_name("protected-days.tar.gz"), project.folder)
     before = {fqn: project.rows(fqn) for fqn in PROTECTED}
@@ -51,12 +57,27 @@ def test_format_2_is_recognised_and_a_rename_then_restates_and_repeats_nothing(p
     if not renames_at_once:
         assert computed() == corrected
 
-    for file in [project.config, *project.folder.glob("*.sql"), *project.folder.glob("*.py")]:
-        file.write_text(re.sub(r"(join |from |table\('|\[)shops\b", r"\1stores", file.read_text()))
-    project.pipeline(project.config.read_text().replace("shops: {", "stores: {renamed_from: lake.shops, "))
+    rename_shops(project)
+    # This rename is from before the archive was made.
+    project.pipeline(project.config.read_text().replace("by_region: {", "by_region: {renamed_from: lake.ancient, "))
     assert computed() == (corrected if renames_at_once else [])
     assert {fqn: project.rows(fqn) for fqn in children} == before
 
     project.write("shops.csv", "shop,region\na,west\nb,east\n")
     results = project.build()
     assert [results[fqn].rows_inserted for fqn in children] == [0, 0, 0, 0, 2, 1]
+
+
+def test_a_run_stops_rather_than_restate_protected_days_that_it_does_not_recognise(project):
+    shutil.unpack_archive(Path(__file__).with_name("protected-days.tar.gz"), project.folder)
+    before = project.rows("lake.by_region")
+    rename_shops(project)
+    chosen = {"select": ["by_region"], "with_ancestors": True}
+
+    refusal = project.run(**chosen).results["lake.by_region"].error_message
+    assert "None of the 2 day(s)" in refusal and "--run-mode full --select lake.by_region" in refusal
+    assert project.rows("lake.by_region") == before
+
+    project.build(select=["by_region"], run_options={"run_mode": "full"})
+    assert project.rows("lake.by_region") != before
+    assert project.build(**chosen)["lake.by_region"].up_to_date

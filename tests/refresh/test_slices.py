@@ -139,6 +139,10 @@ def test_an_edit_is_not_overlooked_beside_a_parent_that_was_dropped_and_built_ag
     for folder in ("lake/customers", "_meta/state/lake/customers"):
         shutil.rmtree(project.warehouse / folder)
     shop.declare(TOTALS.replace("sum", "max"), depends_on=["orders", "customers"])
+    both = "the logic or the table's keys have changed; lake.customers was dropped and built again"
+    assert told(shop.refresh()) == ("full", both)
+    for folder in ("lake/customers", "_meta/state/lake/customers"):
+        shutil.rmtree(project.warehouse / folder)
     assert told(shop.refresh()) == ("full", "lake.customers was dropped and built again")
 
 
@@ -208,6 +212,15 @@ def test_checks_give_the_verdicts_of_a_full_computation(shop):
     again = shop.refresh()
     assert (warned.refresh, told(again)) == ("incremental", ("full", "a check failed in the last run"))
     assert warned.notes == again.notes != []
+
+
+def test_a_unique_check_on_rows_that_may_come_late_is_known_to_need_all_rows_before_any_slice(shop, monkeypatch):
+    checks = [{"name": "distinct", "unique": ["amount"], "scope": "batch"}]
+    shop.declare(COPY, strategy="scd1", business_key=["id"], merge={"sequence_by": ["amount"]}, checks=checks)
+    shop.refresh()
+    shop.orders[1]["amount"] = 600
+    monkeypatch.setattr("pipetree_assets.pipeline.refresh.in_slices.InSlices._with_cut_parents", None)
+    assert told(shop.refresh()) == ("full", "only all rows can give the verdict of the check distinct")
 
 
 def test_the_guard_judges_the_whole_table(shop):

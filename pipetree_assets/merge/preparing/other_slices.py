@@ -1,11 +1,13 @@
 """Compares a batch of some slices with the stored rows of the others, for the verdicts that concern all rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.checks import Check
+from pipetree_assets.config.model import Table
 from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import Slices, compared_as
@@ -33,9 +35,9 @@ def with_other_slices(stored: StoredRows, batch: Prepared) -> Prepared:
     if layout.schema != target.schema or layout.retypes_files:
         raise NeedsWhole("the table's columns change")
     stored.scan.require_intact()
-    for check in target.table.checks:
-        if check.unique and any(name not in spellings(check.unique) for name in slices.names):
-            _require_unique(stored, batch, slices, check)
+    for check in unique_across_slices(target.table, slices.names):
+        if _is_elsewhere_too(stored, batch, slices, check.unique or []):
+            raise NeedsWhole(f"only all rows can give the verdict of the check {check.name}")
     needed = max([check.min_rows or 0 for check in target.table.checks], default=0)
     if not needed and (batch.rows or not target.table.merge.snapshot):
         return batch
@@ -45,6 +47,11 @@ def with_other_slices(stored: StoredRows, batch: Prepared) -> Prepared:
     return batch
 
 
+def unique_across_slices(table: Table, key: Sequence[str]) -> list[Check]:
+    """Gives the `unique` checks that two rows of different slices may fail."""
+    return [check for check in table.checks if check.unique and any(n not in spellings(check.unique) for n in key)]
+
+
 def _count_elsewhere(stored: StoredRows, slices: Slices) -> int:
     """Gives a lower bound of the logic's rows in the other slices: 0 for a table that keeps rows which it has lost."""
     options = stored.target.table.merge
@@ -52,16 +59,12 @@ def _count_elsewhere(stored: StoredRows, slices: Slices) -> int:
     return _elsewhere(stored, slices).count() if is_mirror or not stored.target.needs.stored_rows else 0
 
 
-def _require_unique(stored: StoredRows, batch: Prepared, slices: Slices, check: Check) -> None:
-    fields = stored.layout.named(check.unique or [])
-    # A row that came late is in the logic's result and not in the table.
-    if not stored.layout.sequence and len(fields) == len(check.unique or []):
-        values = project(batch.data, *dict.fromkeys(new(fields)))
-        others = _elsewhere(replace(stored, key=fields).of_keys(values), slices)
-        is_equal = same([comparable(f.old, f.type) for f in fields], [comparable(f.new, f.type) for f in fields])
-        if not first_rows(join(others, values, is_equal, "left_semi").selectExpr("1"), 1):
-            return
-    raise NeedsWhole(f"only all rows can give the verdict of the check {check.name}")
+def _is_elsewhere_too(stored: StoredRows, batch: Prepared, slices: Slices, names: Sequence[str]) -> bool:
+    fields = stored.layout.named(names)
+    values = project(batch.data, *dict.fromkeys(new(fields)))
+    others = _elsewhere(replace(stored, key=fields).of_keys(values), slices)
+    is_equal = same([comparable(f.old, f.type) for f in fields], [comparable(f.new, f.type) for f in fields])
+    return bool(first_rows(join(others, values, is_equal, "left_semi").selectExpr("1"), 1))
 
 
 def _elsewhere(among: StoredRows, slices: Slices) -> DataFrame:

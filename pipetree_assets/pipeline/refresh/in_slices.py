@@ -16,6 +16,7 @@ from pipetree_assets.errors import ChangesLost
 from pipetree_assets.graph.slicing.cuts import Cut, Slicing
 from pipetree_assets.merge.batch.slices import Slices, compared_as, slots_for
 from pipetree_assets.merge.judging.checks import Referenced
+from pipetree_assets.merge.preparing.other_slices import unique_across_slices
 from pipetree_assets.merge.sql.frames import first_rows
 from pipetree_assets.merge.sql.signed import NET, net
 from pipetree_assets.merge.target import Target
@@ -50,6 +51,10 @@ class InSlices:
         stored = ByName((column.name, compared_as(column.dataType)) for column in self.target.schema)
         for name in (name for name in self.slicing.key if name not in stored):
             return Whole(f"the table does not store the key `{name}` under that name")
+        for check in unique_across_slices(self.target.table, self.slicing.key):
+            # A row that came late is in the logic's result and not in the table.
+            if self.target.table.merge.sequence_by or any(name not in stored for name in check.unique or []):
+                return Whole(f"only all rows can give the verdict of the check {check.name}")
         key_types = [stored[name] for name in self.slicing.key]
         if reason := self._values.obstacle(key_types):
             return Whole(reason)

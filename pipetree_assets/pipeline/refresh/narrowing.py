@@ -71,9 +71,8 @@ def _asked_for_whole(attempt: Attempt) -> str | None:
 def _why_other_keys_may_differ(upstream: Upstream, followed: Changed = Changed.PARENT) -> str | None:
     """The slices that are left alone must be what a full computation would make of them, and pass its checks."""
     then = upstream.latest
-    for cause in upstream.causes_since(then):
-        if cause.what is not followed:
-            return str(cause)
+    if causes := [cause for cause in upstream.causes_since(then) if cause.what is not followed]:
+        return "; ".join(map(str, causes[:1] if causes[0].what is Changed.UNKNOWN else causes))
     if then.passed_checks != upstream.checks:
         return "the checks or the erased keys have changed" if then.passed_checks else "a check failed in the last run"
     stored = upstream.attempt.stored

@@ -36,6 +36,11 @@ class TableColumn:
         return sql_name(self.type)
 
     @property
+    def definition(self) -> str:
+        """Shows the column as it is stored, such as `amount double`."""
+        return f"{self.stored_names[-1]} {self.type_name}"
+
+    @property
     def has_two_names(self) -> bool:
         return len(self.stored) > 1
 
