@@ -33,8 +33,8 @@ def with_late_versions(work: Workspace, target: Target) -> tuple[Target, tuple[s
         return target, ()
     both = TwoNames(work, target.stored, target.schema, tracked)
     stored, strategy = StoredRows(work, target, stored_layout(target)), strategy_for(table)
-    affected = work.materialize(stored.in_slots(both.rows_with_two_values()))
-    if not affected.count():
+    affected, count = work.materialize_and_count(stored.in_slots(both.rows_with_two_values()))
+    if not count:
         return target, ()
     if isinstance(strategy, ByEvents):
         both.require_one_value_per_event()

@@ -57,20 +57,31 @@ class Workspace:
         """Stages the frame, and describes each file by its footer."""
         return _described(self.stage(frame))
 
-    def materialize(self, frame: DataFrame, schema: StructType | None = None) -> DataFrame:
-        """Gives the frame's rows as they are now. Without this, each use of a frame would compute it again."""
-        return self.read(self.stage(frame), nullable(schema)) if schema else self.materialize_all([frame])
+    def materialize(self, *parts: DataFrame, schema: StructType | None = None) -> DataFrame:
+        """Gives the rows as they are now. Without this, each use of a frame would compute it again.
 
-    def materialize_and_count(self, frame: DataFrame, schema: StructType) -> tuple[DataFrame, int]:
+        The parts have the same columns, and are computed one after the other. Their `schema` spares asking for it.
+        """
+        return self._materialized(parts, schema)[0]
+
+    def materialize_and_count(self, frame: DataFrame, schema: StructType | None = None) -> tuple[DataFrame, int]:
         """The count comes from the files' footers, and so costs no query."""
-        files = self.stage_files(frame)
-        return self.read([file.location for file in files], nullable(schema)), count_rows(files) or 0
+        rows, files = self._materialized([frame], schema)
+        return rows, count_rows(_described(files)) or 0
 
-    def materialize_all(self, frames: Sequence[DataFrame]) -> DataFrame:
-        """Gives the rows of these frames, which have the same columns and are computed one after the other."""
-        first = self.stage(frames[0])
-        schema = self.engine.written_schema(frames[0], first)
-        return self.read([*first, *(file for frame in frames[1:] for file in self.stage(frame))], nullable(schema))
+    def materialize_and_tally(self, parts: Sequence[DataFrame], *conditions: str) -> tuple[DataFrame, list[int]]:
+        """Also counts the rows that meet each SQL condition. Each becomes a column, whose NULLs footers count."""
+        flags = {own_column(f"meets{place}"): condition for place, condition in enumerate(conditions)}
+        values = [f"if({condition}, true, null) as {flag}" for flag, condition in flags.items()]
+        files = [file for part in parts for file in self.stage(part.selectExpr("*", *values))]
+        schema = self.engine.written_schema(parts[0], files)
+        filled = [file for file in _described(files) if file.rows]
+        counts = [sum(file.rows - file.stats["nullCount"][flag] for file in filled) for flag in flags]
+        return self.read(files, nullable(StructType([field for field in schema if field.name not in flags]))), counts
+
+    def _materialized(self, parts: Sequence[DataFrame], schema: StructType | None) -> tuple[DataFrame, list[Location]]:
+        files = [file for part in parts for file in self.stage(part)]
+        return self.read(files, nullable(schema or self.engine.written_schema(parts[0], files))), files
 
     def materialize_arrow(self, rows: pa.Table, schema: StructType) -> DataFrame:
         """Gives a frame of rows from our own process, however many they are."""

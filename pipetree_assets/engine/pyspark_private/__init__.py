@@ -42,10 +42,13 @@ def arrow_type(kind: Any) -> pa.DataType:
 
 
 def to_arrow(frame: Any) -> pa.Table:
+    if is_connect(frame.sparkSession):
+        # `toArrow` would first ask for the schema, which comes with the rows anyway.
+        rows, schema = frame._to_table()
+        fields = ((field.name, arrow_type(field.dataType)) for field in schema or frame.schema)
+        return rows.cast(pa.schema(fields)) if VERSION >= (4, 0) else rows
     if VERSION >= (4, 0):
         return frame.toArrow()
-    if is_connect(frame.sparkSession):
-        return frame._to_table()[0]
     batches = frame._collect_as_arrow()
     return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
 

@@ -101,29 +101,31 @@ def take_batch(
         raise BatchError("The batch has no columns of its own. Check the source's path, or what the logic selects.")
     # With `incremental` it marks the rows that a parent has lost.
     flags = [f"c{place} as _is_deleted" for place, name in enumerate(schema.names) if name.lower() == "_is_deleted"]
-    named = project(
-        frame.toDF(*(f"c{place}" for place in range(len(schema.fields)))),
-        *(flags if table.incremental else []),
-        *(f"{_typed(slot, given, stored_types.get(given.name))} as {quote(given.name)}" for slot, given in fields),
-    )
+    placed = frame.toDF(*(f"c{place}" for place in range(len(schema.fields))))
+    typed = {given.name: _typed(slot, given, stored_types.get(given.name)) for slot, given in fields}
+    named = project(placed, *(flags if table.incremental else []), *(f"{v} as {quote(n)}" for n, v in typed.items()))
     sifted = without_erased_keys(work, target, named, is_pinned=is_pinned, whole_keys=whole_keys)
-    named, is_pinned = sifted.frame, sifted.is_pinned
     if sifted.masked_columns:
         report.note(f"the rows of erased keys are masked in {', '.join(sorted(sifted.masked_columns))}")
     columns = [Column(f.name, slot, storable(f.name, f.dataType, T.NullType())) for slot, f in fields]
     columns = [column for column in columns if column.name.lower() != derived and not table.declared(column.name).drop]
-    computed = _evaluate(work.engine, table, named, "_is_deleted" if flags and table.incremental else None, report.note)
+    removed = "_is_deleted" if flags and table.incremental else None
+    computed = _evaluate(work.engine, table, sifted.frame, removed, report.note)
     if table.merge.is_dated and any(column.name == DAY_COLUMN for column in columns):
         columns = [column for column in columns if column.name != DAY_COLUMN]
         computed[EXTRACT_DAY] = (DAY_COLUMN, Column("The extract's day", EXTRACT_DAY, T.LongType()))
     if derived and table.partition_by:
         expression, day = computed.pop(COMPUTED_DAY)
         computed[COMPUTED_DAY] = (expression, Column(table.partition_by, day.slot, day.type))
-    selected = [(sifted.value(column.name), column) for column in columns] + list(computed.values())
-    slotted = project(named, *(f"{_physical(value, column)} as {column.slot}" for value, column in selected))
-    if not is_pinned or any(map(_must_be_materialized, table.expressions)):
+    # Every later query plans each projection again, so the one to the table's names is left out if nothing needs them.
+    needs_names = bool(computed) or sifted.frame is not named
+    selected = [(sifted.value(c.name) if needs_names else typed[c.name], c) for c in columns] + list(computed.values())
+    slotted = project(
+        sifted.frame if needs_names else placed, *(f"{_physical(value, c)} as {c.slot}" for value, c in selected)
+    )
+    if not sifted.is_pinned or any(map(_must_be_materialized, table.expressions)):
         physical = [T.StructField(c.slot, storable(c.name, c.type, T.StringType())) for _, c in selected]
-        slotted = work.materialize(slotted, T.StructType(physical))
+        slotted = work.materialize(slotted, schema=T.StructType(physical))
     if derived:
         columns.append(computed.pop(COMPUTED_DAY)[1])
     batch = Batch(slotted, columns, {slot: column for slot, (_, column) in computed.items()})

@@ -35,8 +35,7 @@ def with_missing_keys(
     present, in_batch = project(source_keys, *values), batch.frame.select(*new(layout.keys))
     is_pair = same(old(layout.keys), new(layout.keys), layout.instants)
     live = active_rows(stored).select(*old(layout.keys))
-    lost = work.materialize(join(live, present.union(in_batch), is_pair, "left_anti"))
-    count = lost.count()
+    lost, count = work.materialize_and_count(join(live, present.union(in_batch), is_pair, "left_anti"))
 
     # A row that is restored, or given another key, may keep its value in the incremental column. Only a whole read
     # brings it.

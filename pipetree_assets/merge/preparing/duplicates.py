@@ -49,14 +49,15 @@ def count_distinct(work: Workspace, keys: DataFrame, rows: int) -> int:
     return sum(part.selectExpr("sum(bit_count(bits))").collect()[0][0] for part in groups)
 
 
-def without_duplicates(work: Workspace, frame: DataFrame, layout: Layout, slots: list[str]) -> DataFrame:
-    """Ranks only the keys that repeat, since ranking needs a sort of whole rows."""
+def without_duplicates(work: Workspace, frame: DataFrame, layout: Layout, slots: list[str]) -> tuple[DataFrame, int]:
+    """Also counts the data rows that are left. Only the keys that repeat are ranked, as that sorts whole rows."""
     repeats = work.materialize(repeated(frame, slots))
     rivals, alone = (among(frame, repeats, slots, layout.instants, how) for how in ("left_semi", "left_anti"))
     if layout.table.merge.on_duplicate == "fail":
         _refuse_conflicts(work, rivals, layout, slots)
     winners = first_of_each(rivals, Window(slots, winner_first(layout, layout.written)))
-    return work.materialize(alone.union(winners), frame.schema)
+    left, (data_rows,) = work.materialize_and_tally([alone.union(winners)], IS_DATA)
+    return left, data_rows
 
 
 def _refuse_conflicts(work: Workspace, rivals: DataFrame, layout: Layout, slots: list[str]) -> None:
@@ -66,8 +67,8 @@ def _refuse_conflicts(work: Workspace, rivals: DataFrame, layout: Layout, slots:
     ranges = totals(hashed, group, "min(content) as low", "max(content) as high")
     if group != slots:
         ranges = first_of_each(ranges, Window(slots, [f"{slot} desc nulls last" for slot in new(layout.sequence)]))
-    conflicts = work.materialize(ranges.where("low <> high").select(*group))
-    if not (count := conflicts.count()):
+    conflicts, count = work.materialize_and_count(ranges.where("low <> high").select(*group))
+    if not count:
         return
     since = ""
     if layout.table.merge.is_dated:

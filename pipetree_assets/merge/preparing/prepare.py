@@ -94,8 +94,8 @@ def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Pr
     if found["no_key"] or options.delete_mode == "ignore":
         frame = frame.where(is_kept)
     if duplicates:
-        with_duplicates, frame = frame, without_duplicates(work, frame, layout, unique)
-        data_rows = frame.where(IS_DATA).count() if found["data"] < found["kept"] else found["unique"]
+        with_duplicates = frame
+        frame, data_rows = without_duplicates(work, frame, layout, unique)
         if found["unordered_deletes"] and options.history == "arrival" and options.on_null_sequence == "fail":
             _refuse_lost_deletes(with_duplicates, frame, layout, unique)
     findings = Findings(tuple(notes), figures={"duplicates_dropped": duplicates, "null_keys_dropped": found["no_key"]})

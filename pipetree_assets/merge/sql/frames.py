@@ -26,7 +26,7 @@ def with_values(frame: DataFrame, values: Mapping[str, str]) -> DataFrame:
 
 def in_one_frame(work: Workspace, parts: Sequence[DataFrame]) -> DataFrame:
     """Several parts are computed one after the other, so that each has all the memory."""
-    return work.materialize_all(parts) if len(parts) > 1 else parts[0]
+    return work.materialize(*parts) if len(parts) > 1 else parts[0]
 
 
 def join(left: DataFrame, right: DataFrame, condition: str, how: str) -> DataFrame:

@@ -50,4 +50,4 @@ def with_window_values(
     work: Workspace, frame: DataFrame, rows: int, by: Sequence[str], values: Mapping[str, str]
 ) -> DataFrame:
     """Sets columns to window functions that are partitioned `by` these, in parts that the engine can sort."""
-    return work.materialize_all([with_values(part, values) for part in work.in_slices(frame, rows, by)])
+    return work.materialize(*(with_values(part, values) for part in work.in_slices(frame, rows, by)))

@@ -20,8 +20,7 @@ class Append(MergeStrategy):
         source = self.table.source
         if source and source.incremental and batch.data_rows and not stored.is_empty:
             (cursor,) = stored.layout.named([self.table.name_for(apart_from_audit(source.incremental.column))])
-            rows = not_yet_stored(stored, batch.data, cursor)
-            count = rows.count()
+            rows, count = not_yet_stored(stored, batch.data, batch.data_rows, cursor)
             return ChangeSet(Counts(inserted=count), new_rows(stored, rows, count))
         if not self.table.incremental or batch.rows == batch.data_rows:
             return insert_all(stored, batch)

@@ -10,12 +10,11 @@ from pipetree_assets.merge.sql.frames import join, project
 from pipetree_assets.merge.sql.key_ranges import in_key_ranges
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_STORED, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
+from pipetree_assets.merge.strategies.decisions import LATE_DELETE, UNORDERED, Decisions
 from pipetree_assets.table.schema.row_hash import row_hash
 
 # So many keys fit a broadcast join on Spark.
 _FEW_KEYS = 100_000
-_UNORDERED = "unordered"
 
 # A hash of a batch row's tracked columns, which stays with the decisions.
 NEW_TRACKED = "new_tracked"
@@ -82,12 +81,12 @@ def unless_unordered(layout: Layout, condition: str, action: str) -> str:
     """
     if not layout.sequence or layout.table.merge.on_null_sequence == "lowest":
         return action
-    return f"if({layout.has_no_sequence} and {condition}, '{_UNORDERED}', {action})"
+    return f"if({layout.has_no_sequence} and {condition}, '{UNORDERED}', {action})"
 
 
 def refusing_unordered(layout: Layout, decisions: Decisions) -> Decisions:
-    if count := decisions.count(_UNORDERED):
-        raise null_sequence_refusal(layout, decisions.rows(_UNORDERED), count)
+    if count := decisions.count(UNORDERED):
+        raise null_sequence_refusal(layout, decisions.rows(UNORDERED), count)
     return decisions
 
 

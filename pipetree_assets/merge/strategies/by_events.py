@@ -74,7 +74,7 @@ class ByEvents(MergeStrategy):
         # A version has the sequence of the event that opened it. Where there is none, it starts at that event's time.
         in_event, in_version = new(timelines.sequence) or [timelines.time], old(timelines.sequence) or ["_valid_from"]
         is_opener = same([*new(keys), *in_event], [*old(keys), *in_version])
-        lost = join(stored.work.materialize_all(repeats), stored_versions, is_opener, "inner")
+        lost = join(stored.work.materialize(*repeats), stored_versions, is_opener, "inner")
         pins = stored.work.materialize(lost.select(*identity).distinct())
         pinned = with_values(
             flagged(events.frame, pins, identity, "has_pin"), {IS_PINNED: f"coalesce(has_pin, {IS_PINNED})"}
@@ -101,8 +101,8 @@ def _worked_out(timelines: Timelines, history: History) -> ChangeSet:
         last_first = Window(keys, [f"{slot} desc" for slot in new(timelines.sequence)])
         parts = [project(part, "*", f"row_number() {last_first.over} = 1 as is_last") for part in parts]
         is_pair = f"{same(old(layout.keys), keys)} and is_last"
-    pairs = stored.work.materialize(join(history.frame, stored.work.materialize_all(parts), is_pair, "right"))
-    ((total, known),) = pairs.selectExpr("count(*)", "count(_is_deleted)").collect()
+    pairs = join(history.frame, stored.work.materialize(*parts), is_pair, "right")
+    pairs, (total, known) = stored.work.materialize_and_tally([pairs], "true", "_is_deleted is not null")
     values = {field.old: field.new for field in layout.fields} | status_of_wanted(layout)
     kept = in_table_columns(pairs.where("_is_deleted is not null"), layout, values)
     fresh = new_rows(stored, pairs.where("_is_deleted is null"), total - known, values, above=history.high_water_mark)

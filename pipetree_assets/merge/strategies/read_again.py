@@ -16,14 +16,15 @@ from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.schema.row_hash import row_hash
 
 
-def not_yet_stored(stored: StoredRows, rows: DataFrame, cursor: Field) -> DataFrame:
+def not_yet_stored(stored: StoredRows, rows: DataFrame, count: int, cursor: Field) -> tuple[DataFrame, int]:
+    """Gives those of the `count` rows that are new, and their number."""
     layout = stored.layout
     values = rows.select(cursor.new).distinct()
     near = replace(stored, key=[cursor]).of_keys(values).rows()
     near = stored.work.materialize(join(near, values, same([cursor.old], [cursor.new], layout.instants), "left_semi"))
     total, *filled = near.selectExpr("count(*)", *(f"count({field.old})" for field in layout.written)).collect()[0]
     if not total:
-        return rows
+        return rows, count
     always_filled = [field for field, count in zip(layout.written, filled, strict=True) if count == total]
     identity = list(dict.fromkeys([cursor, *(layout.keys or always_filled)]))
     hashes = {"identity": identity, "content": layout.written}
@@ -37,4 +38,5 @@ def not_yet_stored(stored: StoredRows, rows: DataFrame, cursor: Field) -> DataFr
     is_equal = "row_number() over (partition by content order by content) <= coalesce(copies_of_content, 0) as is_equal"
     place = "row_number() over (partition by identity order by is_equal desc, content) as place"
     rows = rows.selectExpr("*", is_equal).selectExpr("*", place)
-    return stored.work.materialize(rows.where("place > coalesce(copies_of_identity, 0)").select(*new(layout.written)))
+    fresh = rows.where("place > coalesce(copies_of_identity, 0)").select(*new(layout.written))
+    return stored.work.materialize_and_count(fresh)

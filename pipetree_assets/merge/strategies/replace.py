@@ -15,7 +15,7 @@ from pipetree_assets.merge.rows.new_rows import new_rows
 from pipetree_assets.merge.rows.unknown_member import is_stored_member
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
 from pipetree_assets.merge.sql.compare import rows_digest, same
-from pipetree_assets.merge.sql.frames import project, totals
+from pipetree_assets.merge.sql.frames import among, project, totals
 from pipetree_assets.merge.sql.work_columns import ACTION, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import MergeStrategy
@@ -52,9 +52,9 @@ class Replace(MergeStrategy):
 
 def _replace_slices(stored: StoredRows, batch: Prepared, slices: Slices) -> ChangeSet:
     """A slice whose rows come out as they were is left as it is, with its audit values."""
-    layout, state, among = stored.layout, stored.target.state, stored.of_slices(slices)
+    layout, state, near = stored.layout, stored.target.state, stored.of_slices(slices)
     key, is_real = layout.named(slices.names), f"not {is_stored_member(stored)}"
-    before = slices.among(among.rows().where(is_real), old(key))
+    before = slices.among(near.rows().where(is_real), old(key))
     signed = union(
         [
             project(batch.data, *new(key), "1L as sign", f"{row_hash(new_values(layout.written))} as row_hash"),
@@ -73,11 +73,11 @@ def _replace_slices(stored: StoredRows, batch: Prepared, slices: Slices) -> Chan
     digest, left = str(int(state.digest or 0) + moved) if is_known else None, rows - went + came
     matches = f"{same(old(key), new(key), layout.instants)} and {is_real}"
     removals = project(changed.where("went > 0"), *new(key), f"'{REMOVE}' as {ACTION}")
-    arriving = replace(slices, keys=changed.select(*new(key)).toDF(*slices.keys.columns)).among(batch.data, new(key))
+    arriving = among(batch.data, changed, new(key), layout.instants)
     return ChangeSet(
         Counts(inserted=came, deleted=went),
         new_rows(stored, arriving, came),
-        Patch(among, removals, matches, {}, went, removed_rows=went) if went else None,
+        Patch(near, removals, matches, {}, went, removed_rows=went) if went else None,
         remembers={"content": _content(layout, left, digest) if is_known else None, "digest": digest},
         notes=_notes_on_emptying(went, left),
     )

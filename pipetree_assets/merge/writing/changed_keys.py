@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import quote
-from pipetree_assets.merge.batch.slices import instants, slots_for
+from pipetree_assets.merge.batch.slices import slots_for
 from pipetree_assets.merge.schema.layout import new
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.frames import join
@@ -27,8 +27,8 @@ def record_changes(write: Write, transaction: Transaction) -> None:
     def with_changed_keys(rows: DataFrame) -> DataFrame:
         names, slots = [quote(field.name) for field in key], slots_for(key)
         parts = [patch.changes.select(*new(key)), *(inserted.frame.select(*names) for inserted in change.inserts)]
-        keys = union(parts).toDF(*slots)
-        return join(rows, keys, same(names, slots, instants(keys)), "left_semi")
+        instants = [slot for slot, field in zip(slots, key, strict=True) if field.new in stored.layout.instants]
+        return join(rows, union(parts).toDF(*slots), same(names, slots, instants), "left_semi")
 
     inserted = sum(rows.count for rows in change.inserts)
     write_change_record(

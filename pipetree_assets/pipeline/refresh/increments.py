@@ -14,7 +14,7 @@ from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import slots_for
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import first_rows, join, project, totals
+from pipetree_assets.merge.sql.frames import join, project, totals
 from pipetree_assets.merge.sql.signed import NET, ROW, uncancelled
 from pipetree_assets.merge.sql.work_columns import MARKS_DELETE
 from pipetree_assets.pipeline.attempt import Attempt
@@ -97,8 +97,8 @@ def _removed(parent: ParentRows, went: DataFrame, came: DataFrame) -> DataFrame:
         keys = union([project(_keys(side, key), "*", f"{place}L as {_PLACE}") for place, side in enumerate(sides)])
         counted = totals(keys, slots, *(f"count_if({_PLACE} = {place}) as n{place}" for place in range(len(sides))))
         return join(went, counted.where("n0 = 1 and n1 = 1 and n2 = 1").select(*slots), same(key, slots), "left_anti")
-    went = parent.work.materialize(_by_key(went, came, key, "left_anti"))
-    if not first_rows(went, 1):
+    went, count = parent.work.materialize_and_count(_by_key(went, came, key, "left_anti"))
+    if not count:
         return went
     return _by_key(went, _stored_with_keys_of(parent, went, key).where(_is_live(parent)), key, "left_anti")
 
@@ -110,8 +110,8 @@ def _with_survivors(parent: ParentRows, rows: DataFrame, child: Table) -> DataFr
     """
     if parent.table.state.identity["strategy"] == Strategy.SCD1:
         return rows
-    rows = parent.work.materialize(rows)
-    if not first_rows(gone := rows.where("_is_deleted"), 1):
+    rows, (gone,) = parent.work.materialize_and_tally([rows], "_is_deleted")
+    if not gone:
         return rows
     values = [field.name for field in parent.schema if field.name not in AUDIT_COLUMNS]
     plain = [quote(name) for name in values if isinstance(parent.schema[name].dataType, T.AtomicType)]
@@ -119,7 +119,7 @@ def _with_survivors(parent: ParentRows, rows: DataFrame, child: Table) -> DataFr
     key = key or _as_stored(parent, child.business_key) or _own_key(parent) or plain
     if not key:
         return rows
-    alive = _stored_with_keys_of(parent, gone, key).where(_is_live(parent))
+    alive = _stored_with_keys_of(parent, rows.where("_is_deleted"), key).where(_is_live(parent))
     digest = [parent.row_hash({*parent.schema.names} - {*_OF_THE_WRITE})]
     return rows.union(_by_key(alive, rows, digest, "left_anti"))
 

@@ -100,7 +100,7 @@ def find_events(files: EventFiles, batch: PreparedExtracts, choice: DayChoice) -
     if known is not None:
         fresh = _without(layout, compared, known).select(*summary, "is_lost")
         superseded = project(_without(layout, known, events), *summary, "false as is_lost")
-        differing = work.materialize_all([fresh, superseded])
+        differing = work.materialize(fresh, superseded)
     newly_lost = _lost_by_day(differing)
     keys = work.materialize(differing.select(*new(layout.keys)).distinct()) if newly_lost else None
     # A day is judged again only if it lacks a key that it did not lack before.

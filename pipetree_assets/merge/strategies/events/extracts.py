@@ -112,7 +112,7 @@ def _timelines(stored: StoredRows, keys: DataFrame, events: Events, first: date)
     layout, work = stored.layout, stored.work
 
     def pair_versions(versions: Sequence[DataFrame]) -> Wanted:
-        rows = paired(stored, _versions_reaching(stored, keys, first), work.materialize_all(versions), first)
+        rows = paired(stored, _versions_reaching(stored, keys, first), work.materialize(*versions), first)
         return Wanted(rows, layout.keys, STORED_AS, _reaches(first), numbered_by=[*new(layout.keys), "valid_from"])
 
     parts = work.in_slices(events.frame, events.frame.count(), by=new(layout.keys))

@@ -50,13 +50,14 @@ class Feed(EventSource):
     def replay(self, stored: StoredRows, history: History) -> TakenIn:
         files = self.files(stored)
         events = history.events or events_of(files, history.frame)
-        events = replace(events, frame=stored.work.materialize(events.frame))
+        frame, count = stored.work.materialize_and_count(events.frame)
+        events = replace(events, frame=frame)
         require_placeable(stored, events.frame)
-        return TakenIn(_timelines(stored, events, events.frame.count()), files.replacing(events))
+        return TakenIn(_timelines(stored, events, count), files.replacing(events))
 
     def timelines(self, stored: StoredRows, remembered: Events) -> Timelines:
-        events = stored.work.materialize(standing(remembered.frame, stored.layout))
-        return _timelines(stored, replace(remembered, frame=events), events.count())
+        events, count = stored.work.materialize_and_count(standing(remembered.frame, stored.layout))
+        return _timelines(stored, replace(remembered, frame=events), count)
 
 
 def _timelines(stored: StoredRows, events: Events, count: int) -> Timelines:

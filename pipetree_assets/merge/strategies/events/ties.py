@@ -38,19 +38,16 @@ class Settled:
 def settle(stored: StoredRows, remembered: DataFrame, batch: Events) -> Settled:
     """Raises `BatchError` for a tie that `merge.on_tie` does not allow."""
     layout, work = stored.layout, stored.work
-    both = work.materialize(remembered.union(batch.frame))
-    ((rows, deletes),) = both.selectExpr("count(*)", f"count_if({IS_DELETE})").collect()
+    both, (rows, deletes) = work.materialize_and_tally([remembered.union(batch.frame)], "true", IS_DELETE)
     parts = [_winners(part, layout, batch.shapes) for part in work.in_slices(both, rows, by=new(layout.keys))]
-    winners = work.materialize_all(
-        [_beside_deletes(part.frame, layout, stored.target.now) if deletes else part.frame for part in parts]
-    )
-    ((fresh, tied, rows),) = winners.selectExpr("count_if(is_fresh)", "count_if(is_tie)", "count(*)").collect()
+    frames = [_beside_deletes(part.frame, layout, stored.target.now) if deletes else part.frame for part in parts]
+    winners, (rows, fresh, tied) = work.materialize_and_tally(frames, "true", "is_fresh", "is_tie")
     _refuse_ties(winners, layout, tied)
     if deletes and fresh:
         _refuse_undated_deletes(winners, layout)
     outcome = "this run's values are taken" if layout.table.on_tie == "latest" else "the higher values stay"
     notes = (f"{tied} event(s) came again with other values, and {outcome}",) if tied else ()
-    return Settled(Events(winners.drop("is_tie", "is_known", "in_batch"), parts[0].shapes), rows, fresh or 0, notes)
+    return Settled(Events(winners.drop("is_tie", "is_known", "in_batch"), parts[0].shapes), rows, fresh, notes)
 
 
 def _winners(events: DataFrame, layout: Layout, shapes: Shapes) -> Events:
