@@ -69,6 +69,16 @@ def test_on_spark(project):
     check_a_bad_load_is_repaired_a_week_later(project)
 
 
+def test_a_late_day_keeps_the_versions_that_a_newly_ignored_column_told_apart(project):
+    declare(project)
+    deliver(project, {1: "a=red", 3: "a=blue"})
+    project.build()
+    declare(project, {"ignore_columns": ["v"]})
+    deliver(project, {2: "a=pink", 4: "a=green"})
+    project.build()
+    assert versions(project) == [("a", 1, 3, "pink", False), ("a", 3, None, "green", False)]
+
+
 def test_the_guard_judges_each_day(project):
     declare(project)
     deliver(project, {1: "a=x", 2: "a=x b=x c=x", 3: "a=x", 4: "", 5: "a=x b=x c=x"})

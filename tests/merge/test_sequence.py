@@ -51,6 +51,17 @@ CASES = {
         Load(events("blue@5 red@2"), commits=False),
         shows="id _valid_from _valid_to",
     ),
+    "versions_that_a_newly_ignored_column_told_apart_stay": Case(
+        keyed("scd2", merge=EVENTS, surrogate_key="id"),
+        Load(events("red@1 red@3 red@1 red@3", k=[1, 1, 2, 2], fax=list("xyxy"))),
+        Load(
+            events("red@4 red@2", fax=["z", "w"]),
+            [(1, 1, 1, "w"), (2, 1, 3, "z"), (3, 2, 1, "x"), (4, 2, 3, "y")],
+            declares={"merge": EVENTS | {"ignore_columns": ["fax"]}},
+        ),
+        Load(events("red@5", key=2, fax=["z"]), [(1, 1, 1, "w"), (2, 1, 3, "z"), (3, 2, 1, "x"), (4, 2, 3, "z")]),
+        shows="id k _valid_from fax",
+    ),
     "valid_from_never_runs_backwards": Case(
         keyed("scd2", merge=EVENTS | {"valid_from": "at", "ignore_columns": ["at"]}),
         Load(events("red@1 green@3", at=[day(1), day(4)])),

@@ -57,12 +57,11 @@ def take_over(draft: Draft, history: History) -> tuple[Draft, ChangeSet]:
 
 
 def _in_new_columns(draft: Draft, strategy: ByEvents, frame: DataFrame, history: History) -> Events:
-    """Versions stay apart even if only a dropped column, or a spelling that a new type lacks, told them apart."""
+    """Versions stay apart even if they differ only in a column that is now dropped, retyped or ignored."""
     before, after = draft.before.layout, draft.after.layout
     events = Events(frame, [shape_of(after.named(shape)) for shape in draft.before.target.state.event_shapes])
-    are_same_columns = [field.type for field in before.fields] == [field.type for field in after.fields]
     is_same_order = old(before.sequence) == old(after.sequence) or after.table.merge.is_dated
-    if are_same_columns or not (before.validity and after.validity and is_same_order):
+    if not (before.validity and after.validity and is_same_order):
         return events
     return strategy.pinning_versions(draft.after, events, history.frame)
 

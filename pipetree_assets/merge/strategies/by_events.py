@@ -25,7 +25,7 @@ from pipetree_assets.merge.sql.work_columns import IS_DATA
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import History, MergeStrategy, restated
 from pipetree_assets.merge.strategies.events.differences import Wanted, differences, of_keys_in, status_of_wanted
-from pipetree_assets.merge.strategies.events.files import IS_PINNED, Events
+from pipetree_assets.merge.strategies.events.files import IS_PINNED, Events, ignored_names
 from pipetree_assets.merge.strategies.events.rows import latest_rows, marking_openers, versions
 from pipetree_assets.merge.strategies.events.source import EventSource, Timelines
 from pipetree_assets.merge.target import Needs
@@ -42,7 +42,7 @@ class ByEvents(MergeStrategy):
         )
 
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
-        taken = self.source.take_in(stored, batch)
+        taken = self._keeping_versions(stored).take_in(stored, batch)
         if (timelines := taken.timelines) is None:
             return taken.change
         rows = differences(timelines.stored, timelines.keys, _wanted(timelines))
@@ -55,18 +55,29 @@ class ByEvents(MergeStrategy):
 
     def work_out_again(self, stored: StoredRows, keys: DataFrame) -> ChangeSet:
         """Changes the rows of these keys, which are in `new` slots, to those that their remembered events give."""
-        events = of_keys_in(keys, self.source.files(stored).read(), stored.layout, new(stored.layout.keys))
+        remembered = self._keeping_versions(stored).files(stored).read()
+        events = of_keys_in(keys, remembered, stored.layout, new(stored.layout.keys))
         timelines = self.source.timelines(stored, Events(events, stored.target.state.event_shapes))
         return differences(stored, keys, _wanted(timelines))
 
     def without_batch(self, stored: StoredRows) -> ChangeSet:
-        return self.source.files(stored).adding(None)
+        return self._keeping_versions(stored).files(stored).adding(None)
+
+    def _keeping_versions(self, stored: StoredRows) -> EventSource:
+        """Gives the source with the pins that are due because a column was added to `ignore_columns`."""
+        layout, state = stored.layout, stored.target.state
+        if not (layout.validity and state.event_files) or {*ignored_names(layout)} <= {*state.event_ignores}:
+            return self.source
+        remembered = Events(self.source.files(stored).read(), state.event_shapes)
+        pinned = self.pinning_versions(stored, remembered, stored.rows())
+        return self.source if pinned is remembered else replace(self.source, pinned_events=pinned.frame)
 
     def pinning_versions(self, stored: StoredRows, events: Events, stored_versions: DataFrame) -> Events:
         """Pins each event that opened one of these versions, and would open none in the layout's columns.
 
-        Say (red, fax 1)@1 and (red, fax 2)@2 made two versions, and `fax` is dropped. red@2 then only repeats red@1,
-        but facts hold the surrogate key of its version. A pinned event always opens a version, so that key stays.
+        Say (red, fax 1)@1 and (red, fax 2)@2 made two versions, and `fax` is dropped or ignored. red@2 then only
+        repeats red@1, but facts hold the surrogate key of its version. A pinned event always opens a version, so that
+        key stays.
         """
         timelines, keys = self.source.timelines(stored, events), stored.layout.keys
         identity = list(dict.fromkeys([*new(keys), *timelines.order]))
@@ -75,7 +86,9 @@ class ByEvents(MergeStrategy):
         in_event, in_version = new(timelines.sequence) or [timelines.time], old(timelines.sequence) or ["_valid_from"]
         is_opener = same([*new(keys), *in_event], [*old(keys), *in_version])
         lost = join(stored.work.materialize(*repeats), stored_versions, is_opener, "inner")
-        pins = stored.work.materialize(lost.select(*identity).distinct())
+        pins, count = stored.work.materialize_and_count(lost.select(*identity).distinct())
+        if not count:
+            return events
         pinned = with_values(
             flagged(events.frame, pins, identity, "has_pin"), {IS_PINNED: f"coalesce(has_pin, {IS_PINNED})"}
         )

@@ -89,6 +89,8 @@ class State:
     # `history: sequence` and `dated`: the files of events, relative to the state folder, and each set of their columns.
     event_files: list[str] = field(default_factory=list)
     event_shapes: list[list[str]] = field(default_factory=list)
+    # The `ignore_columns` under which those events are known to give the stored versions.
+    event_ignores: list[str] = field(default_factory=list)
 
     @property
     def is_built(self) -> bool:
@@ -122,6 +124,7 @@ class State:
             unfilled=[name for name in self.unfilled if name not in {*renames, *renames.values()}],
             source_names={name: given for name, given in self.source_names.items() if name not in renames},
             event_shapes=[sorted({renames.get(name, name) for name in shape}) for shape in self.event_shapes],
+            event_ignores=[name for name in self.event_ignores if name not in {*renames, *renames.values()}],
         )
 
     def after_outside_write(self, version: int) -> "State":

@@ -45,7 +45,7 @@ class DatedExtracts(EventSource):
         return Needs({}, table.business_key)
 
     def files(self, stored: StoredRows) -> EventFiles:
-        return EventFiles(stored, {KIND: "_inserted_at", EXTRACT_DAY: "_updated_at"})
+        return EventFiles(stored, {KIND: "_inserted_at", EXTRACT_DAY: "_updated_at"}, self.pinned_events)
 
     def take_in(self, stored: StoredRows, batch: Prepared) -> TakenIn:
         files, choice = self.files(stored), batch.days or DayChoice({}, frozenset(), is_complete=True)

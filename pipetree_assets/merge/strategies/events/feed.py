@@ -27,7 +27,7 @@ class Feed(EventSource):
 
     def files(self, stored: StoredRows) -> EventFiles:
         time = {EVENT_TIME: "_valid_from"} if stored.layout.validity else {}
-        return EventFiles(stored, {KIND: "_is_deleted", "stored_at": "_inserted_at", **time})
+        return EventFiles(stored, {KIND: "_is_deleted", "stored_at": "_inserted_at", **time}, self.pinned_events)
 
     def take_in(self, stored: StoredRows, batch: Prepared) -> TakenIn:
         stored = stored.of_keys(batch.frame)

@@ -39,6 +39,11 @@ def shape_of(fields: Sequence[Field]) -> list[str]:
     return sorted(field.name for field in fields)
 
 
+def ignored_names(layout: Layout) -> list[str]:
+    """Gives the value of `State.event_ignores`. A table without versions has no use for it."""
+    return shape_of(layout.named(layout.table.merge.ignore_columns)) if layout.validity else []
+
+
 def batch_values(layout: Layout) -> dict[str, str]:
     """SQL over a batch row for the user's columns of its event."""
     return {field.new: field.new if field.column else null(field.type) for field in layout.fields}
@@ -54,6 +59,8 @@ class EventFiles:
     stored: StoredRows
     # The audit column that stores `KIND`, and those that store the source's own work columns.
     source_columns: Mapping[str, str]
+    # All remembered events with new pins. They are read in place of the files, and the next write stores them.
+    pinned_events: DataFrame | None
 
     @property
     def _stored_as(self) -> dict[str, str]:
@@ -77,6 +84,8 @@ class EventFiles:
             types = {field.new: field.type for field in layout.fields}
             types |= {slot: layout.audit[name] for slot, name in self._stored_as.items()} | {KIND: T.IntegerType()}
             return stored.work.read([], T.StructType([T.StructField(name, types[name]) for name in self.columns]))
+        if self.pinned_events is not None:
+            return self.pinned_events
         values = {field.new: field.old for field in layout.fields} | self._stored_as
         values[KIND] = f"cast({values[KIND]} as int)"
         return self.as_events(stored.in_slots(stored.events(paths)), values)
@@ -88,10 +97,10 @@ class EventFiles:
     def adding(self, fresh: Events | None, rewritten: Sequence[str] = (), superseded: str = "false") -> ChangeSet:
         """Remembers the fresh events. The `rewritten` files lose the events for which the SQL `superseded` is true.
 
-        When a column is retyped or renamed, every file is rewritten.
+        When a column is retyped or renamed, or there are new pins, every file is rewritten.
         """
         paths = self.stored.target.state.event_files
-        rewritten = paths if self.stored.layout.retypes_files else rewritten
+        rewritten = paths if self.stored.layout.retypes_files or self.pinned_events is not None else rewritten
         parts = [self.read(rewritten).where(f"not {superseded}")] if rewritten else []
         parts += [fresh.frame.select(*self.columns)] if fresh else []
         if not parts:
@@ -105,5 +114,5 @@ class EventFiles:
         kind = f"cast({KIND} as {type_name(layout.audit[self._stored_as[KIND]])})"
         values = [f"{field.new} as {quote(field.name)}" for field in layout.fields]
         values += [f"{kind if slot == KIND else slot} as {name}" for slot, name in self._stored_as.items()]
-        remembers = {"event_files": list(kept), "event_shapes": events.shapes}
+        remembers = {"event_files": list(kept), "event_shapes": events.shapes, "event_ignores": ignored_names(layout)}
         return ChangeSet(events=project(events.frame, *values), remembers=remembers)

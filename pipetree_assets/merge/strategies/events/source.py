@@ -58,7 +58,11 @@ class TakenIn:
     change: ChangeSet
 
 
+@dataclass(frozen=True)
 class EventSource(ABC):
+    # It is passed on to `EventFiles`.
+    pinned_events: DataFrame | None = None
+
     @abstractmethod
     def needs(self, table: Table) -> Needs:
         """Says what the source needs of a batch."""
