@@ -38,10 +38,12 @@ class Invocation:
     @contextmanager
     def open_run(self) -> Iterator["Run"]:
         """A command that changes stored tables does so as a run of its own."""
-        from pipetree_assets.commands.alteration import open_run
+        from pipetree_assets.pipeline.run import Run
+        from pipetree_assets.sources.secrets import Secrets
+        from pipetree_assets.table import clock
 
-        with self.open_platform() as platform, open_run(self.graph, platform) as run, platform.classifying_errors():
-            yield run
+        with self.open_platform() as platform, platform.classifying_errors():
+            yield Run(self.graph, platform, Secrets(redactor=platform.redact), clock.now())
 
     def offer(self, run: "Run", title: str, alterations: Sequence["Alteration"], remarks: Sequence[str] = ()) -> bool:
         """Prints the plan, and carries it out if the user agrees. Returns False in a dry run."""

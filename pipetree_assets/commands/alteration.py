@@ -1,16 +1,12 @@
 """What these commands share: all tables are planned before any is touched, and what is done goes into the run log."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import CommitConflictError, MissingFileError, WarehouseError
-from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.logic.platform import Platform
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import SUCCEEDED, Findings, TableResult
-from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table import clock
 from pipetree_assets.table.history import is_outdated
 from pipetree_assets.table.run_log import append_to_run_log
@@ -35,13 +31,6 @@ class Alteration:
     @property
     def fqn(self) -> str:
         return (self.stored or self.owner).fqn
-
-
-@contextmanager
-def open_run(graph: Graph, platform: Platform) -> Iterator[Run]:
-    """Gives the command an execution id and scratch folders."""
-    with closing(Run(graph, platform, Secrets(redactor=platform.redact), clock.now())) as run:
-        yield run
 
 
 def require_renamed(run: Run, table: Table) -> None:

@@ -1,7 +1,6 @@
 """What `pipetree show` says about a table."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 
 from pipetree_assets.commands.testing.values import typed
 from pipetree_assets.config.model import Table
@@ -11,11 +10,9 @@ from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.sql import literal, quote
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.pipeline.discarding import Discarded
-from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.difference import format_difference
 from pipetree_assets.report.digest import one_line, shorten
 from pipetree_assets.report.tables import table_lines
-from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table.changes import Changes
 from pipetree_assets.table.history import version_of_run
 from pipetree_assets.table.run_log import last_runs
@@ -89,10 +86,8 @@ def key_query(platform: Platform, table: Table, given: Sequence[str]) -> str:
 
 def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id: int) -> str:
     from pipetree_assets.pipeline.difference import difference
-    from pipetree_assets.table.workspace import Workspace
 
-    _built(platform, table)
-    latest = platform.warehouse.open(table, starting_over=True)
+    latest = _built(platform, table)
     if (version := version_of_run(latest, execution_id)) is None:
         if not last_runs(platform.warehouse, table, 1, execution_id):
             raise WarehouseError(f"The run log has no run {execution_id} of {table.fqn}. Leave out --run to see some.")
@@ -102,8 +97,8 @@ def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id:
         before = latest.at(version - 1) if version else latest.with_files([], None, schema={"fields": []})
     except WarehouseError as error:
         raise WarehouseError(f"What run {execution_id} changed in {table.fqn} is no longer known: {error}.") from None
-    with closing(Run(graph, platform, Secrets(None, None, platform.redact), 0)) as run, platform.classifying_errors():
-        found = difference(graph, Workspace(lambda: platform.engine, run.scratch()), table, before, changes)
+    with platform.classifying_errors():
+        found = difference(graph, platform.workspace(), table, before, changes)
     return format_difference(f"{table.fqn}, version {version}", found)
 
 

@@ -1,5 +1,6 @@
 """A warehouse with its one engine, which starts on first use."""
 
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,13 +14,14 @@ from pipetree_assets.errors import EngineError
 from pipetree_assets.logic.handover.local_spark import LocalSpark
 from pipetree_assets.logic.settings import Settings
 from pipetree_assets.redaction import Redactor
-from pipetree_assets.storage import Location, Tokens, locate
+from pipetree_assets.storage import LocalLocation, Location, Tokens, locate
 from pipetree_assets.storage.credentials import secret_values
 from pipetree_assets.table.state.model import new_token
 from pipetree_assets.table.warehouse import Warehouse
 
 if TYPE_CHECKING:
     from pipetree_assets.engine.base import Engine
+    from pipetree_assets.table.workspace import Workspace
 
 # Gives the process's Spark session, built with these settings if there is none.
 SparkStarter = Callable[[dict[str, str]], Any]
@@ -38,6 +40,7 @@ class Platform:
         self._start_spark = start_spark
         self._tokens = None if credential is None else Tokens(credential)
         self._jars: set[str] = set()
+        self._scratch: list[Location] = []
         self._failure: EngineError | None = None
         self._is_interrupted = False
         self._lock = threading.Lock()
@@ -66,6 +69,20 @@ class Platform:
                 self._failure = error
                 raise
             return self.started_engine
+
+    def scratch(self) -> Location:
+        """Gives a folder that lasts until `close`. Only a cluster needs it to be in the warehouse."""
+        if self.settings.engine == "embedded":
+            folder: Location = LocalLocation(Path(tempfile.mkdtemp(prefix="pipetree-")))
+        else:
+            folder = self.warehouse.dry_runs / new_token()
+        self._scratch.append(folder)
+        return folder
+
+    def workspace(self, staging: Location | None = None) -> "Workspace":
+        from pipetree_assets.table.workspace import Workspace
+
+        return Workspace(lambda: self.engine, staging or self.scratch())
 
     def unregister(self, fqn: str) -> None:
         """Before a table's files go: a catalog would go on naming their place."""
@@ -98,6 +115,8 @@ class Platform:
             _in_background(engine.close).join(_PATIENCE_SECONDS)
         elif engine:
             engine.close()
+        while self._scratch:
+            self._scratch.pop().delete()
 
     def _start(self) -> "Engine":
         if self.settings.engine == "spark":

@@ -85,7 +85,6 @@ class RunState:
             for folder in self.staging_folders:
                 with suppress(OSError, TransientError):
                     folder.delete()
-        self.run.close()
         digest = self.report.send_if_last(interrupted=is_interrupted)
         if digest and self.run.graph.pipeline.views and not (is_interrupted or private.is_temporary(self._instance)):
             built = {fqn for fqn, result in digest.results.items() if result.has_succeeded}

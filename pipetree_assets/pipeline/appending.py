@@ -10,12 +10,11 @@ from datetime import UTC, datetime
 from pipetree_assets.partitions.options import RunMode
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.upstream import Upstream
-from pipetree_assets.results import Report
 from pipetree_assets.table import clock
 from pipetree_assets.table.inputs import Changed
 
 
-def is_appended(attempt: Attempt, upstream: Upstream, report: Report) -> bool:
+def is_appended(attempt: Attempt, upstream: Upstream) -> bool:
     table, then = attempt.table, upstream.committed
     causes = upstream.causes_since(then)
     kinds = {cause.what for cause in causes}
@@ -33,7 +32,7 @@ def is_appended(attempt: Attempt, upstream: Upstream, report: Report) -> bool:
     if changed or (new and new == read) or Changed.VARIABLE in kinds:
         return False
     if is_full or Changed.LOGIC in kinds:
-        report.note(
+        attempt.report.note(
             "nothing is appended, since the tables that the logic reads are as they were when it last ran; "
             "--init builds the table anew"
         )

@@ -3,17 +3,22 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.user_code import importable
 from pipetree_assets.errors import CommitConflictError, MissingFileError, TransientError, WarehouseError
 from pipetree_assets.pipeline.run import Run
-from pipetree_assets.results import Findings
+from pipetree_assets.results import Report
 from pipetree_assets.storage import Location
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.model import State
 from pipetree_assets.table.upkeep.moving import move_table, start_without_former
 from pipetree_assets.table.upkeep.old_days import convert_old_days
+
+if TYPE_CHECKING:
+    from pipetree_assets.table.workspace import Workspace
 
 
 class Parents:
@@ -48,7 +53,18 @@ class Attempt:
     stored: Snapshot
     staging: Location
     parents: Parents
-    findings: Findings
+    # It has the notes of the survey and of the source's reader. The stages that handle rows may be run a second time,
+    # and so return their own.
+    report: Report
+
+    @cached_property
+    def work(self) -> "Workspace":
+        return self.run.platform.workspace(self.staging)
+
+    @property
+    def is_skipped(self) -> bool:
+        """A run of some days passes over a table that would take its rows twice."""
+        return self.run.options.is_partial and not self.table.strategy.is_idempotent
 
     @property
     def state(self) -> State:
@@ -78,14 +94,16 @@ def open_attempt(run: Run, table: Table, number: int) -> Iterator[Attempt]:
     with ExitStack() as stack:
         if not run.dry_run:
             stack.enter_context(warehouse.turn(table.fqn, run.stop_if_cancelled))
-        findings = _carry_over(run, table)
+        report = Report()
+        for note in _carry_over(run, table):
+            report.note(note)
         # `--diff` shows what would change in production. Only a dry run has it, so that table is not written.
         theirs = run.in_production(table.fqn) if run.dry_run and run.differences is not None else None
         stored = theirs or run.open(table.fqn, starting_over=run.init)
         if not (run.dry_run or run.init) and convert_old_days(stored):
             stored = run.open(table.fqn)
         if run.dry_run:
-            staging = run.scratch()
+            staging = run.platform.scratch()
         else:
             staging = warehouse.staging_folder(table.fqn) / stored.new_folder_name()
             stack.callback(_clear_staging, staging)
@@ -93,20 +111,20 @@ def open_attempt(run: Run, table: Table, number: int) -> Iterator[Attempt]:
         if (logic and logic.language == "python") or (system and system.source_type.user_class_option):
             # Users' functions may be called for as long as their frames are evaluated.
             stack.enter_context(importable(graph.pipeline.base_dir, graph.modules[table.fqn] if logic else ()))
-        yield Attempt(run, table, number, stored, staging, Parents(run, table.fqn, stored), findings)
+        yield Attempt(run, table, number, stored, staging, Parents(run, table.fqn, stored), report)
 
 
-def _carry_over(run: Run, table: Table) -> Findings:
-    """Moves a renamed table to its new name, whose lock is held. A dry run reads it where it is."""
+def _carry_over(run: Run, table: Table) -> list[str]:
+    """Moves a renamed table to its new name, whose lock is held, and gives notes. A dry run reads it where it is."""
     warehouse, declared = run.platform.warehouse, run.graph.pipeline.tables.values()
     if (stored_as := warehouse.stored_name(table)) == table.fqn:
-        return Findings(tuple(start_without_former(warehouse, table, declared, dry_run=run.dry_run)))
+        return start_without_former(warehouse, table, declared, dry_run=run.dry_run)
     if run.dry_run:
-        return Findings((f"{stored_as} would be renamed to this table",))
+        return [f"{stored_as} would be renamed to this table"]
     with warehouse.turn(stored_as, run.stop_if_cancelled), run.platform.classifying_errors():
         run.platform.unregister(stored_as)
         move_table(warehouse, stored_as, table.fqn)
-    return Findings((f"{stored_as} was renamed to this table",))
+    return [f"{stored_as} was renamed to this table"]
 
 
 def _clear_staging(folder: Location) -> None:

@@ -6,67 +6,69 @@ from pyarrow import ArrowException
 
 from pipetree_assets import merge
 from pipetree_assets.errors import NeedsWhole, PipetreeError, TransientError
+from pipetree_assets.merge.restating import stored_layout
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.discarding import count_discarded
 from pipetree_assets.pipeline.plan import Plan, PlannedWrite
 from pipetree_assets.pipeline.reading import cut_to_scope, read, referenced_tables
 from pipetree_assets.pipeline.refresh.narrowing import narrow, refresh_figures
-from pipetree_assets.pipeline.scope import Days, Keys, Whole
+from pipetree_assets.pipeline.scope import Days, Keys, Nothing, Whole
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Findings, Report
 
 
-def plan_rows(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys) -> Plan:
+def plan_rows(attempt: Attempt, upstream: Upstream, scope: Nothing | Whole | Days) -> Plan:
     run, table = attempt.run, attempt.table
     target = merge.Target.of(table, merge.strategy_for(table).needs, attempt.stored, run.execution_id, init=run.init)
-    work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
-    target, notes = merge.with_late_versions(work, target)
-    plan = _plan_narrowest(attempt, upstream, work, target, scope)
-    return replace(plan, findings=Findings(effects=notes) + plan.findings)
-
-
-def _plan_narrowest(
-    attempt: Attempt, upstream: Upstream, work: merge.Workspace, target: merge.Target, scope: Whole | Days | Keys
-) -> Plan:
-    if upstream.slicing.key or upstream.slicing.obstacle or (upstream.source and isinstance(scope, Whole)):
-        try:
-            narrowed = narrow(attempt, upstream, work, target)
-            if isinstance(narrowed, Keys):
-                return _plan_scope(attempt, upstream, work, target, narrowed)
-            scope = narrowed
-        except TransientError:
-            raise
-        except (NeedsWhole, PipetreeError, OSError, ArrowException) as error:
-            # A failure may come of rows that the logic saw without their partners, so only the whole can tell.
-            attempt.run.stop_if_cancelled()
-            scope = Whole(str(error) if isinstance(error, NeedsWhole) else f"in slices it met a {type(error).__name__}")
+    if isinstance(scope, Nothing):
+        target = replace(target, state=target.state.with_day_inputs(scope.renewed_days))
+    target, notes = merge.with_late_versions(attempt.work, target)
+    attempt.report.add(Findings(effects=notes))
+    if isinstance(scope, Nothing):
+        return _plan_without_batch(attempt, target, scope)
     try:
-        return _plan_scope(attempt, upstream, work, target, scope)
+        if isinstance(narrowed := narrow(attempt, upstream, target, scope), Keys):
+            return _plan_scope(attempt, upstream, target, narrowed)
+        scope = narrowed
+    except TransientError:
+        raise
+    except (NeedsWhole, PipetreeError, OSError, ArrowException) as error:
+        # A failure may come of rows that the logic saw without their partners, so only the whole can tell.
+        run.stop_if_cancelled()
+        scope = Whole(str(error) if isinstance(error, NeedsWhole) else f"in slices it met a {type(error).__name__}")
+    try:
+        return _plan_scope(attempt, upstream, target, scope)
     except NeedsWhole as lacking:
         # `compare_keys` has found keys that only a read from the source's start brings.
-        with Report() as report:
-            report.note(str(lacking))
-            plan = _plan_scope(attempt, Upstream(attempt, is_second_read=True), work, target, scope)
-        return replace(plan, findings=report.findings + plan.findings)
+        attempt.report.note(str(lacking))
+        return _plan_scope(attempt, Upstream(attempt, is_second_read=True), target, scope)
 
 
-def _plan_scope(
-    attempt: Attempt, upstream: Upstream, work: merge.Workspace, target: merge.Target, scope: Whole | Days | Keys
-) -> Plan:
-    run, table, strategy = attempt.run, attempt.table, merge.strategy_for(attempt.table)
+def _plan_without_batch(attempt: Attempt, target: merge.Target, scope: Nothing) -> Plan:
+    stored = merge.StoredRows(attempt.work, target, stored_layout(target))
+    change = merge.add_unknown_member(stored, merge.strategy_for(attempt.table).without_batch(stored))
+    write = merge.decide_write(stored, change, target.state.inputs, target.state.source)
+    attempt.report.set(up_to_date=False)
+    return Plan(attempt, PlannedWrite(write), attempt.report.findings, scope.listing)
+
+
+def _plan_scope(attempt: Attempt, upstream: Upstream, target: merge.Target, scope: Whole | Days | Keys) -> Plan:
+    run, table, work, strategy = attempt.run, attempt.table, attempt.work, merge.strategy_for(attempt.table)
     with Report() as report, attempt.classifying_errors():
         report.add(refresh_figures(attempt, upstream, scope))
-        delivery = report(read(attempt, upstream, work, target, scope))
+        delivery = report(read(attempt, upstream, target, scope))
         with merge.blaming_expressions(delivery.batch):
-            batch = report(cut_to_scope(attempt, upstream, scope, delivery))
+            batch = cut_to_scope(attempt, upstream, scope, delivery)
+            if batch.days:
+                report.set(partitions=[day.isoformat() for day in batch.days.build])
             layout = report(merge.apply_schema_policy(work, target, batch))
-            stored, referenced = merge.StoredRows(work, target, layout), referenced_tables(attempt, work)
+            stored, referenced = merge.StoredRows(work, target, layout), referenced_tables(attempt)
             if isinstance(batch, merge.DatedBatch):
                 checked = report(merge.prepare_extracts(work, target, batch, layout, referenced))
             else:
                 prepared = merge.with_other_slices(stored, report(merge.prepare(work, target, batch, layout)))
                 checked = report(merge.run_checks(work, table, batch, prepared, referenced))
-            is_whole = bool(upstream.source and upstream.source.reader.request.full)
+            is_whole = bool(upstream.reader and upstream.reader.request.full)
             prepared = merge.with_missing_keys(stored, checked.batch, delivery.keys, is_whole=is_whole)
             change = report(merge.add_unknown_member(stored, strategy.changes(stored, prepared)))
             report.add(merge.guard_snapshot(stored, prepared, change, is_accepted=table.fqn in run.accept_deletes))
@@ -76,4 +78,5 @@ def _plan_scope(
         if batch.days and not batch.days.is_complete:
             inputs = inputs.in_doubt()
         write = merge.decide_write(stored, change, inputs, delivery.memory)
-        return Plan(attempt, PlannedWrite(write, checked.rejected, delivery.verify), report.findings, inputs.source)
+    findings = attempt.report.findings + report.findings
+    return Plan(attempt, PlannedWrite(write, checked.rejected, delivery.verify), findings, inputs.source)

@@ -18,7 +18,6 @@ from pipetree_assets.errors import WarehouseError
 from pipetree_assets.graph.walking import reachable
 from pipetree_assets.partitions.choice import DayChoice, choose_days
 from pipetree_assets.pipeline.upstream import Upstream
-from pipetree_assets.results import Report
 from pipetree_assets.table.former_inputs import FormerDayHashes
 from pipetree_assets.table.inputs import Changed, Inputs, ParentInput
 from pipetree_assets.table.scan import Scan
@@ -49,9 +48,9 @@ class UpstreamDays:
         whole = self.upstream.inputs
         return {day: whole.of_day(source, self._parents_on(day)) for day, source in self.sources.items()}
 
-    def choose(self, report: Report) -> DayChoice:
+    def choose(self) -> DayChoice:
         attempt = self.upstream.attempt
-        run, stored = attempt.run, attempt.stored
+        run, stored, report = attempt.run, attempt.stored, attempt.report
         # A day that can stay gets today's inputs here, and any other None.
         built: dict[date, Inputs | None] = {}
         if stored.outside_write is not None and not run.init:

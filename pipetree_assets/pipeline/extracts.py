@@ -8,13 +8,13 @@ from pipetree_assets.errors import SourceError
 from pipetree_assets.partitions.choice import DayChoice, choose_days
 from pipetree_assets.partitions.options import RunMode
 from pipetree_assets.pipeline.attempt import Attempt
-from pipetree_assets.results import Report
 from pipetree_assets.sources.base import ListedDay
 
 
-def extracts_to_load(attempt: Attempt, listed: Mapping[date, str], report: Report) -> DayChoice:
+def extracts_to_load(attempt: Attempt, listed: Mapping[date, str]) -> DayChoice:
     """`listed` has the fingerprint of each day's files. An edit of the table's declaration reloads no day."""
-    state, options, skipped = attempt.state, attempt.run.options, set(attempt.table.merge.skip_days)
+    state, options, report = attempt.state, attempt.run.options, attempt.report
+    skipped = set(attempt.table.merge.skip_days)
     loaded = {date.fromisoformat(day): files for day, files in state.extracts.items()}
     adopted = date.fromisoformat(state.adopted_until) if state.adopted_until else date.min
     if covered := sorted(day for day in listed if day <= adopted):

@@ -28,13 +28,12 @@ from pipetree_assets.pipeline.scope import Days, Keys, Whole
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Report
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.table.workspace import Workspace
 
 
 def compute_batch(
-    attempt: Attempt, upstream: Upstream, work: Workspace, target: Target, scope: Whole | Days | Keys
+    attempt: Attempt, upstream: Upstream, target: Target, scope: Whole | Days | Keys
 ) -> tuple[Batch, ComputedBy]:
-    graph, table, aligned = attempt.run.graph, attempt.table, upstream.aligned
+    graph, table, work, aligned = attempt.run.graph, attempt.table, attempt.work, upstream.aligned
     code = replace(graph.logic[table.fqn], run=RunFacts(attempt.run.dry_run, attempt.run.production is not None))
     seen_days = with_lookback(scope.choice.build if isinstance(scope, Days) else [], table.lookback_days)
     cut_parents = dict(scope.cut_parents) if isinstance(scope, Keys) else {}
@@ -58,7 +57,7 @@ def compute_batch(
 
     with Report() as report, ExitStack() as cleanup:
         if table.incremental and attempt.state.is_built:
-            cut_parents |= changed_parents(attempt, upstream.committed, work, report)
+            cut_parents |= changed_parents(attempt, upstream.committed, report)
         if upstream.span:
             report.note(f"the logic has {upstream.span}, so it was computed from all days")
         task = Task(code, graph.pipeline.base_dir, graph.modules[table.fqn])

@@ -1,14 +1,13 @@
 """Opens a table's source, and tells its reader what the table remembers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from pipetree_assets.config.model import AUDIT_COLUMNS
 from pipetree_assets.pipeline.attempt import Attempt
-from pipetree_assets.results import Report
 from pipetree_assets.sources.base import LastAppend, Reader
 from pipetree_assets.sources.registry import reader_for
 from pipetree_assets.storage import Location
@@ -18,16 +17,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-@dataclass(frozen=True)
-class OpenSource:
-    # The reader keeps the listing that it surveyed, so that it reads those very files.
-    reader: Reader
-    # The reader leaves its notes here.
-    report: Report
-
-
-def open_source(attempt: Attempt, *, is_second_read: bool) -> OpenSource | None:
-    run, table, report = attempt.run, attempt.table, Report()
+def open_source(attempt: Attempt, *, is_second_read: bool) -> Reader | None:
+    run, table = attempt.run, attempt.table
     if table.source is None:
         return None
     names = attempt.stored.stored_fields.names if attempt.state.is_built else []
@@ -51,13 +42,13 @@ def open_source(attempt: Attempt, *, is_second_read: bool) -> OpenSource | None:
         full=is_second_read or run.options.run_mode == "full",
         stored_types=types,
         memory=attempt.state.source,
-        note=report.note,
+        note=attempt.report.note,
         read_delta=read_delta,
         has_erased_keys=lambda: bool(attempt.stored.erasures.hashes),
         last_append=lambda: _last_append(attempt, system.name),
         stored_names=[source_name(name) for name in names if name.lower() not in added_by_us],
     )
-    return OpenSource(reader_for(request), report)
+    return reader_for(request)
 
 
 def _filled_columns(attempt: Attempt) -> Sequence[pa.Field]:

@@ -26,7 +26,7 @@ from pipetree_assets.pipeline.extract_batches import batch_of_extracts
 from pipetree_assets.pipeline.logic_batch import compute_batch
 from pipetree_assets.pipeline.scope import Days, Keys, Whole
 from pipetree_assets.pipeline.upstream import Upstream
-from pipetree_assets.results import Findings, Report
+from pipetree_assets.results import Findings
 from pipetree_assets.sources.base import ParquetFiles
 from pipetree_assets.table.erasing.key_columns import is_erased_watermark
 from pipetree_assets.table.scan import Scan
@@ -38,7 +38,6 @@ class Delivery:
     """A batch, and what its source says about it. `sources.base.Extract` explains `memory` and the next three."""
 
     batch: Batch
-    findings: Findings
     memory: Mapping[str, Any] = field(default_factory=dict)
     verify: Callable[[], None] = lambda: None
     is_once_only: bool = False
@@ -46,40 +45,42 @@ class Delivery:
     # The engine that computed a table's logic; None for a source.
     computed_by: ComputedBy | None = None
 
+    @property
+    def findings(self) -> Findings:
+        return self.batch.findings + Findings(self.batch.notes_on_erased_rows)
 
-def read(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target, scope: Whole | Days | Keys) -> Delivery:
-    if upstream.source is None:
+
+def read(attempt: Attempt, upstream: Upstream, target: Target, scope: Whole | Days | Keys) -> Delivery:
+    if upstream.reader is None:
         with _naming_slips(attempt.run.graph.logic[attempt.table.fqn].slips):
-            batch, computer = compute_batch(attempt, upstream, work, target, scope)
-        return Delivery(batch, _findings(batch), computed_by=computer)
-    days = scope.choice if isinstance(scope, Days) else None
-    with upstream.source.report as report:
-        given = scope.extract if isinstance(scope, Keys) else None
-        extract = given or upstream.source.reader.read(list(days.build) if days else None)
-        attempt.run.stop_if_cancelled()
-        if target.table.merge.is_dated and days and isinstance(extract.data, ParquetFiles):
-            batch = batch_of_extracts(work, target, extract.data, extract.days, days)
-            report.set(partitions=[day.isoformat() for day in days.build])
-        else:
-            batch = _source_batch(work, target, extract.data)
+            batch, computer = compute_batch(attempt, upstream, target, scope)
+        return Delivery(batch, computed_by=computer)
+    work, days = attempt.work, scope.choice if isinstance(scope, Days) else None
+    given = scope.extract if isinstance(scope, Keys) else None
+    extract = given or upstream.reader.read(list(days.build) if days else None)
+    attempt.run.stop_if_cancelled()
+    if not isinstance(extract.data, ParquetFiles):
+        batch = take_batch(work, target, extract.data, extract.data.schema, is_pinned=False)
+    elif target.table.merge.is_dated and days:
+        batch = batch_of_extracts(work, target, extract.data, extract.days, days)
+    else:
+        batch = take_batch(work, target, *source_frame(work, extract.data), is_pinned=True)
     memory = extract.memory
     if batch.erased_rows and is_erased_watermark(attempt.stored, memory):
         # A lower watermark only makes the next run read some rows again.
         memory = attempt.state.source
     keys = source_frame(work, extract.keys)[0] if isinstance(extract.keys, ParquetFiles) else extract.keys
-    return Delivery(batch, report.findings + _findings(batch), memory, extract.verify, extract.is_once_only, keys)
+    return Delivery(batch, memory, extract.verify, extract.is_once_only, keys)
 
 
 def cut_to_scope(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys, delivery: Delivery) -> Batch:
     """Leaves only the rows of the slices or days to build. Where only the batch can tell the days, settles them."""
-    table, batch, report = attempt.table, delivery.batch, Report()
+    table, batch = attempt.table, delivery.batch
     if (column := table.partition_by) is None:
         return cut_to_slices(batch, scope.slices) if isinstance(scope, Keys) else batch
     found = days_in(batch, column, with_content=not isinstance(scope, Days), is_pii=table.is_pii(column))
     if not isinstance(scope, Days):
-        with report:
-            days = UpstreamDays(upstream, found, is_of_batch=True)
-            choice = _days_of_batch(attempt, days, delivery.is_once_only, report)
+        choice = _days_of_batch(attempt, UpstreamDays(upstream, found, is_of_batch=True), delivery.is_once_only)
     elif outside := sorted(found.keys() - with_lookback((choice := scope.choice).build, table.lookback_days)):
         raise BatchError(
             f"The batch has rows for {outside[0]}, which is not among the days being built. A day's rows must come "
@@ -87,22 +88,17 @@ def cut_to_scope(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Key
         )
     engine = upstream.engines.of(delivery.computed_by)
     choice = replace(choice, build={day: inputs._replace(engine=engine) for day, inputs in choice.build.items()})
-    report.set(partitions=[day.isoformat() for day in choice.build])
-    return replace(cut_to_days(batch, column, found, choice), findings=report.findings)
+    return cut_to_days(batch, column, found, choice)
 
 
-def referenced_tables(attempt: Attempt, work: Workspace) -> dict[str, Referenced]:
+def referenced_tables(attempt: Attempt) -> dict[str, Referenced]:
     """The tables that the checks refer to, by full name."""
     names = {check.references.table for check in attempt.table.checks if check.references}
-    views = {fqn: attempt.parents[fqn] for fqn in sorted(names)}
+    views, work = {fqn: attempt.parents[fqn] for fqn in sorted(names)}, attempt.work
     return {
         fqn: Referenced(Scan.of(view).for_logic(work.engine, work.session), view.state.identity.get("surrogate_key"))
         for fqn, view in views.items()
     }
-
-
-def _findings(batch: Batch) -> Findings:
-    return batch.findings + Findings(batch.notes_on_erased_rows)
 
 
 @contextmanager
@@ -117,12 +113,6 @@ def _naming_slips(slips: Mapping[str, str]) -> Iterator[None]:
         raise
 
 
-def _source_batch(work: Workspace, target: Target, data: ParquetFiles | DataFrame) -> Batch:
-    if not isinstance(data, ParquetFiles):
-        return take_batch(work, target, data, data.schema, is_pinned=False)
-    return take_batch(work, target, *source_frame(work, data), is_pinned=True)
-
-
 def source_frame(work: Workspace, data: ParquetFiles) -> tuple[DataFrame, T.StructType]:
     """The files' rows, and their schema, which says void where the frame has NULLs of type string."""
     schema = from_arrow_schema(pa.schema(data.schema))
@@ -130,8 +120,8 @@ def source_frame(work: Workspace, data: ParquetFiles) -> tuple[DataFrame, T.Stru
     return work.read_source(data.files, T.StructType(physical)), schema
 
 
-def _days_of_batch(attempt: Attempt, days: UpstreamDays, is_once_only: bool, report: Report) -> DayChoice:
-    choice, options, upstream = days.choose(report), attempt.run.options, days.inputs
+def _days_of_batch(attempt: Attempt, days: UpstreamDays, is_once_only: bool) -> DayChoice:
+    choice, options, upstream = days.choose(), attempt.run.options, days.inputs
     if not is_once_only:
         return choice
     # The source will not deliver these rows again, so no day of theirs may be left out.
@@ -149,5 +139,5 @@ def _days_of_batch(attempt: Attempt, days: UpstreamDays, is_once_only: bool, rep
                 "delivery holds whole days, set `files_replace_days: true`. If a day comes in pieces, `append` the "
                 "files, and partition a table made from that one."
             )
-        report.add(Findings(effects=(f"new files replaced {days_again}, and {filled.row_count} row(s) went",)))
+        attempt.report.add(Findings(effects=(f"new files replaced {days_again}, and {filled.row_count} row(s) went",)))
     return replace(choice, build=dict(sorted(upstream.items())))

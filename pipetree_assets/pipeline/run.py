@@ -1,6 +1,5 @@
 """What all tables of one run share."""
 
-import tempfile
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from pipetree_assets.redaction import passwords_in, without_quoted_values
 from pipetree_assets.report.difference import Difference
 from pipetree_assets.sources.base import ReadRequest
 from pipetree_assets.sources.secrets import Secrets
-from pipetree_assets.storage import LocalLocation, Location
+from pipetree_assets.storage import Location
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.model import new_token
 from pipetree_assets.table.warehouse import Warehouse
@@ -44,7 +43,6 @@ class Run:
     # The tables whose guard lets any deletes through in this run.
     accept_deletes: frozenset[str] = frozenset()
     cancelled: threading.Event = field(default_factory=threading.Event)
-    _scratch: list[Location] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for system in self.graph.pipeline.systems.values():
@@ -91,15 +89,6 @@ class Run:
         """For a message about the table, which may be an engine's."""
         return without_quoted_values(self.redact(text)) if self.graph.handles_pii(fqn) else self.redact(text)
 
-    def scratch(self) -> Location:
-        """A folder that lasts until the run ends. Only a cluster needs it to be in the warehouse."""
-        if self.platform.settings.engine == "embedded":
-            folder: Location = LocalLocation(Path(tempfile.mkdtemp(prefix="pipetree-")))
-        else:
-            folder = self.platform.warehouse.dry_runs / new_token()
-        self._scratch.append(folder)
-        return folder
-
     def cancel(self) -> None:
         self.cancelled.set()
         self.platform.interrupt()
@@ -111,7 +100,3 @@ class Run:
     def pause(self, seconds: float) -> None:
         if self.cancelled.wait(seconds):
             raise Interrupted
-
-    def close(self) -> None:
-        while self._scratch:
-            self._scratch.pop().delete()

@@ -48,6 +48,3 @@ class Keys:
     cut_parents: Mapping[str, Snapshot]
     # A source gives their rows along with the keys.
     extract: "Extract | None" = None
-
-
-Scope = Nothing | Whole | Days | Keys

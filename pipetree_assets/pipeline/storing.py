@@ -61,7 +61,7 @@ def preview(plan: Plan, transaction: Transaction) -> None:
     if run.differences is not None:
         from pipetree_assets.pipeline.difference import difference
 
-        before, work = plan.attempt.stored, plan.merge.write.stored.work
+        before, work = plan.attempt.stored, plan.attempt.work
         with plan.attempt.classifying_errors():
             changes = Changes.since(after, [before.state.data_version])
             run.differences[table.fqn] = difference(run.graph, work, table, before, changes)

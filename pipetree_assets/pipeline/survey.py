@@ -1,61 +1,49 @@
 """The first stage: which part of a table this run must work out. It lists and compares, and starts no engine."""
 
-from dataclasses import dataclass
-
 from pipetree_assets.errors import WarehouseError, did_you_mean, migrating, start_over
 from pipetree_assets.pipeline.appending import is_appended
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.day_inputs import UpstreamDays
 from pipetree_assets.pipeline.extracts import extracts_to_load
-from pipetree_assets.pipeline.scope import Days, Nothing, Scope, Whole
+from pipetree_assets.pipeline.scope import Days, Nothing, Whole
 from pipetree_assets.pipeline.upstream import Upstream
-from pipetree_assets.results import SKIPPED, Findings, Report
+from pipetree_assets.results import SKIPPED, Findings
 from pipetree_assets.table import clock
 from pipetree_assets.table.schema.declared_columns import pending_drops, pending_types
 from pipetree_assets.table.state.identity import require_same_identity
 
 
-@dataclass(frozen=True)
-class Surveyed:
-    scope: Scope
-    findings: Findings
+def survey(attempt: Attempt, upstream: Upstream) -> Nothing | Whole | Days:
+    run, report = attempt.run, attempt.report
+    _require_writable(attempt)
+    _note_oddities(attempt)
+    # An earlier attempt may have committed, and then failed to learn of it.
+    if attempt.number > 1 and (version := attempt.stored.version_by(run.token)) is not None:
+        report.note("an earlier attempt had committed; its rows are not in these counts")
+        report.set(version_before=version - 1 if version else None, version_after=version)
+        return Nothing()
+    if attempt.is_skipped:
+        report.note(f"{attempt.table.strategy} tables do not run in mode {run.options.run_mode}")
+        report.set(status=SKIPPED)
+        return Nothing()
+    if isinstance(scope := _compare(attempt, upstream), Nothing):
+        report.set(up_to_date=not run.options.is_partial)
+    return scope
 
 
-def survey(attempt: Attempt, upstream: Upstream) -> Surveyed:
-    run, table = attempt.run, attempt.table
-    with Report() as report:
-        report.add(attempt.findings)
-        _require_writable(attempt, report)
-        _note_oddities(attempt, report)
-        # An earlier attempt may have committed, and then failed to learn of it.
-        if attempt.number > 1 and (version := attempt.stored.version_by(run.token)) is not None:
-            report.note("an earlier attempt had committed; its rows are not in these counts")
-            report.set(version_before=version - 1 if version else None, version_after=version)
-            return Surveyed(Nothing(), report.findings)
-        if run.options.is_partial and not table.strategy.is_idempotent:
-            report.note(f"{table.strategy} tables do not run in mode {run.options.run_mode}")
-            report.set(status=SKIPPED)
-            return Surveyed(Nothing(), report.findings)
-        report.add(upstream.look())
-        scope = _compare(attempt, upstream, report)
-        if isinstance(scope, Nothing):
-            report.set(up_to_date=not run.options.is_partial)
-        return Surveyed(scope, report.findings)
-
-
-def _compare(attempt: Attempt, upstream: Upstream, report: Report) -> Nothing | Whole | Days:
+def _compare(attempt: Attempt, upstream: Upstream) -> Nothing | Whole | Days:
     table, listing = attempt.table, upstream.listing
     nothing = Nothing(listing.fingerprint)
     if listing.nothing_new:
         return nothing
     if not table.strategy.is_idempotent:
-        return nothing if is_appended(attempt, upstream, report) else Whole()
+        return nothing if is_appended(attempt, upstream) else Whole()
     if days := UpstreamDays.of(upstream):
-        choice = days.choose(report)
+        choice = days.choose()
     elif _is_up_to_date(attempt, upstream) and (listing.days or not table.merge.is_dated):
         return nothing
     elif table.merge.is_dated:
-        choice = extracts_to_load(attempt, listing.days or {}, report)
+        choice = extracts_to_load(attempt, listing.days or {})
     else:
         return Whole()
     # Logic can make an empty table with the right columns; a source without files can't.
@@ -70,8 +58,8 @@ def _is_up_to_date(attempt: Attempt, upstream: Upstream) -> bool:
     return not upstream.causes_since(upstream.committed) or not upstream.causes_since(upstream.latest)
 
 
-def _require_writable(attempt: Attempt, report: Report) -> None:
-    table, stored = attempt.table, attempt.stored
+def _require_writable(attempt: Attempt) -> None:
+    table, stored, report = attempt.table, attempt.stored, attempt.report
     if stored.exists:
         report.set(version_before=stored.version, version_after=stored.version)
     stored.require_writable()
@@ -94,8 +82,8 @@ def _require_writable(attempt: Attempt, report: Report) -> None:
         report.note(f"the table still holds the dropped `{'`, `'.join(dropped)}`; {migrating(table.fqn)}")
 
 
-def _note_oddities(attempt: Attempt, report: Report) -> None:
-    state, version = attempt.state, attempt.stored.outside_write
+def _note_oddities(attempt: Attempt) -> None:
+    state, version, report = attempt.state, attempt.stored.outside_write, attempt.report
     names = list(attempt.stored.columns.names)
     known = {name.lower() for name in [*names, *attempt.table.columns]}
     for name in (name for name in attempt.table.cluster_by if state.is_built and name.lower() not in known):

@@ -7,10 +7,9 @@ from pipetree_assets.errors import LogicError
 from pipetree_assets.graph.slicing.cuts import Slicing
 from pipetree_assets.logic.computed_by import ComputedBy, EngineStamps
 from pipetree_assets.pipeline.attempt import Attempt
-from pipetree_assets.pipeline.open_source import OpenSource, open_source
+from pipetree_assets.pipeline.open_source import open_source
 from pipetree_assets.pipeline.refresh.explanation import slicing_for
-from pipetree_assets.results import Findings
-from pipetree_assets.sources.base import Survey
+from pipetree_assets.sources.base import Reader, Survey
 from pipetree_assets.table.former_inputs import FormerHashes
 from pipetree_assets.table.inputs import Cause, Inputs, ParentInput
 from pipetree_assets.table.snapshot import Snapshot
@@ -26,26 +25,19 @@ class Upstream:
     is_second_read: bool = False
 
     @cached_property
-    def source(self) -> OpenSource | None:
+    def reader(self) -> Reader | None:
+        """The reader keeps the listing that it surveyed, so that it reads those very files."""
         return open_source(self.attempt, is_second_read=self.is_second_read)
 
     @cached_property
     def listing(self) -> Survey:
-        if self.source is None:
-            return Survey()
-        with self.source.report:
-            return self.source.reader.survey()
+        return self.reader.survey() if self.reader else Survey()
 
     @cached_property
     def parents(self) -> dict[str, Snapshot]:
         """These include the tables that only a check reads."""
         attempt = self.attempt
         return {fqn: attempt.parents[fqn] for fqn in attempt.run.graph.reads[attempt.table.fqn]}
-
-    def look(self) -> Findings:
-        """Pins the parents and lists the source. Gives the reader's notes."""
-        _ = self.parents, self.listing
-        return self.source.report.findings if self.source else Findings()
 
     @cached_property
     def read_by_logic(self) -> set[str]:

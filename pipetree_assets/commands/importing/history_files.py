@@ -102,5 +102,5 @@ def _format_of(match: ListedFile) -> str:
 
 def _read_request(run: Run, table: Table, asked: ImportRequest, note: Callable[[str], None]) -> ReadRequest:
     system = System("--option", "csv", {**asked.options, "path": asked.path}, run.graph.pipeline.base_dir)
-    request = run.read_request(table, Source(system=system.name, object=table.name), system, run.scratch())
+    request = run.read_request(table, Source(system=system.name, object=table.name), system, run.platform.scratch())
     return replace(request, init=True, full=True, note=note)

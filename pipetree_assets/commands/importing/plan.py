@@ -48,7 +48,7 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
     run.platform.need_jars(jars_for(run.graph.pipeline, [table.fqn]) if asks_source else [])
     strategy = merge.strategy_for(table)
     target = merge.Target.of(table, strategy.needs, found, run.execution_id, init=True)
-    work = merge.Workspace(lambda: run.platform.engine, run.scratch())
+    work = run.platform.workspace()
     source = ask_source(run, target) if asks_source else SourceTypes()
     if source.failure and files.format == "csv":
         report.note(f"{source.failure}, so the types are guessed from the CSV text; --option columns=... sets any")

@@ -44,13 +44,12 @@ def ask_source(run: Run, target: merge.Target) -> SourceTypes:
             attempt.classifying_errors(),
         ):
             upstream = Upstream(attempt)
-            if isinstance(scope := survey(attempt, upstream).scope, Nothing):
+            if isinstance(scope := survey(attempt, upstream), Nothing):
                 return SourceTypes(failure="the source has no rows yet")
             if isinstance(scope, Days):
                 # Of dated extracts, the last is enough.
                 scope = Days(replace(scope.choice, build=dict(sorted(scope.choice.build.items())[-1:])))
-            work = merge.Workspace(lambda: run.platform.engine, attempt.staging)
-            batch = read(attempt, upstream, work, target, scope).batch
+            batch = read(attempt, upstream, target, scope).batch
             is_empty = [f"{column.slot} = ''" for column in batch.columns if column.type == T.StringType()]
             has_empty_text = bool(first_rows(batch.frame.where(any_of(is_empty)).selectExpr("1"), 1))
     except PipetreeError as error:

@@ -85,7 +85,7 @@ def _plan(run: Run, table: Table) -> Alteration | None:
 
 
 def _as_stored(run: Run, table: Table, stored: Snapshot) -> Draft:
-    work = merge.Workspace(lambda: run.platform.engine, run.scratch())
+    work = run.platform.workspace()
     target = merge.Target.of(table, merge.strategy_for(table).needs, stored, run.execution_id, init=False)
     identity = target.state.identity
     options = {name: identity[name] for name in identity.keys() & Merge.model_fields.keys()}

@@ -20,12 +20,11 @@ from pipetree_assets.engine.user_code import importable
 from pipetree_assets.errors import EngineError, LogicError, did_you_mean
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.logic.answer import Answer, answering
-from pipetree_assets.logic.handover.inputs import Input, finder
-from pipetree_assets.logic.handover.messages import Task, ViewQuery
+from pipetree_assets.logic.handover.inputs import Find, Input, finder
+from pipetree_assets.logic.handover.messages import Task
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.report.failures import describe
 from pipetree_assets.report.tables import table_lines, text_of
-from pipetree_assets.table.workspace import Workspace
 
 # A result that has so many rows more than expected is not read to its end.
 _SPARE_ROWS = 1000
@@ -54,7 +53,7 @@ def run_suite(graph: Graph, platform: Platform, suite: Suite) -> Iterator[Outcom
     def run(case: Case) -> Outcome:
         task, notes = Task(logic, base_dir, modules, limit=len(case.expect) + _SPARE_ROWS), list[str]()
         try:
-            find = _Given(graph, platform, parents, case).find
+            find = _given(graph, platform, parents, case)
             with importable(base_dir, modules), answering(platform, task, find, notes.append, engine_key) as answer:
                 faults = _differences(case.expect, answer)
         except Exception as error:
@@ -69,19 +68,14 @@ def run_suite(graph: Graph, platform: Platform, suite: Suite) -> Iterator[Outcom
         yield from pool.map(run, suite.cases)
 
 
-class _Given:
-    def __init__(self, graph: Graph, platform: Platform, parents: Mapping[str, GivenParent], case: Case) -> None:
-        self._graph, self._otherwise = graph, finder(graph, _not_given)
-        work = Workspace(lambda: platform.engine, platform.warehouse.dry_runs)
-        self._inputs = {}
-        for fqn, rows in case.given.items():
-            table = parents[fqn].holding(rows)
-            schema = from_arrow_schema(table.schema).jsonValue()
-            view = platform.warehouse.open(fqn).with_files(work.stage_arrow(table), work, schema=schema)
-            self._inputs[fqn] = Input(fqn, view)
-
-    def find(self, name: str) -> Input | ViewQuery | None:
-        return self._inputs.get(self._graph.resolve(name) or "") or self._otherwise(name)
+def _given(graph: Graph, platform: Platform, parents: Mapping[str, GivenParent], case: Case) -> Find:
+    """A view that is given stands for itself, and any other is computed."""
+    work, inputs, otherwise = platform.workspace(platform.warehouse.dry_runs), {}, finder(graph, _not_given)
+    for fqn, rows in case.given.items():
+        table = parents[fqn].holding(rows)
+        schema = from_arrow_schema(table.schema).jsonValue()
+        inputs[fqn] = Input(fqn, platform.warehouse.open(fqn).with_files(work.stage_arrow(table), work, schema=schema))
+    return lambda name: inputs.get(graph.resolve(name) or "") or otherwise(name)
 
 
 def _not_given(fqn: str) -> Input:

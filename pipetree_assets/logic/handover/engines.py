@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.engine.dialect import OnDoubt
 from pipetree_assets.errors import LogicError, TransientError
-from pipetree_assets.logic.handover.inputs import Find, Input, lay_out
-from pipetree_assets.logic.handover.messages import Failed, Rows, TableFiles, Task, ViewQuery
+from pipetree_assets.logic.handover.inputs import Find, Input
+from pipetree_assets.logic.handover.messages import DAY_FOLDER, Failed, Rows, TableFiles, Task, ViewQuery
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.logic.session import Found, LogicSession
 
@@ -51,9 +51,12 @@ class Engines:
 
         @cache
         def files_of(name: str) -> TableFiles | ViewQuery | None:
-            if isinstance(table := self.find(name), Input):
-                return lay_out(table, folder / str(next(numbers)), self.platform.engine)
-            return table
+            if not isinstance(table := self.find(name), Input):
+                return table
+            # The local Spark has no jars for Delta or an object store, so it gets plain files.
+            place = folder / str(next(numbers))
+            partition_by = table.scan.export(place, self.platform.engine, DAY_FOLDER)
+            return TableFiles(table.fqn, place, table.view.schema, partition_by)
 
         answer = spark.compute(self.task, folder, files_of)
         if isinstance(answer, Failed):

@@ -1,18 +1,13 @@
-"""The tables that logic reads, and their layout as plain files for a Spark that has no jars for Delta or a store."""
+"""The tables that logic reads."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.logic.handover.messages import DAY_FOLDER, TableFiles, ViewQuery
+from pipetree_assets.logic.handover.messages import ViewQuery
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from pipetree_assets.engine.base import Engine
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,3 @@ def finder(graph: Graph, stored: Callable[[str], Input], resolve: Callable[[str]
         return ViewQuery(fqn, graph.logic[fqn].text) if fqn in graph.pipeline.views else stored(fqn)
 
     return find
-
-
-def lay_out(table: Input, folder: Path, embedded: "Engine") -> TableFiles:
-    return TableFiles(table.fqn, folder, table.view.schema, table.scan.export(folder, embedded, DAY_FOLDER))

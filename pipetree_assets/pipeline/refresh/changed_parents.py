@@ -10,16 +10,15 @@ from pipetree_assets.results import Report
 from pipetree_assets.table.changes import Changes
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.workspace import Workspace
 
 
-def changed_parents(attempt: Attempt, then: Inputs, work: Workspace, report: Report) -> dict[str, Snapshot]:
+def changed_parents(attempt: Attempt, then: Inputs, report: Report) -> dict[str, Snapshot]:
     """Gives each such parent with only the rows that have changed since the table's last commit, which had `then`."""
     run, table, views = attempt.run, attempt.table, {}
     # An `append` table would take its rows twice.
     is_full = run.options.run_mode == "full" and table.strategy.is_idempotent
     for fqn in table.incremental:
-        rows = ParentRows(work, attempt.parents[fqn])
+        rows = ParentRows(attempt.work, attempt.parents[fqn])
         try:
             changes = Changes.since(rows.table, then.taken_from(rows.table.id, fqn))
         except ChangesLost as cause:

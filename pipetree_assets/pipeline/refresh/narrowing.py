@@ -4,37 +4,38 @@ from pipetree_assets.engine.pyspark_private import from_arrow_schema
 from pipetree_assets.merge.batch.slices import Slices, slots_for
 from pipetree_assets.merge.target import Target
 from pipetree_assets.pipeline.attempt import Attempt
-from pipetree_assets.pipeline.open_source import OpenSource
 from pipetree_assets.pipeline.refresh.in_slices import InSlices
 from pipetree_assets.pipeline.scope import Days, Keys, Whole
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Findings
+from pipetree_assets.sources.base import Reader
 from pipetree_assets.table.inputs import Changed
-from pipetree_assets.table.workspace import Workspace
 
 
-def narrow(attempt: Attempt, upstream: Upstream, work: Workspace, target: Target) -> Keys | Whole:
-    """This reads the parents' changes, and runs none of the table's logic."""
+def narrow(attempt: Attempt, upstream: Upstream, target: Target, scope: Whole | Days) -> Whole | Days | Keys:
+    """This reads the changes of the source or the parents, and runs none of the table's logic."""
     table = attempt.table
-    if upstream.source:
-        return _changed_in_source(attempt, upstream, upstream.source, work) or Whole()
+    if isinstance(scope, Days) or table.partition_by or table.incremental:
+        return scope
+    if upstream.reader:
+        return _changed_in_source(attempt, upstream, upstream.reader) or scope
     if reason := _asked_for_whole(attempt) or upstream.slicing.obstacle or _why_other_keys_may_differ(upstream):
         return Whole(reason)
     names = sorted({*attempt.run.graph.logic[table.fqn].tables, *table.references})
     read = {fqn: upstream.parents[fqn] for fqn in names}
-    return InSlices(work, target, upstream.slicing, read, upstream.latest).scope()
+    return InSlices(attempt.work, target, upstream.slicing, read, upstream.latest).scope()
 
 
-def _changed_in_source(attempt: Attempt, upstream: Upstream, source: OpenSource, work: Workspace) -> Keys | None:
+def _changed_in_source(attempt: Attempt, upstream: Upstream, reader: Reader) -> Keys | None:
     table = attempt.table
-    if not table.business_key or table.partition_by or table.merge.history != "arrival" or _asked_for_whole(attempt):
+    if not table.business_key or table.merge.history != "arrival" or _asked_for_whole(attempt):
         return None
     if not (since := upstream.latest.source) or _why_other_keys_may_differ(upstream, Changed.SOURCE):
         return None
-    if (found := source.reader.read_changes(since)) is None:
+    if (found := reader.read_changes(since)) is None:
         return None
     (changed, extract), names = found, tuple(name.lower() for name in table.business_key)
-    keys = work.read_source(changed.files, from_arrow_schema(changed.schema))
+    keys = attempt.work.read_source(changed.files, from_arrow_schema(changed.schema))
     return Keys(Slices(names, keys.toDF(*slots_for(names)), keys.count()), {}, extract)
 
 
