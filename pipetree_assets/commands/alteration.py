@@ -8,7 +8,6 @@ from pipetree_assets.errors import CommitConflictError, MissingFileError, Wareho
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import SUCCEEDED, Findings, TableResult
 from pipetree_assets.table import clock
-from pipetree_assets.table.history import is_outdated
 from pipetree_assets.table.run_log import append_to_run_log
 from pipetree_assets.table.snapshot import Snapshot
 
@@ -75,5 +74,5 @@ def _apply(alteration: Alteration) -> int | None:
 
 
 def _require_unchanged(alteration: Alteration) -> None:
-    if (stored := alteration.stored) and is_outdated(stored):
+    if (stored := alteration.stored) and stored.is_outdated():
         raise CommitConflictError(f"Another command has written {stored.fqn} since this plan was made.")

@@ -10,7 +10,6 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.errors import PipetreeError, WarehouseError, did_you_mean
 from pipetree_assets.results import FRESHNESS, Verdict
 from pipetree_assets.table import clock
-from pipetree_assets.table.history import committed_at
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.warehouse import Warehouse
@@ -51,7 +50,7 @@ def age_of(warehouse: Warehouse, table: Table, rule: Freshness, now: datetime) -
 
 
 def _last_change(stored: Snapshot) -> datetime | None:
-    if stored.outside_write is not None and (at := committed_at(stored, stored.outside_write)):
+    if stored.outside_write is not None and (at := stored.committed_at(stored.outside_write)):
         return at
     return clock.from_stamp(stored.state.now) if stored.state.now else None
 

@@ -9,10 +9,11 @@ from pipetree_assets.logic.platform import Platform
 from pipetree_assets.pipeline.refresh.lag import children_behind
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.report.failures import describe
+from pipetree_assets.table.snapshot import RUN_LOG
 from pipetree_assets.table.upkeep.maintenance import Maintenance
 from pipetree_assets.table.upkeep.moving import heir_of
 from pipetree_assets.table.upkeep.vacuum import is_disk_full, is_stale
-from pipetree_assets.table.warehouse import QUARANTINE, RUN_LOG
+from pipetree_assets.table.warehouse import QUARANTINE
 
 _STILL_FULL = "The disk is full. Lower --retain-days, or delete something else on it."
 
@@ -67,7 +68,7 @@ def _maintain(graph: Graph, platform: Platform, outcome: Maintained, retain_days
         if (compacted := maintenance.compact(lambda: platform.engine)) is None:
             outcome.note = "; the disk has no room to compact it, so run this again once it has"
         outcome.compacted, table = compacted or 0, maintenance.open()
-        behind = children_behind(graph, platform.warehouse, table) if table else {}
+        behind = children_behind(graph, platform.warehouse, table)
         if behind:
             outcome.note += f"; its changes are kept until they are taken in by {', '.join(behind)}"
         awaited = max(behind.values(), key=len, default=())

@@ -18,8 +18,8 @@ from pipetree_assets.logic.handover.inputs import Input, finder
 from pipetree_assets.logic.handover.messages import Task, ViewQuery
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.table.scan import Scan
-from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.warehouse import QUARANTINE, RUN_LOG, Warehouse
+from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
+from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
 
 _ACCEPT_BY_FLAG = "To accept the embedded engine's result, give `pipetree sql` the flag --embedded-only."
 _SHOW = re.compile(r"show\s+tables(?:\s+(?:in|from)\s+`?([\w-]+)`?)?(?:\s+(?:like\s+)?'(.*)')?", re.I)

@@ -14,7 +14,6 @@ from pipetree_assets.report.difference import format_difference
 from pipetree_assets.report.digest import one_line, shorten
 from pipetree_assets.report.tables import table_lines
 from pipetree_assets.table.changes import Changes
-from pipetree_assets.table.history import version_of_run
 from pipetree_assets.table.run_log import last_runs
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
@@ -88,7 +87,7 @@ def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id:
     from pipetree_assets.pipeline.difference import difference
 
     latest = _built(platform, table)
-    if (version := version_of_run(latest, execution_id)) is None:
+    if (version := latest.version_of_run(execution_id)) is None:
         if not last_runs(platform.warehouse, table, 1, execution_id):
             raise WarehouseError(f"The run log has no run {execution_id} of {table.fqn}. Leave out --run to see some.")
         return f"Run {execution_id} made no commit to {table.fqn}, as far back as its Delta log reaches."

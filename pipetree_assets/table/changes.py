@@ -16,7 +16,6 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from pipetree_assets.config.column_names import own_column
@@ -25,10 +24,10 @@ from pipetree_assets.table.files.changed_files import CAME as CAME
 from pipetree_assets.table.files.changed_files import WENT as WENT
 from pipetree_assets.table.files.changed_files import ChangedFile, ChangedFiles, Shape, changed_files
 from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.log.our_keys import DATA_VERSIONS, ERASE
 from pipetree_assets.table.scan import Scan
-from pipetree_assets.table.snapshot import DATA_VERSIONS, Snapshot
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.model import before_erasures
-from pipetree_assets.table.upkeep.purge import ERASE
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -130,9 +129,7 @@ class Changes:
 def versions_since(table: Snapshot, data_versions: Collection[str]) -> range:
     """Gives the versions after the latest at which the table had one of these data versions. They may be none."""
     log = table.log
-    for version in range(log.version, -1, -1):
-        if (info := log.commit_info(version)) is None:
-            break
+    for version, info in log.history():
         before, after = info.get(DATA_VERSIONS) or (None, None)
         if after in data_versions or (
             after is None and any(_is_of_outside_write(log, version, t) for t in data_versions)
@@ -155,5 +152,5 @@ def _is_of_outside_write(log: DeltaLog, version: int, data_version: str) -> bool
     token, _, number = data_version.rpartition("+")
     if number != str(version):
         return False
-    earlier = takewhile(lambda info: info is not None, map(log.commit_info, range(version - 1, -1, -1)))
-    return next((info[DATA_VERSIONS][1] == token for info in earlier if info and DATA_VERSIONS in info), True)
+    earlier = (info for each, info in log.history() if each < version and DATA_VERSIONS in info)
+    return next((info[DATA_VERSIONS][1] == token for info in earlier), True)

@@ -13,7 +13,7 @@ from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK, search_entries
+from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK
 from pipetree_assets.table.state.model import FORMAT, State
 
 Fields = dict[str, Any]
@@ -65,8 +65,8 @@ def upgraded_erasure(content: Fields, assign_ids: Callable[[list[str]], dict[str
 def _from_format_1(fields: Fields, log: DeltaLog) -> None:
     # Only the log had the high-water mark, and another program's checkpoint may have dropped it there.
     if column := fields["identity"].get("surrogate_key"):
-        known = log.transaction(HIGH_WATER_MARK) or search_entries(log, HIGH_WATER_MARK)[0]
-        fields["surrogate_mark"] = known or log.highest(column)
+        known = log.transaction(HIGH_WATER_MARK) or log.search_entries(HIGH_WATER_MARK)[0]
+        fields["surrogate_mark"] = known or max([0, *log.maxima(column)])
 
 
 def _from_format_2(fields: Fields, log: DeltaLog) -> None:

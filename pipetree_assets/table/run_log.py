@@ -12,9 +12,9 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import CommitConflictError
 from pipetree_assets.results import FAILED, RETRIED, SKIPPED, SUCCEEDED, TableResult
-from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.snapshot import RUN_LOG
 from pipetree_assets.table.transaction import Transaction
-from pipetree_assets.table.warehouse import RUN_LOG, Warehouse
+from pipetree_assets.table.warehouse import Warehouse
 
 _TEXT, _NUMBER, _LIST = pa.string(), pa.int64(), pa.list_(pa.field("element", pa.string()))
 _COLUMNS = pa.schema(
@@ -67,7 +67,7 @@ def append_to_run_log(warehouse: Warehouse, results: Sequence[TableResult], run:
     reraise=True,
 )
 def _append(warehouse: Warehouse, rows: pa.Table, run: str, again: bool) -> None:
-    log = DeltaLog(warehouse.location(RUN_LOG))
+    log = warehouse.open(RUN_LOG)
     if again and log.version_by(run) is not None:
         return
     log.require_writable()
@@ -104,7 +104,7 @@ def last_runs(warehouse: Warehouse, table: Table, count: int, run: int | None = 
 
 def _query(warehouse: Warehouse, sql: str, needs: str = "status") -> list[dict[str, Any]]:
     """Gives no rows if the log lacks the column that the query `needs`."""
-    log = DeltaLog(warehouse.location(RUN_LOG))
+    log = warehouse.open(RUN_LOG).log
     if log.delta is None or all(field["name"] != needs for field in log.schema["fields"]):
         return []
     batches = QueryBuilder().register("log", log.delta).execute(sql)

@@ -19,9 +19,10 @@ import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
 from pipetree_assets.config.by_name import spellings
+from pipetree_assets.config.column_names import own_column
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation
-from pipetree_assets.table.files.damage import damaged_files, is_intact, require_deletion_vectors, require_intact
+from pipetree_assets.table.files.damage import find_damage, is_intact, require_deletion_vectors, require_intact
 from pipetree_assets.table.files.flags import has_flag
 from pipetree_assets.table.files.foreign_files import require_our_calendar
 from pipetree_assets.table.files.linking import files_tell_all, link_files
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
     from pipetree_assets.table.files.readers import FileReader
     from pipetree_assets.table.workspace import Workspace
 
+# By these columns a scan tells the writer where each stored row is: the number of its file among those of the scan,
+# and its position in that file, counted from 0.
+FILE, POSITION = own_column("file"), own_column("position")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -168,30 +172,31 @@ class Scan:
         return None if found is None else _EPOCH + timedelta(microseconds=found)
 
     def is_damaged(self) -> bool:
-        return bool(damaged_files(self.table, self.files))
+        return bool(find_damage(self.table, self.files))
 
     def damaged_days(self) -> set[date]:
-        return {file.day for file in damaged_files(self.table, self.files) if file.day}
+        damaged = find_damage(self.table, self.files)
+        return {file.day for file in self.files if file.day and file.path in damaged}
 
     def require_intact(self, event_files: Sequence[str] = ()) -> None:
         """Raises `WarehouseError` for a lost or damaged file, in which the embedded engine would find no rows."""
-        require_intact(self.table, self.files, list(event_files))
+        require_intact(self.table, self.files, event_files)
 
     def rows(self, work: "Workspace") -> "DataFrame":
         """Reads in whichever way is quickest, which may copy some rows to the staging folder."""
-        from pipetree_assets.table.files.readers import LogReader
+        from pipetree_assets.table.files.readers import read_by_log
 
         table = self.table
         if self.has_deletion_vectors and self.keys is None and not (table.base or table.partition_by):
             every = Scan.of(table).open_versions() if self.is_open_only else Scan.of(table)
             # Of many rows, the engine leaves out the deleted ones more quickly than we do.
             if 2 * self.known_rows >= every.known_rows:
-                return LogReader(table, self.schema, work.engine, work.session).rows(is_open_only=self.is_open_only)
-        return self.reader(work).rows(self.chosen_days)
+                return read_by_log(self, work.engine, work.session, None)
+        return self.reader(work).rows()
 
     def for_logic(self, engine: "Engine", session: "SparkSession") -> "DataFrame":
         """Reads in a session of the user's logic, and copies nothing of a committed table."""
-        from pipetree_assets.table.files.readers import FileReader, LogReader
+        from pipetree_assets.table.files.readers import FileReader, read_by_log
 
         table = self.table
         for column in (c for c in table.columns if any(field["type"] != c.type for field in c.stored)):
@@ -199,19 +204,19 @@ class Scan:
                 f"{table.fqn} has `{column.name}` under its former name too, in another type. Run that table first."
             )
         if table.work:
-            return FileReader(table, self.schema, self.files, self.keys, table.work, session).rows(self.chosen_days)
+            return FileReader(self, table.work, session).rows()
         if table.base:
             return engine.read_parquet(session, [], self.schema)
         if engine.name == "embedded":
             require_our_calendar(table.log, table.state.version)
         require_deletion_vectors(table.files)
-        return LogReader(table, self.schema, engine, session).rows(self.chosen_days)
+        return read_by_log(self, engine, session, self.chosen_days)
 
     def reader(self, work: "Workspace") -> "FileReader":
         """Gives the further ways of reading that a merge needs."""
         from pipetree_assets.table.files.readers import FileReader
 
-        return FileReader(self.table, self.schema, self.files, self.keys, work, work.session)
+        return FileReader(self, work, work.session)
 
     def export(self, folder: Path, embedded: "Engine", day_folder: str) -> str | None:
         """Lays the rows out as plain Parquet. Gives the column, if any, that is in subfolders named `day_folder=…`."""

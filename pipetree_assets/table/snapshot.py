@@ -1,10 +1,11 @@
 """One of our tables at one version: its Delta log together with the state that the version names."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,25 +13,25 @@ import pyarrow as pa
 
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.model import Table
-from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
+from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.erasing.hashes import Erasures
 from pipetree_assets.table.inputs import Inputs
-from pipetree_assets.table.log.data_files import DataFile, add_actions, count_rows
+from pipetree_assets.table.log.data_files import DataFile, count_rows
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK, state_number
+from pipetree_assets.table.log.our_keys import EXECUTION_ID, HIGH_WATER_MARK, OPTIMIZE
 from pipetree_assets.table.schema.columns import Columns
 from pipetree_assets.table.schema.former_names import FormerNames
 from pipetree_assets.table.state.model import State, fingerprint, new_token
-from pipetree_assets.table.state.reading import FoundState, find_state
+from pipetree_assets.table.state.reading import FoundState, find_state, state_number
 from pipetree_assets.table.state.source_files import SourceFiles
 
 if TYPE_CHECKING:
     from pipetree_assets.table.workspace import Workspace
 
-EXECUTION_ID = "pipetree.execution_id"
-# The table's data version before and after a commit, by which a child finds the commits that it has not taken in.
-DATA_VERSIONS = "pipetree.data_versions"
+# It is the one table that has no state.
+RUN_LOG = "_meta.pipeline_run_log"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Snapshot:
@@ -62,13 +63,16 @@ class Snapshot:
         # For a snapshot from `with_files`: the committed one that it was made of, and where its new files are.
         self.base: Snapshot | None = None
         self.work: Workspace | None = None
-        self.state_number = state_number(log, state_folder)
-        try:
-            found, self.has_state = find_state(fqn, log, state_folder, self.state_number), True
-        except WarehouseError:
-            if not starting_over:
-                raise
-            found, self.has_state = FoundState(State(), SourceFiles(state_folder, {})), False
+        found, self.has_state = FoundState(State(), SourceFiles(state_folder, {})), True
+        self.state_number = None
+        if self.exists and fqn != RUN_LOG:
+            self.state_number = state_number(log, state_folder)
+            try:
+                found = find_state(fqn, log, state_folder, self.state_number)
+            except WarehouseError:
+                if not starting_over:
+                    raise
+                self.has_state = False
         self.stored_state, self.source_files = found.state, found.source_files
         # `FoundState` explains these three.
         self.outside_write = found.outside_write
@@ -201,9 +205,7 @@ class Snapshot:
 
     def maxima(self, column: str) -> list[Any]:
         """Gives the highest value of an audit column in each file whose statistics have one."""
-        files = add_actions(self.log.delta) if self.log.delta else None
-        found = files[f"max.{column}"].to_pylist() if files and f"max.{column}" in files.column_names else []
-        return [value for value in found if value is not None]
+        return self.log.maxima(column)
 
     def version_by(self, token: str) -> int | None:
         """Finds the recent version that a run committed with this token."""
@@ -213,28 +215,27 @@ class Snapshot:
         """Whether the table has a later version by now."""
         return self.log.has_moved()
 
+    def is_outdated(self) -> bool:
+        """Says whether the table has been written, dropped or moved since it was opened."""
+        is_gone = self.exists and not any((self.location / "_delta_log").children())
+        return is_gone or self.has_moved()
+
+    def version_of_run(self, execution_id: int) -> int | None:
+        """Finds the run's last commit. A compaction of events has the id of the run before it, and is passed over."""
+        commits = ((version, info) for version, info in self.log.history() if info.get("operation") != OPTIMIZE)
+        return next((version for version, info in commits if info.get(EXECUTION_ID) == execution_id), None)
+
+    def committed_at(self, version: int) -> datetime | None:
+        """Gives None if the entry has expired, or its writer gave no time."""
+        milliseconds = (self.log.commit_info(version) or {}).get("timestamp")
+        return _EPOCH + timedelta(milliseconds=milliseconds) if milliseconds else None
+
     def require_writable(self) -> None:
         self.log.require_writable()
 
     def new_folder_name(self) -> str:
         """Names the version it is meant for: once the table is past that, what it doesn't list is garbage."""
         return f"v{self.log.version + 1}-{new_token()}"
-
-    def state_file(self, number: int) -> Location:
-        return self.state_folder / f"{number}.json"
-
-    def require_files(self, files: Iterable[DataFile], event_files: Iterable[str]) -> None:
-        needed = [
-            place
-            for file in files
-            for place in (file.location, file.deletion_vector and file.deletion_vector.file)
-            if place
-        ]
-        for location in [*needed, *(self.state_folder / path for path in event_files)]:
-            if location.info() is None:
-                raise MissingFileError(
-                    f"{location}, a file of {self.fqn}, is missing. Restore it from a backup. {start_over(self.fqn)}"
-                )
 
     def note_result_of(self, inputs: Inputs) -> None:
         """Records, without a commit, that these inputs change nothing. Losing the hint costs only work."""

@@ -24,19 +24,17 @@ from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.storage.parquet import Rows, write_parquet
 from pipetree_assets.table.files.foreign_files import require_our_calendar
 from pipetree_assets.table.log.data_files import DataFile, count_by_day, count_rows, describe
-from pipetree_assets.table.log.delta_log import Commit, DeltaLog
-from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK, STATE
-from pipetree_assets.table.snapshot import DATA_VERSIONS, EXECUTION_ID, Snapshot
-from pipetree_assets.table.state.model import State, new_token
+from pipetree_assets.table.log.delta_log import Commit
+from pipetree_assets.table.log.our_keys import DATA_VERSIONS, EXECUTION_ID, HIGH_WATER_MARK, STATE
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.model import State
 
 
 class Transaction:
     """A write to one version of a table. An error in its `with` block discards all that it has written."""
 
-    def __init__(self, table: Snapshot | DeltaLog, operation: str) -> None:
-        """A table without state, such as the run log, is given as its log."""
-        self._table = table if isinstance(table, Snapshot) else None
-        self._log = table.log if isinstance(table, Snapshot) else table
+    def __init__(self, table: Snapshot, operation: str) -> None:
+        self._table, self._log = table, table.log
         self._commit = Commit(operation, self._log.schema, self._log.partition_by)
         self._folders: list[Location] = []
         self._state_file: Location | None = None
@@ -55,11 +53,8 @@ class Transaction:
             self.discard()
 
     def new_folder(self, root: Location | None = None) -> str:
-        """Names a folder for new files, by default within the table's own. The commit flushes it to disk.
-
-        The name tells the version that it is meant for, so once the table is past that, unlisted files are garbage.
-        """
-        name = f"v{self._log.version + 1}-{new_token()}"
+        """Names a folder for new files, by default within the table's own. The commit flushes it to disk."""
+        name = self._table.new_folder_name()
         self._folders.append((root or self._log.location) / name)
         return name
 
@@ -102,7 +97,7 @@ class Transaction:
 
     def set_state(self, state: State, execution_id: int, high_water_mark: int = 0) -> None:
         """The high-water mark of the surrogate keys never goes down, whatever `state` says."""
-        highest = max(high_water_mark, self._snapshot.high_water_mark)
+        highest = max(high_water_mark, self._table.high_water_mark)
         self.state = replace(state, version=self._log.version + 1, execution_id=execution_id, high_water_mark=highest)
 
     def record(self, info: Mapping[str, Any]) -> None:
@@ -174,28 +169,22 @@ class Transaction:
                     folder.path.parent.rmdir()
         self._state_file, self._folders = None, []
 
-    @property
-    def _snapshot(self) -> Snapshot:
-        if self._table is None:
-            raise TypeError(f"{self._log.location} was opened without its state.")
-        return self._table
-
     def _with_safe_statistics(self) -> list[DataFile]:
         """The added files, without the lowest and highest values of columns that may hold personal data."""
-        if not (self._table and self._table.declared):
+        if self._table.declared is None:
             # Only the declaration could tell which those are.
             return [file.without_column_statistics() for file in self._commit.added]
         return [file.without_bounds(self._table.is_pii) for file in self._commit.added]
 
     def _write_state(self, commit: Commit, state: State) -> Commit:
         """Gives the commit that names the new state file."""
-        table, number = self._snapshot, secrets.randbits(63)
+        table, number = self._table, secrets.randbits(63)
         if not table.is_starting_over:
             require_our_calendar(table.log, table.state.version)
         table.columns.former_names.save()
         state = table.with_ids(state, [field["name"] for field in commit.schema["fields"]])
-        self._state_file = table.state_file(number)
-        self._state_file.create(table.source_files.pack(state, table.new_folder_name()).to_json())
+        self._state_file = table.state_folder / f"{number}.json"
+        self._state_file.create(table.source_files.pack(state, self.new_folder(table.state_folder)).to_json())
         transactions = ({HIGH_WATER_MARK: state.high_water_mark} if state.high_water_mark else {}) | {STATE: number}
         info = {EXECUTION_ID: state.execution_id, STATE: number}
         versions = {DATA_VERSIONS: [table.state.data_version, state.data_version]}

@@ -12,10 +12,9 @@ from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.erasing.hashes import Erasures
 from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.log.our_keys import RENAMED_TO
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.state.reading import RENAMED_TO
 
-RUN_LOG = "_meta.pipeline_run_log"
 QUARANTINE = "__quarantine"
 LOG_ENTRY = re.compile(r"(_delta_log/)?\d{20}\.json")
 

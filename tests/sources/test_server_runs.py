@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pipetree_assets.sources.secrets import VAULT_VARIABLE
-from pipetree_assets.table.warehouse import RUN_LOG
+from pipetree_assets.table.snapshot import RUN_LOG
 from tests.support import sqlserver_types
 from tests.support.kusto import Kusto, one_api_error, tenant
 from tests.support.tds import PAUSED, Fault, SqlServer, people

@@ -22,11 +22,13 @@ from pipetree_assets.table.files.parquet_files import read_whole, without_views
 from pipetree_assets.table.log.data_files import DataFile, describe
 from pipetree_assets.table.log.deleted_rows import deleted_positions, live_mask
 from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.log.our_keys import ERASE
+from pipetree_assets.table.snapshot import RUN_LOG
 from pipetree_assets.table.state.model import Day, State, after_erasure, new_token
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep import purge
 from pipetree_assets.table.upkeep.vacuum import delete_files, is_stale
-from pipetree_assets.table.warehouse import RUN_LOG, Warehouse
+from pipetree_assets.table.warehouse import Warehouse
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def _erase(warehouse: Warehouse, search: KeySearch, holding: Holding, execution_
 
 def _commit(search: KeySearch, holding: Holding, execution_id: int) -> int:
     stored, log, removed = holding.stored, holding.stored.log, holding.to_copy
-    with Transaction(stored, purge.ERASE) as transaction:
+    with Transaction(stored, ERASE) as transaction:
         folder, events_folder = transaction.new_folder(), transaction.new_folder(stored.state_folder)
         for place, file in enumerate(removed):
             partition = [part for part in file.path.split("/")[:-1] if "=" in part]
@@ -144,11 +146,11 @@ def _next_state(state: State, changed_files: list[DataFile], events: dict[str, s
 def rewrite_run_log(warehouse: Warehouse, edit: Callable[[dict[str, Any]], dict[str, Any]]) -> int:
     """Passes each row's messages through `edit`, and removes the past. Gives the number of rows that changed."""
     with warehouse.turn(RUN_LOG):
-        log = DeltaLog(warehouse.location(RUN_LOG))
-        if log.delta is None:
+        stored = warehouse.open(RUN_LOG)
+        if (log := stored.log).delta is None:
             return 0
         log.require_writable()
-        earlier_files, transaction, count = purge.data_files(log), Transaction(log, purge.ERASE), 0
+        earlier_files, transaction, count = purge.data_files(log), Transaction(stored, ERASE), 0
         for file in log.files:
             table = read_whole(file.location)
             # Another program's DELETE may have left a deletion vector, whose rows are still on disk.

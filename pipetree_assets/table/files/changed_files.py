@@ -13,8 +13,8 @@ from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.log.delta_log import DeltaLog, plain_schema
+from pipetree_assets.table.log.our_keys import ERASE, PURGED_RUNS
 from pipetree_assets.table.snapshot import Snapshot
-from pipetree_assets.table.upkeep.purge import ERASE, PURGED_RUNS
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from pipetree_assets.errors import WarehouseError, start_over
+from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
 from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deletion_vectors import DeletionVector
-from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
 
 # In an object store each look at a file is a request. For more files than this, their folder is listed instead.
 _LOOKS_AT_ONCE = 32
@@ -19,30 +19,35 @@ def is_intact(file: DataFile) -> bool:
     return _size_of(file.location) == file.size and not _faults_of_vectors([file])
 
 
-def damaged_files(table: Snapshot, files: Sequence[DataFile]) -> list[DataFile]:
+def find_damage(
+    table: Snapshot, files: Sequence[DataFile], event_files: Sequence[str] = ()
+) -> dict[str, WarehouseError]:
+    """Gives what is wrong with each file that can't be read, by its path."""
     faults = _faults_of_vectors(files)
-    sizes = _sizes(table.log.location, [file.location for file in files])
-    return [file for file, size in zip(files, sizes, strict=True) if size != file.size or file.path in faults]
+    for file, size in zip(files, _sizes(table.location, [file.location for file in files]), strict=True):
+        if size != file.size:
+            faults[file.path] = _fault(table, file.location, size)
+    events = [table.state_folder / path for path in event_files]
+    for path, location, size in zip(event_files, events, _sizes(table.state_folder, events), strict=True):
+        if not size:
+            faults[path] = _fault(table, location, size)
+    return faults
 
 
-def require_intact(table: Snapshot, files: Sequence[DataFile], event_files: list[str]) -> None:
-    sizes = _sizes(table.state_folder, [table.state_folder / path for path in event_files])
-    events = [path for path, size in zip(event_files, sizes, strict=True) if not size]
-    damaged = damaged_files(table, files)
-    table.require_files([file for file in damaged if _size_of(file.location) is None], events)
-    cut_short = [file.location for file in damaged if _size_of(file.location) != file.size]
-    for location in [*cut_short, *(table.state_folder / path for path in events)]:
-        raise WarehouseError(
-            f"{location}, a file of {table.fqn}, is damaged. Restore it from a backup. {start_over(table.fqn)}"
-        )
-    for fault in _faults_of_vectors(damaged).values():
-        raise type(fault)(f"{fault} {start_over(table.fqn)}")
+def require_intact(table: Snapshot, files: Sequence[DataFile], event_files: Sequence[str] = ()) -> None:
+    for fault in find_damage(table, files, event_files).values():
+        raise fault if table.fqn == RUN_LOG else type(fault)(f"{fault} {start_over(table.fqn)}")
 
 
 def require_deletion_vectors(files: Iterable[DataFile]) -> None:
     """An engine fails on a damaged vector too, but the embedded one does not say which file it means."""
     for fault in _faults_of_vectors(files).values():
         raise fault
+
+
+def _fault(table: Snapshot, file: Location, size: int | None) -> WarehouseError:
+    kind, word = (MissingFileError, "missing") if size is None else (WarehouseError, "damaged")
+    return kind(f"{file}, a file of {table.fqn}, is {word}. Restore it from a backup.")
 
 
 def _size_of(file: Location) -> int | None:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from pipetree_assets.errors import MissingFileError
 from pipetree_assets.storage import LocalLocation
+from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.snapshot import Snapshot
 
@@ -20,6 +20,8 @@ def files_tell_all(table: Snapshot, files: Sequence[DataFile]) -> bool:
 
 def link_files(table: Snapshot, files: Sequence[DataFile], folder: Path, day_folder: str) -> None:
     """A partitioned table gets subfolders `<day_folder>=<value>`. The files of an object store are copied."""
+    # Spark would pass over a link that leads nowhere, and over a file with no bytes.
+    require_intact(table, files)
     folder.mkdir()
     for number, file in enumerate(files):
         place = folder / f"{number:08}.parquet"
@@ -27,9 +29,6 @@ def link_files(table: Snapshot, files: Sequence[DataFile], folder: Path, day_fol
             value = quote(file.partition_value or "__HIVE_DEFAULT_PARTITION__", safe="")
             place = folder / f"{day_folder}={value}" / place.name
             place.parent.mkdir(exist_ok=True)
-        # Spark would pass over a link that leads nowhere, and over a file with no bytes.
-        if not ((info := file.location.info()) and info.size):
-            raise MissingFileError(f"{file.location}, a file of {table.fqn}, is missing. Restore it from a backup.")
         if isinstance(file.location, LocalLocation):
             place.symlink_to(file.location.path)
         else:

@@ -8,14 +8,13 @@ import json
 import logging
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
@@ -71,14 +70,29 @@ class DeltaLog:
     def files(self) -> list[DataFile]:
         return listed_files(self.delta, self.location, self.partition_by) if self.delta else []
 
-    def highest(self, column: str) -> int:
-        """Gives the highest value of a column of whole numbers, by the files' statistics; 0 if there is none."""
-        files = add_actions(self.delta) if self.delta else pa.table({})
+    def maxima(self, column: str) -> list[Any]:
+        """Gives a column's highest value in each file whose statistics have one."""
+        if self.delta is None:
+            return []
+        files = add_actions(self.delta)
         bounds = (files[name] for name in files.column_names if name.lower() == f"max.{column.lower()}")
-        return max([0, *(value or 0 for bound in bounds for value in bound.to_pylist())])
+        return [value for bound in bounds for value in bound.to_pylist() if value is not None]
 
     def transaction(self, name: str) -> int | None:
         return self.delta.transaction_version(name) if self.delta else None
+
+    def search_entries(self, name: str) -> tuple[int | None, int]:
+        """Gives the newest value of a `txn` in the entries themselves, and the version at which the search ended.
+
+        With `delta.setTransactionRetentionDuration` set, another program's checkpoint drops those of an idle table.
+        """
+        for version in range(self.version, -1, -1):
+            if (transactions := self.actions(version, "txn")) is None:
+                return None, version
+            for transaction in transactions:
+                if transaction["appId"] == name:
+                    return transaction["version"], version
+        return None, -1
 
     def actions(self, version: int, kind: str) -> list[dict[str, Any]] | None:
         """Gives the actions of one kind in one entry; None if the entry has expired."""
@@ -95,10 +109,17 @@ class DeltaLog:
         found = self.actions(version, "commitInfo")
         return None if found is None else next(iter(found), {})
 
+    def history(self, since: int = 0) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Gives each version with its `commitInfo`, newest first, as far back as the log reaches."""
+        for version in range(self.version, max(since, 0) - 1, -1):
+            if (info := self.commit_info(version)) is None:
+                return
+            yield version, info
+
     def version_by(self, token: str) -> int | None:
         """Finds the recent version that was committed with this token."""
-        recent = range(self.version, max(self.version - RECENT_COMMITS, -1), -1)
-        return next((version for version in recent if (self.commit_info(version) or {}).get(_TOKEN) == token), None)
+        recent = self.history(since=self.version - RECENT_COMMITS + 1)
+        return next((version for version, info in recent if info.get(_TOKEN) == token), None)
 
     def changes_rows(self, version: int) -> bool:
         """Says whether the entry changes rows, or the names and types of columns. An expired one may have."""

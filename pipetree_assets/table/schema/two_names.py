@@ -11,6 +11,7 @@ The run that added `town` filled it into the current version and opened none, as
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -20,11 +21,12 @@ from pipetree_assets.engine.sql_text import any_of, null, quote
 from pipetree_assets.errors import SchemaError
 from pipetree_assets.table.files.projection import Projection
 from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.log.our_keys import EXECUTION_ID
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.schema.columns import TableColumn
 from pipetree_assets.table.schema.conversion import convert
 from pipetree_assets.table.schema.row_hash import row_hash
-from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
 
 # These columns of `cut_versions` say that a row was cut, and that it is not the first part.
@@ -98,13 +100,10 @@ class TwoNames:
 
 def _run_that_added(log: DeltaLog, name: str) -> int | None:
     """Gives its execution id, which is the time at which it began. None if the log no longer tells."""
-    for version in range(log.version, 0, -1):
-        if log.commit_info(version - 1) is None:
-            break
-        info = log.commit_info(version) or {}
+    for (version, info), (before, _) in pairwise(log.history()):
         # A rollback only brings back a column that a run had added.
         if not log.actions(version, "metaData") or info.get("operation") == "RESTORE":
             continue
-        if all(field["name"] != name for field in DeltaLog(log.location, version - 1).schema["fields"]):
+        if all(field["name"] != name for field in DeltaLog(log.location, before).schema["fields"]):
             return info.get(EXECUTION_ID)
     return None

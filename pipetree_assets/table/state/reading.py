@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
 from pipetree_assets.storage import Location
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.log.our_keys import STATE, state_number
+from pipetree_assets.table.log.our_keys import RENAMED_TO, STATE
 from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.state.model import State
 from pipetree_assets.table.state.source_files import SourceFiles
 
-RENAMED_TO = "pipetree.renamed_to"
 # Another program's RESTORE never takes these back.
 _KEPT_BY_RESTORE = ("version", "execution_id", "now", "high_water_mark", "data_version", "epoch")
 
@@ -28,9 +27,31 @@ class FoundState:
     stateless_restore: int | None = None
 
 
+def state_number(log: DeltaLog, state_folder: Location) -> int | None:
+    number = log.transaction(STATE)
+    return _lost_state_number(log, state_folder) if number is None and log.delta else number
+
+
+def _lost_state_number(log: DeltaLog, state_folder: Location) -> int | None:
+    """If our last entry has expired too, the state is the one that was written for the latest expired version."""
+    number, last_expired = log.search_entries(STATE)
+    if number is not None or last_expired < 0:
+        return number
+    written_for: dict[int, int] = {}
+    for file in state_folder.children()[1]:
+        with suppress(ValueError, KeyError, TypeError):
+            written_for[int(file.path.removesuffix(".json"))] = json.loads(file.location.read_bytes())["version"]
+    latest = max((version for version in written_for.values() if version <= last_expired), default=None)
+    numbers = [number for number, version in written_for.items() if version == latest]
+    if len(numbers) > 1:
+        raise WarehouseError(
+            f"The log of {log.location} no longer names its state, and {len(numbers)} files in {state_folder} were "
+            f"written for version {latest}. Keep the one whose execution_id succeeded in the run log; move the others."
+        )
+    return numbers[0] if numbers else None
+
+
 def find_state(fqn: str, log: DeltaLog, folder: Location, number: int | None) -> FoundState:
-    if log.version < 0:
-        return FoundState(State(), SourceFiles(folder, {}))
     if number is None:
         raise WarehouseError(
             f"{log.location} is a Delta table that we did not write. Move it away, or give ours another name. "

@@ -21,12 +21,12 @@ from pyspark.sql.types import StructType
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.table.files.bounds import plain
-from pipetree_assets.table.files.damage import is_intact, require_intact
+from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.files.parquet_files import opened, read_group
 from pipetree_assets.table.files.picking import without_deleted_rows
 from pipetree_assets.table.log.data_files import DataFile, count_rows, describe
 from pipetree_assets.table.log.deleted_rows import to_add_again
-from pipetree_assets.table.log.delta_log import DeltaLog
+from pipetree_assets.table.log.our_keys import OPTIMIZE
 from pipetree_assets.table.schema.conversion import spark_schema
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.transaction import Transaction
@@ -43,16 +43,15 @@ _SMALL_EVENTS_BYTES = 4 << 20
 _Rewrite = tuple[list[DataFile], list[DataFile]]
 
 
-def compact(work: Workspace, log: DeltaLog, table: Snapshot | None) -> int:
-    """Gives the number of files that were rewritten. The run log has no snapshot."""
-    schema = spark_schema(log.schema["fields"])
-    with Transaction(table or log, "OPTIMIZE") as transaction:
-        writer, old_events = FileWriter(work, transaction, log.location, log.files), list[DataFile]()
-        if table and table.state.event_files:
-            old_events = _compact_events(_Compactor(replace(writer, root=table.state_folder), schema), table)
+def compact(work: Workspace, table: Snapshot) -> int:
+    """Gives the number of files that were rewritten."""
+    log, schema = table.log, spark_schema(table.log.schema["fields"])
+    with Transaction(table, OPTIMIZE) as transaction:
+        writer = FileWriter(work, transaction, log.location, log.files)
+        old_events = _compact_events(_Compactor(replace(writer, root=table.state_folder), schema, table))
         # After a column's rename, the next run rewrites all files anyway.
-        if not (table and table.columns.renames):
-            if table and table.declared:
+        if not table.columns.renames:
+            if table.declared:
                 as_stored = table.declared.model_copy(update={"partition_by": log.partition_by})
                 writer = replace(writer, clustering=Clustering.of(as_stored, schema, table.state))
             in_files = StructType([field for field in schema if field.name != log.partition_by])
@@ -66,9 +65,9 @@ def compact(work: Workspace, log: DeltaLog, table: Snapshot | None) -> int:
     return count
 
 
-def _compact_events(compactor: "_Compactor", table: Snapshot) -> list[DataFile]:
+def _compact_events(compactor: "_Compactor") -> list[DataFile]:
     """Gives the files that go."""
-    state = table.state
+    table, state = compactor.table, compactor.table.state
     require_intact(table, [], state.event_files)
     found = ((path, (table.state_folder / path).info()) for path in state.event_files)
     small = [describe(path, file) for path, file in found if file and file.size < _SMALL_EVENTS_BYTES]
@@ -84,7 +83,7 @@ class _Compactor:
     writer: FileWriter
     # The files lack the partition column.
     schema: StructType
-    table: Snapshot | None = None
+    table: Snapshot
 
     def rewrite(self, files: Sequence[DataFile]) -> _Rewrite:
         pools = [(kind, list(pool)) for kind, pool in groupby(sorted(files, key=_pool), _pool)]
@@ -161,19 +160,15 @@ class _Compactor:
         return self.writer.count([file]) > 2 * self.writer.rows_per_file or file.deletion_vector is not None
 
     def _rows(self, files: Sequence[DataFile]) -> DataFrame:
-        self._require_intact(files)
+        require_intact(self.table, files)
         return self.writer.work.read(without_deleted_rows(self.writer.work, files), self.schema)
 
     def _lowest(self, file: DataFile) -> Point:
         clustering = self.writer.clustering
-        self._require_intact([file])
+        require_intact(self.table, [file])
         with opened(file.location) as parquet:
             groups = (read_group(parquet, group, clustering.columns.names) for group in range(parquet.num_row_groups))
             return min(point for rows in groups for point in clustering.points(_first(plain(rows, clustering.columns))))
-
-    def _require_intact(self, files: Sequence[DataFile]) -> None:
-        if self.table:
-            require_intact(self.table, files, [])
 
 
 def _pool(file: DataFile) -> tuple[str, bool]:
@@ -201,12 +196,9 @@ def _neighbours(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
 
 def _checked(removed: list[DataFile], added: list[DataFile]) -> _Rewrite:
     before = count_rows(to_add_again(file, file.deletion_vector) if file.rows is None else file for file in removed)
-    if before == count_rows(added):
-        return removed, added
-    # The embedded engine reads a file that is lost or empty as one without rows.
-    lost = [file for file in removed if not is_intact(file)]
-    cause = f" {lost[0].location} is missing or damaged. Restore it from a backup." if lost else ""
-    raise WarehouseError(f"{before} row(s) became {count_rows(added)}, so nothing was changed.{cause}")
+    if before != count_rows(added):
+        raise WarehouseError(f"{before} row(s) became {count_rows(added)}, so nothing was changed.")
+    return removed, added
 
 
 def _first(rows: pa.Table) -> pa.Table:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError, did_you_mean
 from pipetree_assets.storage import FileInfo, Location
-from pipetree_assets.table.state.reading import RENAMED_TO
+from pipetree_assets.table.log.our_keys import RENAMED_TO
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.warehouse import LOG_ENTRY, QUARANTINE, Warehouse
 
@@ -18,13 +18,13 @@ def move_table(warehouse: Warehouse, old: str, new: str) -> None:
     pairs = [pair for pair in [(old, new), (old + QUARANTINE, new + QUARANTINE)] if warehouse.needs_move(*pair)]
     for before, after in pairs:
         if warehouse.renamed_to(before) != after:
-            log = warehouse.open(before).log
-            if any(file.deletion_vector and file.deletion_vector.storage == "p" for file in log.files):
+            table = warehouse.open(before)
+            if any(file.deletion_vector and file.deletion_vector.storage == "p" for file in table.files):
                 raise WarehouseError(
                     f"{before} names deletion vectors by their full paths, which a move would break. Under its old "
                     "name, fold them in with Spark's REORG TABLE ... APPLY (PURGE), and then rename it."
                 )
-            announcement = Transaction(log, "RENAME")
+            announcement = Transaction(table, "RENAME")
             announcement.record({RENAMED_TO: after})
             announcement.commit()
     for before, after in reversed(pairs):

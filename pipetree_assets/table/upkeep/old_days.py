@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from pipetree_assets.table.files.foreign_files import live_batches, plain_field, with_old_days
 from pipetree_assets.table.files.parquet_files import opened
+from pipetree_assets.table.log.our_keys import OPTIMIZE
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.transaction import Transaction
 
@@ -13,7 +14,7 @@ def convert_old_days(table: Snapshot) -> bool:
     if not (old := with_old_days(table.log, table.state.version)):
         return False
     table.log.require_writable()
-    with Transaction(table, "OPTIMIZE") as transaction:
+    with Transaction(table, OPTIMIZE) as transaction:
         for file in old:
             with opened(file.location) as parquet:
                 schema = pa.schema(map(plain_field, parquet.schema_arrow))

@@ -11,13 +11,11 @@ from urllib.parse import unquote
 
 from pipetree_assets.storage import FileInfo
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
+from pipetree_assets.table.log.our_keys import EXECUTION_ID, OLDEST_WHOLE, PURGED_RUNS
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep.log_expiry import truncate_log
-from pipetree_assets.table.upkeep.vacuum import OLDEST_WHOLE, delete_files
+from pipetree_assets.table.upkeep.vacuum import delete_files
 
-ERASE = "ERASE"
-# In the `commitInfo` of an erasure: the latest runs whose entries it has removed, so that rollback can say why not.
-PURGED_RUNS = "pipetree.purged_runs"
 _MOST_RUNS = 1000
 
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipetree_assets.errors import MissingFileError, WarehouseError
+from pipetree_assets.errors import WarehouseError
+from pipetree_assets.table.files.damage import find_damage, require_intact
 from pipetree_assets.table.log.deleted_rows import to_add_again
-from pipetree_assets.table.snapshot import EXECUTION_ID, Snapshot
+from pipetree_assets.table.log.our_keys import ERASE, EXECUTION_ID, OLDEST_WHOLE, OPTIMIZE, PURGED_RUNS
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.model import State, new_token
 from pipetree_assets.table.transaction import Transaction
-from pipetree_assets.table.upkeep.purge import ERASE, PURGED_RUNS
-from pipetree_assets.table.upkeep.vacuum import OLDEST_WHOLE
 from pipetree_assets.table.warehouse import Warehouse
 
 _RESTORED = "pipetree.restored_version"
@@ -38,7 +38,7 @@ class Restore:
         return bool(self.transaction.removed)
 
     def apply(self, execution_id: int) -> int:
-        self.table.require_files(self.transaction.added, self.state.event_files)
+        require_intact(self.table, self.transaction.added, self.state.event_files)
         self.transaction.set_state(self.state, execution_id)
         return self.transaction.commit()
 
@@ -46,15 +46,13 @@ class Restore:
 def find_write(table: Snapshot, execution_id: int) -> RunsWrite | None:
     later: list[str] = []
     stands_up_to = table.log.version
-    for version in range(table.log.version, -1, -1):
-        if (info := table.log.commit_info(version)) is None:
-            break
+    for version, info in table.log.history():
         if info.get("operation") == ERASE and (refusal := _refusal_by_erasure(table.fqn, info, execution_id)):
             raise WarehouseError(refusal)
         stands = version <= stands_up_to
         if _RESTORED in info:
             stands_up_to = info[_RESTORED] if stands else stands_up_to
-        elif info.get("operation") in ("OPTIMIZE", ERASE) or not (
+        elif info.get("operation") in (OPTIMIZE, ERASE) or not (
             EXECUTION_ID in info or table.log.changes_rows(version)
         ):
             continue
@@ -85,17 +83,12 @@ def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore
         return Restore(table, version, State(), transaction)
     gone = WarehouseError(f"{table.fqn}: the files of version {version} have been vacuumed, or are lost")
     # A vacuum that has committed may still be deleting, so it is not enough that the files are there.
-    since = range(version + 1, table.log.version + 1)
-    if any((table.log.commit_info(later) or {}).get(OLDEST_WHOLE, -1) > version for later in since):
+    if any(info.get(OLDEST_WHOLE, -1) > version for _, info in table.log.history(since=version + 1)):
         raise gone
     before = warehouse.open(table.fqn, version, starting_over=True)
     if before.state_number is None:
         raise WarehouseError(f"{table.fqn}: version {version} was another program's table. Use Delta's own RESTORE")
-    if not before.has_state:
-        raise gone
-    if any((table.state_folder / path).info() is None for path in before.state.event_files):
-        raise gone
-    if any(file.location.info() is None for file in before.log.files):
+    if not before.has_state or find_damage(before, before.files, before.state.event_files):
         raise gone
     present, wanted = ({file.identity for file in side.log.files} for side in (table, before))
     transaction.add(
@@ -103,12 +96,7 @@ def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore
     )
     transaction.remove(file for file in table.log.files if file.identity not in wanted)
     transaction.set_schema(before.log.schema, before.log.partition_by)
-    if vectors := [file.deletion_vector for file in transaction.added if file.deletion_vector]:
-        try:
-            for vector in vectors:
-                vector.read()
-        except MissingFileError:
-            raise gone from None
+    if any(file.deletion_vector for file in transaction.added):
         transaction.switch_deletion_vectors(True)
     elif table.log.protocol.vectors_are_ours and not before.log.protocol.may_have_vectors:
         transaction.switch_deletion_vectors(False)

@@ -19,39 +19,41 @@ from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.log.our_keys import STATE
+from pipetree_assets.table.log.our_keys import OLDEST_WHOLE, STATE
 from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.reading import state_number
 from pipetree_assets.table.transaction import Transaction
 
-# In the `commitInfo` of a vacuum: the oldest version that it leaves whole. Rollback goes no further back.
-OLDEST_WHOLE = "pipetree.oldest_whole_version"
 DAY = 24 * 3600
 _MEANT_FOR = re.compile(r"v(\d+)-[0-9a-f]+/")
 
 
 @dataclass(frozen=True)
 class Vacuum:
-    log: DeltaLog
+    table: Snapshot
     retain_days: float
     # We hold the table's lock, so what is not committed is most likely a killed run's.
     is_alone: bool
     # Versions whose changes a child has yet to take in. They are retained whatever their age.
     awaited: Collection[int] = ()
 
-    def run(self, table: Snapshot | None, staging: Location) -> int:
+    @property
+    def _log(self) -> DeltaLog:
+        return self.table.log
+
+    def run(self, staging: Location) -> int:
         """Gives the number of files deleted. Raises `CommitConflictError` if the table was written meanwhile."""
         garbage = [(staging, [file for file in staging.files() if self._is_abandoned(file)])]
         # What a killed first load left waits until there is a log to commit to.
-        if self.log.delta:
-            stored = [(self.log.location, self._data_files())]
-            stored += [(table.state_folder, self._state_files(table))] if table else []
+        if self._log.delta:
+            stored = [(self._log.location, self._data_files()), (self.table.state_folder, self._state_files())]
             if any(files for _, files in stored):
                 return self._announce_and_delete(garbage + stored)
         return sum(delete_files(root, files) for root, files in garbage)
 
     def _announce_and_delete(self, garbage: list[tuple[Location, list[FileInfo]]]) -> int:
-        start, is_announced = Transaction(self.log, "VACUUM START"), True
+        start, is_announced = Transaction(self.table, "VACUUM START"), True
         start.record({OLDEST_WHOLE: self.oldest_whole_version})
         try:
             start.commit()
@@ -67,41 +69,42 @@ class Vacuum:
 
     @property
     def oldest_whole_version(self) -> int:
-        return min(self._retained_changes, default=self.log.version + 1) - 1
+        return min(self._retained_changes, default=self._log.version + 1) - 1
 
     def _data_files(self) -> list[FileInfo]:
-        kept, vectors = {file.path for file in self.log.files}, [file.deletion_vector for file in self.log.files]
+        kept, vectors = {file.path for file in self._log.files}, [file.deletion_vector for file in self._log.files]
         for version in self._retained_changes:
-            if (removals := self.log.actions(version, "remove")) is None:
+            if (removals := self._log.actions(version, "remove")) is None:
                 return []
             kept.update(removal["path"] for removal in removals)
             vectors += [
-                DeletionVector.from_json(self.log.location, removal.get("deletionVector")) for removal in removals
+                DeletionVector.from_json(self._log.location, removal.get("deletionVector")) for removal in removals
             ]
         kept, names = set(map(unquote, kept)), {vector.file_name for vector in vectors if vector}
-        files = (file for file in self.log.location.files() if not _is_deltas(file))
+        files = (file for file in self._log.location.files() if not _is_deltas(file))
         unlisted = [file for file in files if file.path not in kept and file.location.name not in names]
         # A file that isn't in one of our folders may be another program's, written under no lock of ours.
         oldest = time.time() - max(self.retain_days * DAY, 0 if self.is_alone else DAY)
         return [f for f in unlisted if (self._is_abandoned(f) if _MEANT_FOR.match(f.path) else f.modified < oldest)]
 
-    def _state_files(self, table: Snapshot) -> list[FileInfo]:
-        changes = self._retained_changes
-        numbers = {table.state_number, *((self.log.commit_info(version) or {}).get(STATE) for version in changes)}
+    def _state_files(self) -> list[FileInfo]:
+        table, changes = self.table, self._retained_changes
+        if table.state_number is None:
+            return []
+        numbers = {table.state_number, *((self._log.commit_info(version) or {}).get(STATE) for version in changes)}
         numbers.update(table.restored_states)
         if changes and min(changes) > 0:
-            if self.log.commit_info(min(changes)) is None:
+            if self._log.commit_info(min(changes)) is None:
                 return []
-            oldest = DeltaLog(self.log.location, self.oldest_whole_version)
-            then = Snapshot(table.fqn, oldest, table.state_folder, table.erasures, starting_over=True)
-            numbers.add(then.state_number)
+            oldest = DeltaLog(self._log.location, self.oldest_whole_version)
+            numbers.add(state_number(oldest, table.state_folder))
         files = {file.path: file for file in table.state_folder.files() if not file.path.startswith("hints/")}
         for number in numbers:
             if file := files.pop(f"{number}.json", None):
-                for path in read_state(file.location, self.log).side_files:
+                for path in read_state(file.location, self._log).side_files:
                     files.pop(path, None)
         for version in changes:
-            went, came = named_record(self.log.commit_info(version) or {}, table.state_folder)
+            went, came = named_record(self._log.commit_info(version) or {}, table.state_folder)
             for recorded in (*went, *came):
                 files.pop(recorded.path, None)
         return [file for file in files.values() if self._is_abandoned(file)]
@@ -110,8 +113,8 @@ class Vacuum:
     def _retained_changes(self) -> list[int]:
         """Lists the versions made within the retention. An expired entry is among them, as its age is unknown."""
         versions = []
-        for version in range(self.log.version, -1, -1):
-            info = self.log.commit_info(version)
+        for version in range(self._log.version, -1, -1):
+            info = self._log.commit_info(version)
             is_old = info and info.get("timestamp", float("inf")) / 1000 <= time.time() - self.retain_days * DAY
             if is_old and version not in self.awaited:
                 break
@@ -125,8 +128,8 @@ class Vacuum:
         if self.is_alone or is_stale(file):
             return True
         if meant_for := _MEANT_FOR.match(file.path):
-            return int(meant_for[1]) <= self.log.version
-        return file.path.endswith(".json") and read_state(file.location, self.log).version <= self.log.version
+            return int(meant_for[1]) <= self._log.version
+        return file.path.endswith(".json") and read_state(file.location, self._log).version <= self._log.version
 
 
 def is_disk_full(error: Exception) -> bool:
