@@ -1,7 +1,6 @@
 """Writes Arrow rows as Parquet, in the form that both engines and other Delta readers take."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
@@ -23,12 +22,6 @@ def write_parquet(file: Location, batches: Iterable[Rows], schema: pa.Schema, *,
     with file.writer() as stream, stream_writer(stream, schema, int96=int96) as writer:
         for group in row_groups(batches):
             writer.write(group)
-
-
-@contextmanager
-def parquet_writer(file: Location, schema: pa.Schema, *, is_scratch: bool = False) -> Iterator[pq.ParquetWriter]:
-    with file.writer() as stream, stream_writer(stream, schema, is_scratch=is_scratch) as writer:
-        yield writer
 
 
 def stream_writer(

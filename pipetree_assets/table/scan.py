@@ -22,8 +22,8 @@ from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation
+from pipetree_assets.table.files.bounds import has_flag
 from pipetree_assets.table.files.damage import find_damage, is_intact, require_deletion_vectors, require_intact
-from pipetree_assets.table.files.flags import has_flag
 from pipetree_assets.table.files.foreign_files import require_our_calendar
 from pipetree_assets.table.files.linking import files_tell_all, link_files
 from pipetree_assets.table.log.data_files import DataFile, count_rows

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -21,14 +20,14 @@ from pipetree_assets.storage.parquet import write_parquet
 from pipetree_assets.table.erasing.hashes import Keys, Mask
 from pipetree_assets.table.erasing.key_columns import NamesById
 from pipetree_assets.table.erasing.key_text import key_texts, loosely
-from pipetree_assets.table.files.parquet_files import opened, without_views
-from pipetree_assets.table.log.deleted_rows import live_mask
+from pipetree_assets.table.files.bounds import footer_bounds
+from pipetree_assets.table.files.key_set import KeySet
+from pipetree_assets.table.files.parquet_files import live_batches, opened, without_views
 from pipetree_assets.table.schema.columns import Columns
 
 if TYPE_CHECKING:
     from pyroaring import BitMap64
 
-_ROWS_AT_ONCE = 250_000
 _IS_PINNED = "_is_current"
 # The column ids of each kind of key that a file has, with the file's names for them.
 _Spellings = Sequence[tuple[tuple[str, ...], tuple[str, ...]]]
@@ -60,7 +59,7 @@ class KeySearch:
             spellings, masked = self._spellings(parquet, self.keys), self._masked_names(parquet)
             found = Found(is_judged=bool(spellings))
             read = list(masked.union(*(names for _, names in spellings)))
-            for rows in _batches(parquet, deleted, read, self._groups_that_may_hold(parquet, spellings)):
+            for rows in live_batches(parquet, deleted, read, self._groups_that_may_hold(parquet, spellings)):
                 exact, near = [], []
                 for ids, names in spellings:
                     texts = _texts(rows, names)
@@ -81,7 +80,7 @@ class KeySearch:
             spellings = self._spellings(parquet, self.keys)
             for _, wanted in self._spellings(parquet, [ids]):
                 read = {*wanted, *(name for _, names in spellings for name in names)}
-                for rows in _batches(parquet, self._deleted.get(file.url), list(read)):
+                for rows in live_batches(parquet, self._deleted.get(file.url), list(read)):
                     matches = self._matches(rows, spellings)
                     yield pc.unique(_texts(rows, wanted).filter(pc.invert(matches) if of_others else matches))
 
@@ -96,7 +95,7 @@ class KeySearch:
             has_int96 = any(column.physical_type == "INT96" for column in parquet.schema)
             fields = map(without_views, parquet.schema_arrow)
             schema = pa.schema(each.with_nullable(True) if each.name in masked else each for each in fields)
-            batches = (self._erased(rows.cast(schema), spellings, masked) for rows in _batches(parquet, deleted))
+            batches = (self._erased(rows.cast(schema), spellings, masked) for rows in live_batches(parquet, deleted))
             if pinned:
                 pins = KeySearch(pinned, self._columns, {})
                 schema = pa.schema([*(each for each in schema if each.name != _IS_PINNED), (_IS_PINNED, pa.bool_())])
@@ -139,37 +138,19 @@ class KeySearch:
         """Bounds rule out only whole numbers: they say nothing about text in another letter case."""
         if len(names) > 1 or not pa.types.is_signed_integer(parquet.schema_arrow.field(names[0]).type):
             return True
-        place = [column.path for column in parquet.schema].index(names[0])
-        bounds = parquet.metadata.row_group(group).column(place).statistics
-        if bounds is None or not bounds.has_min_max:
-            return True
-        numbers = self._numbers[ids]
-        return bool(pc.and_(pc.greater_equal(numbers, bounds.min), pc.less_equal(numbers, bounds.max)).true_count)
+        return bool(self._numbers[ids].within(footer_bounds(parquet, [group], pa.schema([(names[0], pa.int64())]))))
 
     @cached_property
     def _loosely_sought(self) -> dict[tuple[str, ...], pa.Array]:
         return {ids: loosely(texts) for ids, texts in self._sought.items()}
 
     @cached_property
-    def _numbers(self) -> dict[tuple[str, ...], pa.Array]:
-        return {ids: pa.array(_whole_numbers(texts), pa.int64()) for ids, texts in self.keys.items()}
-
-
-def _batches(
-    parquet: pq.ParquetFile, deleted: "BitMap64 | None", columns: list[str] | None = None, only: list[int] | None = None
-) -> Iterator[pa.RecordBatch]:
-    """Gives the rows that are not deleted, of all row groups or of these `only`."""
-    groups = range(parquet.num_row_groups)
-    wanted = list(groups) if only is None else only
-    if not deleted:
-        yield from parquet.iter_batches(_ROWS_AT_ONCE, wanted, columns) if wanted else ()
-        return
-    starts = [0, *accumulate(parquet.metadata.row_group(group).num_rows for group in groups)]
-    for group in wanted:
-        position = starts[group]
-        for rows in parquet.iter_batches(_ROWS_AT_ONCE, [group], columns):
-            yield rows.cast(pa.schema(map(without_views, rows.schema))).filter(live_mask(deleted, position, len(rows)))
-            position += len(rows)
+    def _numbers(self) -> dict[tuple[str, ...], KeySet]:
+        column = pa.schema([("number", pa.int64())])
+        return {
+            ids: KeySet.of(pa.table([list(_whole_numbers(texts))], schema=column), column)
+            for ids, texts in self.keys.items()
+        }
 
 
 def _texts(rows: pa.RecordBatch, names: Sequence[str]) -> pa.Array:

@@ -18,9 +18,9 @@ from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.erasing.hashes import Keys, Mask
 from pipetree_assets.table.erasing.key_search import Found, KeySearch
 from pipetree_assets.table.erasing.search import Holding, Searched, has_erased_watermark
-from pipetree_assets.table.files.parquet_files import read_whole, without_views
+from pipetree_assets.table.files.parquet_files import live_batches, opened, without_views
 from pipetree_assets.table.log.data_files import DataFile, describe
-from pipetree_assets.table.log.deleted_rows import deleted_positions, live_mask
+from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import ERASE
 from pipetree_assets.table.snapshot import RUN_LOG
@@ -152,11 +152,10 @@ def rewrite_run_log(warehouse: Warehouse, edit: Callable[[dict[str, Any]], dict[
         log.require_writable()
         earlier_files, transaction, count = purge.data_files(log), Transaction(stored, ERASE), 0
         for file in log.files:
-            table = read_whole(file.location)
             # Another program's DELETE may have left a deletion vector, whose rows are still on disk.
-            if file.deletion_vector:
-                table = table.cast(pa.schema(map(without_views, table.schema)))
-                table = table.filter(live_mask(deleted_positions(file), 0, len(table)))
+            with opened(file.location) as parquet:
+                schema = pa.schema(map(without_views, parquet.schema_arrow))
+                table = pa.Table.from_batches(live_batches(parquet, deleted_positions(file)), schema)
             before = table.select(["table_fqn", "error_type", "error_message", "notes"]).to_pylist()
             after = list(map(edit, before))
             if after == before and not file.deletion_vector:

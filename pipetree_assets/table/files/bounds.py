@@ -14,7 +14,8 @@ from deltalake import Schema
 
 from pipetree_assets.storage import Location
 from pipetree_assets.table.files.parquet_files import opened
-from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.log.data_files import DataFile, add_actions
+from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.statistics import microseconds_per_unit
 
@@ -66,16 +67,29 @@ def bounds_by_footer(file: Location, columns: pa.Schema) -> list[Bounds]:
         return footer_bounds(parquet, range(parquet.num_row_groups), columns)
 
 
+def has_flag(file: DataFile, flag: str, value: bool) -> bool:
+    """Looks for a value of a boolean column, with neither an engine nor pandas. Only the footer has its bounds."""
+    with opened(file.location) as parquet:
+        (bounds,) = footer_bounds(parquet, range(parquet.num_row_groups), pa.schema([(flag, pa.bool_())]))
+        if flag not in parquet.schema_arrow.names or not bounds.overlaps(Bounds(value, value, False)):
+            return False
+        flags = parquet.read([flag], use_threads=False)[0]
+    import pyarrow.compute as pc
+
+    positions = pc.indices_nonzero(flags if value else pc.invert(flags))
+    deleted = deleted_positions(file) if file.deletion_vector and len(positions) else ()
+    return any(position.as_py() not in deleted for position in positions)
+
+
 def _logged(log: DeltaLog, columns: pa.Schema) -> dict[str, list[Bounds]]:
-    actions = pa.table(log.delta.get_add_actions()) if log.delta else pa.table({"path": []})
+    actions = add_actions(log.delta) if log.delta else pa.table({"path": []})
 
     def statistic(name: str, column: str, kind: pa.DataType) -> list[Any]:
         # JSON does not keep decimals and bytes exactly.
         is_exact = pa.types.is_integer(kind) or pa.types.is_string(kind) or pa.types.is_temporal(kind)
-        if not is_exact or name not in actions.column_names or actions[name].type.get_field_index(column) < 0:
+        if not is_exact or f"{name}.{column}" not in actions.column_names:
             return [None] * len(actions)
-        values = actions[name].combine_chunks()
-        return _plain(values.flatten()[values.type.get_field_index(column)], kind).to_pylist()
+        return _plain(actions[f"{name}.{column}"], kind).to_pylist()
 
     each = [
         [

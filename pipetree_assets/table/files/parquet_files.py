@@ -4,14 +4,22 @@ Arrow's threads, also those that read ahead, can hold the stream's Python object
 interpreter is ending by then, the process aborts. So the calling thread does the reading.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+    from pyroaring import BitMap64
+
+_ROWS_AT_ONCE = 250_000
 
 
 class DamagedFile(WarehouseError):
@@ -30,9 +38,31 @@ def opened(file: Location) -> Iterator[pq.ParquetFile]:
         yield parquet
 
 
-def read_whole(file: Location) -> pa.Table:
-    with opened(file) as parquet:
-        return parquet.read(use_threads=False)
+def live_batches(
+    parquet: pq.ParquetFile,
+    deleted: "BitMap64 | None",
+    columns: list[str] | None = None,
+    groups: Iterable[int] | None = None,
+) -> Iterator[pa.RecordBatch]:
+    """Gives the rows that are not at the `deleted` positions, by default of all columns and row groups."""
+    every = range(parquet.num_row_groups)
+    starts = [0, *accumulate(parquet.metadata.row_group(group).num_rows for group in every)]
+    for group in every if groups is None else groups:
+        start = starts[group]
+        for rows in parquet.iter_batches(_ROWS_AT_ONCE, [group], columns, use_threads=False):
+            plain = rows.cast(pa.schema(map(without_views, rows.schema)))
+            yield plain.filter(~is_among(deleted, start, len(rows))) if deleted else plain
+            start += len(rows)
+
+
+def is_among(positions: "BitMap64", start: int, count: int) -> "ndarray":
+    """Says for each of `count` rows from `start` on whether it is at one of the positions."""
+    import numpy as np
+    from pyroaring import BitMap64
+
+    found = np.zeros(count, bool)
+    found[np.array((positions & BitMap64(range(start, start + count))).to_array(), np.int64) - start] = True
+    return found
 
 
 def read_group(parquet: pq.ParquetFile, group: int, columns: Collection[str] | None = None) -> pa.Table:

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipetree_assets.storage import Location
-from pipetree_assets.storage.parquet import parquet_writer
+from pipetree_assets.storage.parquet import stream_writer
 from pipetree_assets.table.files.bounds import footer_bounds
 from pipetree_assets.table.files.key_set import KeySet
-from pipetree_assets.table.files.parquet_files import opened, read_group
+from pipetree_assets.table.files.parquet_files import is_among, opened, read_group
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.scan import FILE, POSITION
@@ -53,19 +53,19 @@ class Picking:
                     # A file from before a column was added has another schema.
                     if (shape := str(rows.schema)) not in writers:
                         copies.append(self.work.new_file())
-                        writers[shape] = stack.enter_context(parquet_writer(copies[-1], rows.schema, is_scratch=True))
+                        stream = stack.enter_context(copies[-1].writer())
+                        writers[shape] = stack.enter_context(stream_writer(stream, rows.schema, is_scratch=True))
                     writers[shape].write(rows)
         return copies
 
     def _picked(self, number: int, file: DataFile) -> Iterator[pa.Table]:
-        deleted, end = np.array(deleted_positions(file).to_array(), np.int64), 0
-        wanted = np.array(self.positions[number].to_array(), np.int64) if self.positions else None
+        deleted, end = deleted_positions(file), 0
         with opened(file.location) as parquet:
             for group in range(parquet.num_row_groups):
                 start, end = end, end + parquet.metadata.row_group(group).num_rows
-                is_picked = self._has_key(parquet, group, end - start) & ~_among(deleted, start, end)
-                if wanted is not None:
-                    is_picked &= _among(wanted, start, end)
+                is_picked = self._has_key(parquet, group, end - start) & ~is_among(deleted, start, end - start)
+                if self.positions:
+                    is_picked &= is_among(self.positions[number], start, end - start)
                 if len(places := np.flatnonzero(is_picked)):
                     rows = read_group(parquet, group, self.columns).take(places)
                     rows = rows.append_column(FILE, pa.repeat(pa.scalar(number, pa.int32()), len(places)))
@@ -86,10 +86,3 @@ def without_deleted_rows(
     with_vectors = [(0, file) for file in files if file.deletion_vector]
     copies = Picking(work, keys, names).copy(with_vectors) if with_vectors else []
     return [file.location for file in files if not file.deletion_vector] + copies
-
-
-def _among(positions: np.ndarray, start: int, end: int) -> np.ndarray:
-    """Says for each position of the range whether it is one of these, which are sorted."""
-    found = np.zeros(end - start, bool)
-    found[positions[positions.searchsorted(start) : positions.searchsorted(end)] - start] = True
-    return found

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.table.log.data_files import DataFile, describe
 from pipetree_assets.table.log.deletion_vectors import DeletionVector, write_vectors
@@ -22,15 +20,6 @@ def deleted_positions(file: DataFile) -> "BitMap64":
     positions = file.deletion_vector.read() if file.deletion_vector else BitMap64()
     _require_within(file, positions)
     return positions
-
-
-def live_mask(deleted: "BitMap64", start: int, count: int) -> pa.BooleanArray:
-    """Says for each of `count` rows from this position on whether it is still in the table."""
-    import pyarrow.compute as pc
-    from pyroaring import BitMap64
-
-    among = pa.array(deleted & BitMap64(range(start, start + count)), pa.int64())
-    return pc.invert(pc.is_in(pa.arange(start, start + count), among))
 
 
 def with_vectors(log: DeltaLog, folder: str, positions: Sequence[tuple[DataFile, "BitMap64"]]) -> list[DataFile]:

@@ -35,10 +35,14 @@ _MOST_THREADS = 8
 
 def is_worth_patching(scan: Scan, engine: Engine, rows: int) -> bool:
     """Says whether the writer wants the places and the values of so many rows of the scan."""
-    if engine.name != "embedded" or scan.table.partition_by:
+    if scan.table.partition_by or not _can_patch(engine, rows, len(scan.schema)):
         return False
-    are_few = rows <= min(_MOST_CHANGED * scan.known_rows, engine.rows_at_once(len(scan.schema)))
+    are_few = rows <= _MOST_CHANGED * scan.known_rows
     return are_few and 2 * max((file.size for file in scan.files), default=0) >= file_size(scan.table.files)
+
+
+def _can_patch(engine: Engine, rows: int, columns: int) -> bool:
+    return engine.name == "embedded" and rows <= engine.rows_at_once(columns)
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,8 @@ def patch_columns(
     writer: FileWriter, update: RowUpdate, files: Sequence[DataFile]
 ) -> tuple[list[DataFile], list[DataFile]]:
     """Gives the new files, and those of `files` that are left for the engine to rewrite."""
-    fit_in_memory = update.edits.count <= writer.work.engine.rows_at_once(len(update.schema))
-    if not (patches := _patches(update, files) if fit_in_memory else []):
+    can_patch = _can_patch(writer.work.engine, update.edits.count, len(update.schema))
+    if not (patches := _patches(update, files) if can_patch else []):
         return [], list(files)
     folder = writer.transaction.new_folder(writer.root)
 
