@@ -218,3 +218,17 @@ def test_removals_that_are_no_longer_known_stop_a_table_that_would_keep_their_ke
         (project.warehouse / folder).rename(project.folder / folder.replace("/", "-"))
     assert "not known which rows lake.orders has lost" in project.run().results["lake.child"].error_message
     project.build(run_options={"run_mode": "full"})
+
+
+def test_a_child_of_only_a_new_column_reads_deleted_rows_of_files_that_lack_it(project, monkeypatch):
+    monkeypatch.setattr("pipetree_assets.pipeline.refresh.in_slices._FEW_COMPARED", 0)
+    parent = {"strategy": "scd1", "business_key": ["id"], "deletion_vectors": True}
+    project.tables(t=parent)
+    project.write("data/t.parquet", [{"id": key} for key in range(100)])
+    project.build()
+    project.write("tags.sql", "select tag, count(*) as n from t group by tag")
+    project.tables(t=parent, tags={"logic": "tags.sql", "depends_on": "auto", "strategy": "replace"})
+    for key in (1, 2):
+        project.write("data/t.parquet", [{"id": key, "tag": "new"}])
+        project.build()
+    assert project.rows("lake.tags", "tag", "n") == [(None, 98), ("new", 2)]

@@ -39,3 +39,15 @@ def test_the_marks_of_sparks_delete_are_read_and_merged(spark, tmp_path):
     assert project.rows("lake.t", "id", "town") == project.rows("lake.copy", "id", "town") == expected
     assert ask(spark, project.warehouse / "lake/t", QUERIES[0]) == expected
     assert log_of(project).protocol.allows_vectors
+
+
+def test_spark_itself_rewrites_a_file_with_too_many_changes_for_a_vector(spark, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIPETREE_FILE_SIZE", "16kB")
+    project = Project(tmp_path, "spark")
+    project.tables(t={"strategy": "scd1", "business_key": ["id"], "deletion_vectors": True})
+    for price in (1, 2):
+        project.write("data/t.parquet", [{"id": key, "text": f"{key * 7919:x}", "price": price} for key in range(3000)])
+        project.build()
+    assert project.rows("lake.t", "price") == [(2,)] * 3000
+    # A file with patched columns has this name, and its bytes would have gone through the driver.
+    assert not list(project.warehouse.glob("lake/t/v1-*/*/part-0.parquet"))

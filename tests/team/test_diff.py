@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from os.path import getmtime
 
 import pytest
 
@@ -14,6 +15,19 @@ def diff(project, *arguments):
     result = project.invoke("run", "--dry-run", "--diff", *arguments)
     assert result.exit_code == 0, result.output
     return result.stdout
+
+
+def test_a_runs_changes_are_still_shown_after_its_events_were_compacted(project):
+    project.tables(
+        t={"strategy": "scd1", "business_key": ["id"], "merge": {"history": "sequence", "sequence_by": ["n"]}}
+    )
+    for number in (1, 2):
+        project.write("data/t.parquet", [{"id": number, "n": number}])
+        run = project.run().execution_id
+    assert project.invoke("maintain").exit_code == 0
+    state = max((project.warehouse / "_meta/state/lake/t").glob("*.json"), key=getmtime)
+    assert len(json.loads(state.read_text())["event_files"]) == 1
+    assert project.invoke("show", "t", "--run", run).stdout.startswith("lake.t, version 1: 1 row(s) come, 0 go")
 
 
 def test_rows_that_come_go_and_change_are_shown_before_and_after_the_run(project):

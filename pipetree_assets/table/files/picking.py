@@ -67,9 +67,9 @@ class Picking:
                 if self.positions:
                     is_picked &= is_among(self.positions[number], start, end - start)
                 if len(places := np.flatnonzero(is_picked)):
-                    rows = read_group(parquet, group, self.columns).take(places)
-                    rows = rows.append_column(FILE, pa.repeat(pa.scalar(number, pa.int32()), len(places)))
-                    yield rows.append_column(POSITION, pa.array(places + start))
+                    # The position comes first, as a file may lack all the columns, and Arrow takes no rows of none.
+                    rows = read_group(parquet, group, self.columns).append_column(POSITION, pa.arange(start, end))
+                    yield rows.take(places).append_column(FILE, pa.repeat(pa.scalar(number, pa.int32()), len(places)))
 
     def _has_key(self, parquet: pq.ParquetFile, group: int, rows: int) -> np.ndarray:
         if self.keys is None:
