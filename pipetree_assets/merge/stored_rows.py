@@ -14,8 +14,9 @@ from pipetree_assets.merge.schema.layout import Field, Layout, new
 from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.target import Target
 from pipetree_assets.storage import Location
-from pipetree_assets.table.scan import FILE, POSITION, Scan
+from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.schema.conversion import convert
+from pipetree_assets.table.schema.row_places import FILE, POSITION
 from pipetree_assets.table.workspace import Workspace
 from pipetree_assets.table.writing.column_patches import is_worth_patching
 from pipetree_assets.table.writing.switch import uses_deletion_vectors

@@ -12,7 +12,7 @@ from deltalake.exceptions import DeltaError
 from pipetree_assets.errors import ChangesLost, SourceError, TransientError, WarehouseError, looks_transient
 from pipetree_assets.storage import Location
 from pipetree_assets.table.files.changed_files import CAME, WENT, ChangedFile, Shape, without_returns
-from pipetree_assets.table.files.foreign_files import file_by_file, live_batches, may_have_old_days
+from pipetree_assets.table.files.foreign_files import as_spark_reads, file_by_file, may_have_old_days
 from pipetree_assets.table.files.parquet_files import DamagedFile
 from pipetree_assets.table.log.data_files import DataFile, count_rows
 from pipetree_assets.table.log.delta_log import DeltaLog
@@ -107,7 +107,7 @@ class ForeignTable:
         metadata = {field["name"]: field["metadata"] for field in self._log.schema["fields"]}
         names = [metadata[name].get("delta.columnMapping.physicalName", name) for name in key.names]
         parts = [key.empty_table()]
-        for rows in live_batches(file, names):
+        for rows in as_spark_reads(file, names):
             if set(rows.column_names) != set(names):
                 raise ChangesLost("one of its files lacks a column of the key")
             parts.append(pa.table(rows.select(names).columns, key.names).cast(key))

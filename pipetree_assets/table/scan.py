@@ -19,7 +19,6 @@ import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
 from pipetree_assets.config.by_name import spellings
-from pipetree_assets.config.column_names import own_column
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.files.bounds import has_flag
@@ -39,9 +38,6 @@ if TYPE_CHECKING:
     from pipetree_assets.table.files.readers import FileReader
     from pipetree_assets.table.workspace import Workspace
 
-# By these columns a scan tells the writer where each stored row is: the number of its file among those of the scan,
-# and its position in that file, counted from 0.
-FILE, POSITION = own_column("file"), own_column("position")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -186,7 +186,8 @@ def test_erase_takes_marked_rows_off_the_disk_and_counts_only_the_others(marked,
 
 
 def test_erase_finds_the_places_of_marks_in_a_file_of_several_row_groups(project, monkeypatch):
-    monkeypatch.setattr("pipetree_assets.table.files.parquet_files._ROWS_AT_ONCE", 2)
+    for size in ("_ROWS_AT_ONCE", "_KEYS_AT_ONCE"):
+        monkeypatch.setattr(f"pipetree_assets.table.files.parquet_files.{size}", 2)
     project.tables(t=MARKING)
     load(project, towns())
     in_threes = WriterProperties(max_row_group_size=3)

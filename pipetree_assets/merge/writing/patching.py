@@ -11,7 +11,7 @@ from pipetree_assets.merge.schema.layout import Layout
 from pipetree_assets.merge.sql.frames import join
 from pipetree_assets.merge.sql.work_columns import ACTION, REMOVE
 from pipetree_assets.merge.writing.next_state import Write
-from pipetree_assets.table.scan import FILE, POSITION
+from pipetree_assets.table.schema.row_places import FILE, POSITION
 from pipetree_assets.table.writing.clustering import Clustering
 from pipetree_assets.table.writing.switch import uses_deletion_vectors
 from pipetree_assets.table.writing.update import Edits, Matches, RowUpdate

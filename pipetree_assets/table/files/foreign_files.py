@@ -9,9 +9,8 @@ from deltalake.exceptions import DeltaError
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage.old_calendar import in_our_calendar, old_columns
-from pipetree_assets.table.files.parquet_files import opened
+from pipetree_assets.table.files.parquet_files import live_batches, opened
 from pipetree_assets.table.log.data_files import DataFile, add_actions
-from pipetree_assets.table.log.deleted_rows import live_mask
 from pipetree_assets.table.log.delta_log import DeltaLog
 
 _OUR_FOLDER = re.compile(r"v\d+-\w+/")
@@ -19,14 +18,11 @@ _READABLE_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "v2Che
 _READABLE_FEATURES |= {"typeWidening", "typeWidening-preview", "variantType", "variantType-preview"}
 
 
-def live_batches(file: DataFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+def as_spark_reads(file: DataFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
     """Gives the rows that are not deleted, as Spark reads them. Chosen `columns` must hold no dates or times."""
-    deleted, start = file.deletion_vector.read() if file.deletion_vector else None, 0
     with opened(file.location) as parquet:
-        for rows in parquet.iter_batches(columns=columns, use_threads=False):
-            rows = rows if columns else in_our_calendar(rows, parquet.metadata)
-            yield rows.filter(live_mask(deleted, start, len(rows))) if deleted else rows
-            start += len(rows)
+        for rows in live_batches(parquet, file.deletion_vector.read() if file.deletion_vector else None, columns):
+            yield rows if columns else in_our_calendar(rows, parquet.metadata)
 
 
 def file_by_file(table: DeltaTable, log: DeltaLog, files: Iterable[DataFile]) -> pa.RecordBatchReader:
@@ -46,7 +42,7 @@ def file_by_file(table: DeltaTable, log: DeltaLog, files: Iterable[DataFile]) ->
 
     def batches() -> Iterator[pa.RecordBatch]:
         for file in files:
-            for rows in live_batches(file):
+            for rows in as_spark_reads(file):
                 columns = dict(zip(schema.names, _as(rows.to_struct_array(), declared).flatten(), strict=True))
                 columns |= {name: pa.repeat(of[places[file.path]], len(rows)) for name, of in partitions.items()}
                 yield pa.record_batch(columns).cast(schema)

@@ -7,7 +7,7 @@ interpreter is ending by then, the process aborts. So the calling thread does th
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from numpy import ndarray
     from pyroaring import BitMap64
 
-_ROWS_AT_ONCE = 250_000
+# A batch of some columns, such as a key's, may be longer than one of whole rows.
+_ROWS_AT_ONCE, _KEYS_AT_ONCE = 65_536, 250_000
+_Rows = TypeVar("_Rows", pa.Table, pa.RecordBatch)
 
 
 class DamagedFile(WarehouseError):
@@ -49,8 +51,10 @@ def live_batches(
     starts = [0, *accumulate(parquet.metadata.row_group(group).num_rows for group in every)]
     for group in every if groups is None else groups:
         start = starts[group]
-        for rows in parquet.iter_batches(_ROWS_AT_ONCE, [group], columns, use_threads=False):
-            plain = rows.cast(pa.schema(map(without_views, rows.schema)))
+        for rows in parquet.iter_batches(
+            _KEYS_AT_ONCE if columns else _ROWS_AT_ONCE, [group], columns, use_threads=False
+        ):
+            plain = _plain_layout(rows)
             yield plain.filter(~is_among(deleted, start, len(rows))) if deleted else plain
             start += len(rows)
 
@@ -67,7 +71,11 @@ def is_among(positions: "BitMap64", start: int, count: int) -> "ndarray":
 
 def read_group(parquet: pq.ParquetFile, group: int, columns: Collection[str] | None = None) -> pa.Table:
     """Reads those of the columns that the file has."""
-    rows = parquet.read_row_group(group, None if columns is None else list(columns), use_threads=False)
+    return _plain_layout(parquet.read_row_group(group, None if columns is None else list(columns), use_threads=False))
+
+
+def _plain_layout(rows: _Rows) -> _Rows:
+    """A cast would lose the number of rows that have no columns."""
     return rows.cast(pa.schema(map(without_views, rows.schema))) if rows.num_columns else rows
 
 

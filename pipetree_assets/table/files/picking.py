@@ -17,7 +17,7 @@ from pipetree_assets.table.files.key_set import KeySet
 from pipetree_assets.table.files.parquet_files import is_among, opened, read_group
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import deleted_positions
-from pipetree_assets.table.scan import FILE, POSITION
+from pipetree_assets.table.schema.row_places import FILE, POSITION
 from pipetree_assets.table.workspace import Workspace
 
 if TYPE_CHECKING:

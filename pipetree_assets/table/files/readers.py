@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -21,14 +22,17 @@ from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.files.picking import Picking, without_deleted_rows
 from pipetree_assets.table.files.projection import Projection
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.scan import FILE, POSITION, Scan
 from pipetree_assets.table.schema.conversion import spark_schema
+from pipetree_assets.table.schema.row_places import FILE, POSITION
 from pipetree_assets.table.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pipetree_assets.table.scan import Scan
 
 _PLACE = (T.StructField(FILE, T.IntegerType()), T.StructField(POSITION, T.LongType()))
 
 
-def read_by_log(scan: Scan, engine: Engine, session: SparkSession, days: Collection[date] | None) -> DataFrame:
+def read_by_log(scan: "Scan", engine: Engine, session: SparkSession, days: Collection[date] | None) -> DataFrame:
     """Reads the scan's columns of all committed rows on these days, with the engine's Delta reader."""
     table, log = scan.table, scan.table.log
     rows = engine.read_delta(session, log.location, log.version)
@@ -48,7 +52,7 @@ def read_by_log(scan: Scan, engine: Engine, session: SparkSession, days: Collect
 class FileReader:
     """Reads the files of a scan, or at least their rows that have its keys."""
 
-    scan: Scan
+    scan: "Scan"
     work: Workspace
     session: SparkSession
 

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from pipetree_assets.table.files.foreign_files import live_batches, plain_field, with_old_days
+from pipetree_assets.table.files.foreign_files import as_spark_reads, plain_field, with_old_days
 from pipetree_assets.table.files.parquet_files import opened
 from pipetree_assets.table.log.our_keys import OPTIMIZE
 from pipetree_assets.table.snapshot import Snapshot
@@ -18,7 +18,7 @@ def convert_old_days(table: Snapshot) -> bool:
         for file in old:
             with opened(file.location) as parquet:
                 schema = pa.schema(map(plain_field, parquet.schema_arrow))
-            transaction.write_file((rows.cast(schema) for rows in live_batches(file)), schema, file.partition_value)
+            transaction.write_file((rows.cast(schema) for rows in as_spark_reads(file)), schema, file.partition_value)
         transaction.remove(old)
         transaction.keep_rows()
         transaction.commit()

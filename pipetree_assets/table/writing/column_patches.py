@@ -22,7 +22,8 @@ from pipetree_assets.storage.splicing import splice_columns
 from pipetree_assets.table.files.bounds import arrow_columns
 from pipetree_assets.table.files.parquet_files import opened, read_group
 from pipetree_assets.table.log.data_files import DataFile, written_files
-from pipetree_assets.table.scan import FILE, POSITION, Scan
+from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.schema.row_places import FILE, POSITION
 from pipetree_assets.table.writing.clustering import file_size
 from pipetree_assets.table.writing.file_writer import FileWriter
 from pipetree_assets.table.writing.update import RowUpdate

@@ -18,8 +18,8 @@ from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.storage import Location
 from pipetree_assets.table.log.data_files import DataFile, written_files
-from pipetree_assets.table.scan import FILE
 from pipetree_assets.table.schema.row_hash import row_hash
+from pipetree_assets.table.schema.row_places import FILE
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.workspace import Workspace
 from pipetree_assets.table.writing.clustering import UNCLUSTERED, Clustering, Point, file_size

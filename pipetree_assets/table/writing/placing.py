@@ -15,7 +15,7 @@ from pipetree_assets.engine.base import MOST_FOLDERS_AT_ONCE, union
 from pipetree_assets.engine.sql_text import is_on, quote, text
 from pipetree_assets.partitions.days import parse_day
 from pipetree_assets.table.log.data_files import DataFile
-from pipetree_assets.table.scan import FILE
+from pipetree_assets.table.schema.row_places import FILE
 from pipetree_assets.table.writing.clustering import UNCLUSTERED
 from pipetree_assets.table.writing.column_patches import patch_columns
 from pipetree_assets.table.writing.file_writer import FileWriter, numbered

@@ -12,7 +12,7 @@ from pipetree_assets.engine.pyspark_private import arrow_batches
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.table.log.data_files import DataFile
 from pipetree_assets.table.log.deleted_rows import deleted_positions
-from pipetree_assets.table.scan import FILE, POSITION
+from pipetree_assets.table.schema.row_places import FILE, POSITION
 from pipetree_assets.table.writing.switch import uses_deletion_vectors
 from pipetree_assets.table.writing.update import Edits, Matches, RowUpdate
 
