@@ -180,19 +180,19 @@ class Scan:
 
     def rows(self, work: "Workspace") -> "DataFrame":
         """Reads in whichever way is quickest, which may copy some rows to the staging folder."""
-        from pipetree_assets.table.files.readers import read_by_log
+        from pipetree_assets.table.files.readers import LogReader
 
         table = self.table
         if self.has_deletion_vectors and self.keys is None and not (table.base or table.partition_by):
             every = Scan.of(table).open_versions() if self.is_open_only else Scan.of(table)
             # Of many rows, the engine leaves out the deleted ones more quickly than we do.
             if 2 * self.known_rows >= every.known_rows:
-                return read_by_log(self, work.engine, work.session, None)
-        return self.reader(work).rows()
+                return LogReader(table, self.schema, work.engine, work.session).rows(is_open_only=self.is_open_only)
+        return self.reader(work).rows(self.chosen_days)
 
     def for_logic(self, engine: "Engine", session: "SparkSession") -> "DataFrame":
         """Reads in a session of the user's logic, and copies nothing of a committed table."""
-        from pipetree_assets.table.files.readers import FileReader, read_by_log
+        from pipetree_assets.table.files.readers import FileReader, LogReader
 
         table = self.table
         for column in (c for c in table.columns if any(field["type"] != c.type for field in c.stored)):
@@ -200,19 +200,19 @@ class Scan:
                 f"{table.fqn} has `{column.name}` under its former name too, in another type. Run that table first."
             )
         if table.work:
-            return FileReader(self, table.work, session).rows()
+            return FileReader(table, self.schema, self.files, self.keys, table.work, session).rows(self.chosen_days)
         if table.base:
             return engine.read_parquet(session, [], self.schema)
         if engine.name == "embedded":
             require_our_calendar(table.log, table.state.version)
         require_deletion_vectors(table.files)
-        return read_by_log(self, engine, session, self.chosen_days)
+        return LogReader(table, self.schema, engine, session).rows(self.chosen_days)
 
     def reader(self, work: "Workspace") -> "FileReader":
         """Gives the further ways of reading that a merge needs."""
         from pipetree_assets.table.files.readers import FileReader
 
-        return FileReader(self, work, work.session)
+        return FileReader(self.table, self.schema, self.files, self.keys, work, work.session)
 
     def export(self, folder: Path, embedded: "Engine", day_folder: str) -> str | None:
         """Lays the rows out as plain Parquet. Gives the column, if any, that is in subfolders named `day_folder=…`."""
