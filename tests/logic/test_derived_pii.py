@@ -35,6 +35,25 @@ def test_a_renamed_column_shows_in_no_sample_and_no_statistics(project):
     assert "contact" in said and ADDRESS not in said.lower()
 
 
+def test_a_column_that_the_logic_stops_giving_does_not_lose_its_mark_unasked(project):
+    def run(logic, **columns):
+        project.write("card.sql", logic)
+        card = {"logic": "card.sql", "depends_on": "auto", "strategy": "scd2", "business_key": ["id"]}
+        project.tables(client=CLIENT, card=card | {"columns": columns})
+        return project.run().results["lake.card"]
+
+    project.write("data/client.parquet", [{"id": 1, "city": "Oslo", "email": ADDRESS}])
+    run("select id, city, email as contact from client")
+    without = "select id, upper(city) as city from client"
+
+    assert "`columns: {contact: {pii: true}}`" in run(without).error_message
+    assert run(without, contact={"pii": True}).rows_written == 2
+
+    assert not any(ADDRESS in log.read_text() for log in project.warehouse.glob("lake/card/_delta_log/*.json"))
+    assert project.invoke("erase", "--mask", "--key", "id=1", "--yes").exit_code == 0
+    assert project.rows("lake.card", "city", "contact") == [("OSLO", None), ("Oslo", None)]
+
+
 @pytest.mark.parametrize(
     ("logic", "masked"),
     [

@@ -58,6 +58,8 @@ class _Policy:
                 "Correct the batch, or change schema_policy from fail to evolve or ignore."
                 + "".join(f" {advice[0].upper()}{advice[1:]}." for advice in self._advice_on_renames())
             )
+        if not takes_batch:
+            self._require_lasting_pii()
         settled = self._as_in_batch() if takes_batch else self._merged()
         fields = [Field(place, *field) for place, field in enumerate(settled)]
         validity = self._validity(fields) if self.target.needs.versions else None
@@ -113,6 +115,17 @@ class _Policy:
             if len(fitting) == 1 and sum(is_narrower(other.type, fitting[0].dataType) for other in added) == 1:
                 declaration = f"columns: {{{column.name}: {{renamed_from: {fitting[0].name}}}}}"
                 yield f"if `{fitting[0].name}` is now called `{column.name}`, `{declaration}` keeps its past"
+
+    def _require_lasting_pii(self) -> None:
+        """An inherited mark ends when the logic no longer gives the column, though the stored values stay."""
+        table, stored = self.target.table, self.target.stored
+        for name in (field.name for key, field in self.stored.items() if table.logic and key not in self.incoming):
+            if stored.was_pii(name) and not (table.is_pii(name) or table.declared(name).is_cleared):
+                raise SchemaError(
+                    f"The logic no longer gives the column `{name}`, whose stored values would so lose their mark "
+                    f"`pii`. Keep it with `columns: {{{name}: {{pii: true}}}}`. Or declare `renamed_from: {name}` for "
+                    "its new name, or `drop: true` and run `pipetree migrate`."
+                )
 
     def _as_in_batch(self) -> list[Settled]:
         pairs = [(column, self.stored.get(key)) for key, column in self.incoming.items()]
