@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.warehouse import Warehouse
@@ -68,3 +70,19 @@ def test_erased_keys_and_the_quarantine_follow_a_rename_that_has_left_the_file(p
     assert project.rows("lake.member", "old_id", "id", "n") == [(2, 1, 2)]
     assert project.rows("lake.member__quarantine", "old_id", "id", "mail") == [(3, None, "cy@x"), (4, 3, "di@x")]
     assert ids(project, "lake.member") == before
+
+
+def test_a_quarantine_that_has_a_column_under_two_names_follows_its_next_rename(project):
+    unpack(project, "2")
+    # Format 2 added the new name as a column of its own, as this does.
+    row = pa.table({"mail": ["gus@x"]})
+    write_deltalake(project.warehouse / "lake/member__quarantine", row, mode="append", schema_mode="merge")
+    project.write("member.csv", "old_id,id,mail,n\n4,3,di@x,-1\n")
+    project.build(select=["member"])
+    renamed = project.config.read_text().replace("mail:\n", "contact:\n          renamed_from: mail\n")
+    project.config.write_text(renamed)
+    project.write("member.csv", "old_id,id,contact,n\n5,4,ed@x,-1\n")
+
+    project.build(select=["member"])
+
+    assert project.rows("lake.member__quarantine", "contact") == [("cy@x",), ("di@x",), ("ed@x",), ("gus@x",)]

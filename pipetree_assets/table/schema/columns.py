@@ -1,6 +1,6 @@
 """A table's columns under today's names, whatever its files call them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -124,8 +124,12 @@ class Columns:
     def for_fields(self, fields: Sequence[DeltaField], recorded: Mapping[str, str]) -> "Columns":
         """Gives an earlier version's columns, or the quarantine's, these names. `recorded` has their ids, if any."""
         names = [field["name"] for field in fields]
-        ids = self.former_names.assign_ids(names, recorded)
-        found = {name: self.by_id(ids[name]) for name in names} if recorded else self.identify(names)
+        identified = {} if recorded else self.identify(names)
+        # Two names of one column get the ids that a late rename leaves them, by which `by_id` finds it again.
+        uses = Counter(column.id for column in identified.values())
+        doubled = {name: folded(name) for name, column in identified.items() if uses[column.id] > 1}
+        ids = self.former_names.assign_ids(names, recorded, doubled)
+        found = {name: self.by_id(ids[name]) for name in names} if recorded else identified
         new_names = {}
         for name in names:
             if column := found.get(name):
