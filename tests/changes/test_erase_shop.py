@@ -114,6 +114,23 @@ def test_a_value_that_may_be_somebody_elses_is_not_followed(project):
     assert "mixed with other values: `party`" in said
 
 
+def test_a_copy_in_another_letter_case_is_found_unless_it_is_somebody_elses_value(project):
+    child = {"depends_on": "auto", "strategy": "replace", "all_rows": ["person"]}
+    children = {name: child | {"logic": f"{name}.sql"} for name in ("tidy", "loud")}
+    project.tables(person={"strategy": "scd2", "business_key": ["id"]}, **children)
+    project.write("tidy.sql", "with t as (select trim(email) as e from person) select lower(e) as mail from t")
+    project.write("loud.sql", "select upper(email) as mail from person")
+    for email in (" Ada@Old ", "Bo@X", "Ada@New"):
+        project.write("data/person.parquet", [{"id": 1, "email": email}, {"id": 2, "email": "bo@x"}])
+        project.build()
+
+    said = erase(project, "--key", "email=Ada@New")
+
+    assert files_with(project.warehouse_bytes(), "ada@old", "ada@new", "ADA@OLD", "ADA@NEW") == []
+    assert project.rows("lake.tidy", "mail") == [("bo@x",)] * 2
+    assert "2 row(s) or event(s) STAY that differ from a key only in letter case" in said
+
+
 def test_a_mask_keeps_the_rows_and_blanks_them_for_good(shop):
     kept = shop.rows("lake.customer", "sk", "id", "tier", "_valid_from", "_valid_to")
     sales = shop.version("lake.sale")

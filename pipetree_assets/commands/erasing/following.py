@@ -18,7 +18,7 @@ from pipetree_assets.commands.erasing.run_log import SHORTEST_WORD
 from pipetree_assets.config.model import Table
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.lineage import column_origins
-from pipetree_assets.graph.sql_code.tracing import Origins
+from pipetree_assets.graph.sql_code.tracing import NORMALIZERS, Origins
 from pipetree_assets.table.erasing.hashes import Keys, joined
 from pipetree_assets.table.erasing.search import Searched, TableSearch
 from pipetree_assets.table.snapshot import Snapshot
@@ -51,6 +51,16 @@ class Trail:
     @cached_property
     def handed_down(self) -> Keys:
         return joined(self.found.search.keys, {ids: own for ids, (own, _) in self.former_values.items()})
+
+    def normalized(self, name: str, texts: set[str], origins: Origins) -> set[str]:
+        """Adds what a child's `lower`, `upper` or `trim` makes of a column's values, unless another row has that."""
+        spellings = set(texts)
+        for normalize in (NORMALIZERS[each] for each in NORMALIZERS if each in origins):
+            spellings |= set(map(normalize, spellings))
+        if not (added := spellings - texts - {""}):
+            return texts
+        ids = self.search.ids_of([name])
+        return texts | (added - self.search.probe({ids: added})[0].get(ids, set()))
 
     def name_of(self, column_id: str) -> str:
         return column.name if (column := self.search.main.columns.by_id(column_id)) else column_id
@@ -148,7 +158,10 @@ def _copied(
     }
     keys, unfollowed = dict[tuple[str, ...], set[str]](), []
     for name, pairs in origins.items():
-        each = [handed.get((pair,), set()) for pair in pairs]
+        each = [
+            parents[fqn].normalized(column, handed[((fqn, column),)], pairs) if ((fqn, column),) in handed else set()
+            for fqn, column in pairs - NORMALIZERS.keys()
+        ]
         if any(each):
             keys[name,] = set.intersection(*each)
             if set.union(*each) - keys[name,] - named.get(search.ids_of([name]), set()):
@@ -161,4 +174,5 @@ def _copied(
 
 
 def _copies(key: tuple[tuple[str, str], ...], origins: Mapping[str, Origins]) -> Iterator[tuple[str, ...]]:
-    return product(*([name for name, pairs in origins.items() if pairs == {pair}] for pair in key))
+    columns = {name: pairs - NORMALIZERS.keys() for name, pairs in origins.items()}
+    return product(*([name for name, pairs in columns.items() if pairs == {pair}] for pair in key))

@@ -22,7 +22,14 @@ Origins = frozenset[tuple[str, str]]
 _NONE: Origins = frozenset()
 # For `CopyTracer`: an origin of every column that is more than a copy of its other origins.
 COMPUTED = ("", "")
-_KEEP_VALUES = (exp.Alias, exp.Paren, exp.Cast, exp.Lower, exp.Upper, exp.Trim)
+# For `CopyTracer`: an origin of every copy that has passed through the SQL function, and what that does to a text.
+NORMALIZERS: Mapping[tuple[str, str], Callable[[str], str]] = {
+    ("", "LOWER"): str.lower,
+    ("", "UPPER"): str.upper,
+    ("", "TRIM"): lambda text: text.strip(" "),
+}
+_NORMALIZING = (exp.Lower, exp.Upper, exp.Trim)
+_KEEP_VALUES = (exp.Alias, exp.Paren, exp.Cast, *_NORMALIZING)
 _MATCHES = (exp.EQ, exp.NullSafeEQ, exp.In)
 
 
@@ -264,7 +271,9 @@ class CopyTracer(Tracer):
 
     def _origins(self, expression: exp.Expr, scope: _Scope) -> Origins:
         found = super()._origins(expression, scope)
-        return found if _is_copy(expression) else found | {COMPUTED}
+        if not _is_copy(expression):
+            return found | {COMPUTED}
+        return found | {("", call.sql_name()) for call in expression.find_all(*_NORMALIZING)}
 
 
 def _is_copy(value: exp.Expr) -> bool:
