@@ -14,6 +14,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any, Self
 
 import pyarrow as pa
@@ -174,7 +175,10 @@ class Transaction:
         if self._table.declared is None:
             # Only the declaration could tell which those are.
             return [file.without_column_statistics() for file in self._commit.added]
-        return [file.without_bounds(self._table.is_pii) for file in self._commit.added]
+        # A rollback may bring back a column of which only its state still knows that it was marked.
+        marked = self.state.pii if self.state else []
+        is_pii = cache(lambda name: name.lower() in marked or self._table.is_pii(name))
+        return [file.without_bounds(is_pii) for file in self._commit.added]
 
     def _write_state(self, commit: Commit, state: State) -> Commit:
         """Gives the commit that names the new state file."""

@@ -90,6 +90,20 @@ def test_the_log_has_no_bounds_of_one_after_compaction_and_rollback(project):
     assert project.rows("lake.a", "mail", "n") == [("secret", 0), ("secret", 1)]
 
 
+def test_a_rollback_gives_no_bounds_to_one_that_was_dropped_since(project):
+    table = {"strategy": "scd1", "business_key": ["id"]}
+    project.tables(a=table | {"columns": {"mail": {"pii": True}}})
+    project.write("data/a.parquet", [{"id": 1, "mail": "secret"}])
+    project.build()
+    project.tables(a=table | {"columns": {"mail": {"drop": True}}})
+    assert project.invoke("migrate", "--select", "a", "--yes").exit_code == 0
+    (run,) = max(project.rows("_meta.pipeline_run_log", "_execution_id"))
+    assert project.invoke("rollback", run, "--yes").exit_code == 0
+
+    assert project.rows("lake.a", "mail") == [("secret",)]
+    assert files_with(outside_the_rows(project), "secret") == []
+
+
 def test_verify_shows_no_value_of_one(project, shared_spark):
     project.write("data/a.parquet", [{"mail": "secret"}])
     project.write("b.sql", "select mail, rand() as chance from a")

@@ -16,7 +16,7 @@ from pipetree_assets.table.erasing.key_search import Found, KeySearch
 from pipetree_assets.table.erasing.key_text import NULL, SEPARATOR, as_stored
 from pipetree_assets.table.files.damage import require_intact
 from pipetree_assets.table.files.parquet_files import DamagedFile
-from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.log.data_files import DataFile, unlisted
 from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.deletion_vectors import is_vector_file
 from pipetree_assets.table.schema.columns import Columns
@@ -245,7 +245,7 @@ def _older_files(stored: Snapshot) -> list[Location]:
     """Gives the files that have rows which are not in the newest version."""
     log = stored.log
     events = (file for file in purge.unnamed(stored, stored.state_folder.files()) if ".parquet" in file.path)
-    older = [file.location for file in (*purge.unlisted(log, purge.data_files(log)), *events)]
+    older = [file.location for file in (*unlisted(purge.data_files(log), log.files), *events)]
     return [file for file in older if not is_vector_file(file.name)] + [
         f.location for f in log.files if f.deletion_vector
     ]

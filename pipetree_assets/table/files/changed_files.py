@@ -4,14 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 from pipetree_assets.errors import ChangesLost, WarehouseError
 from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.files.damage import is_intact
-from pipetree_assets.table.log.data_files import DataFile
+from pipetree_assets.table.log.data_files import DataFile, logged_file
 from pipetree_assets.table.log.deleted_rows import deleted_positions
-from pipetree_assets.table.log.deletion_vectors import DeletionVector
 from pipetree_assets.table.log.delta_log import DeltaLog, plain_schema
 from pipetree_assets.table.log.our_keys import ERASE, PURGED_RUNS
 from pipetree_assets.table.snapshot import Snapshot
@@ -96,13 +94,9 @@ def _in_entry(log: DeltaLog, version: int, kind: str, shape: Shape) -> Iterator[
     if (actions := log.actions(version, kind)) is None:
         raise ChangesLost(f"the log entry of its version {version} has expired")
     for action in (action for action in actions if action["dataChange"]):
-        day = (action.get("partitionValues") or {}).get(shape.partition_by)
-        if "size" not in action or (shape.partition_by and day is None):
+        file = logged_file(log.location, action, shape.partition_by)
+        if not file.size or (shape.partition_by and file.partition_value is None):
             raise ChangesLost(f"another program has not said enough about the files of its version {version}")
-        vector, path = DeletionVector.from_json(log.location, action.get("deletionVector")), action["path"]
-        file = DataFile(
-            path, log.location / unquote(path), action["size"], None, partition_value=day, deletion_vector=vector
-        )
         yield ChangedFile(file, CAME if kind == "add" else WENT, shape)
 
 

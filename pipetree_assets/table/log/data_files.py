@@ -1,7 +1,7 @@
 """A table's Parquet files, as its Delta log lists them or as their footers describe them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -109,6 +109,20 @@ def listed_files(delta: DeltaTable, table: Location, partition_by: str | None) -
         value = None if day is None else str(day)
         files.append(DataFile(path, table / unquote(path), size, rows, open_rows, value, deletion_vector=vector))
     return sorted(files, key=lambda file: file.path)
+
+
+def logged_file(table: Location, action: Mapping[str, Any], partition_by: str | None = None) -> DataFile:
+    """Takes an `add` or `remove` action of one log entry. The latter does not count rows, and need not give a size."""
+    path, day = action["path"], (action.get("partitionValues") or {}).get(partition_by)
+    vector = DeletionVector.from_json(table, action.get("deletionVector"))
+    return DataFile(path, table / unquote(path), action.get("size", 0), None, None, day, deletion_vector=vector)
+
+
+def unlisted(found: Iterable[FileInfo], files: Collection[DataFile]) -> list[FileInfo]:
+    """Gives what was found in a table's folder and is neither one of these files nor a deletion vector of one."""
+    paths = {unquote(file.path) for file in files}
+    vectors = {file.deletion_vector.file_name for file in files if file.deletion_vector}
+    return [file for file in found if file.path not in paths and file.location.name not in vectors]
 
 
 def written_files(root: Location, folder: str) -> list[DataFile]:

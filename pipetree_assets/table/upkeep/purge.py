@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from pipetree_assets.storage import FileInfo
+from pipetree_assets.table.log.data_files import unlisted
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import EXECUTION_ID, OLDEST_WHOLE, PURGED_RUNS
 from pipetree_assets.table.snapshot import Snapshot
@@ -22,12 +23,6 @@ _MOST_RUNS = 1000
 def data_files(log: DeltaLog) -> list[FileInfo]:
     """Lists all that the table's folder holds beside the log, whether a version names it or not."""
     return [file for file in log.location.files() if file.path.partition("/")[0] not in ("_delta_log", "_committed")]
-
-
-def unlisted(log: DeltaLog, files: Collection[FileInfo]) -> list[FileInfo]:
-    listed = {unquote(file.path) for file in log.files}
-    vector_files = {file.deletion_vector.file_name for file in log.files if file.deletion_vector}
-    return [file for file in files if file.path not in listed and file.location.name not in vector_files]
 
 
 def unnamed(table: Snapshot, files: Collection[FileInfo]) -> list[FileInfo]:
@@ -71,7 +66,7 @@ def purge(log: DeltaLog, earlier_files: Collection[FileInfo]) -> None:
         draft.location.delete()
     # This covers all versions that `checkpointProtection` protects, as that feature demands.
     truncate_log(log, log.version)
-    delete_files(log.location, unlisted(log, earlier_files))
+    delete_files(log.location, unlisted(earlier_files, log.files))
 
 
 def _kept_versions(log: DeltaLog) -> Iterator[int]:

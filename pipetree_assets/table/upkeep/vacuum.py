@@ -13,11 +13,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from urllib.parse import unquote
 
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.files.change_records import named_record
-from pipetree_assets.table.log.deletion_vectors import DeletionVector
+from pipetree_assets.table.log.data_files import logged_file, unlisted
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import OLDEST_WHOLE, STATE
 from pipetree_assets.table.migrations import read_state
@@ -72,20 +71,15 @@ class Vacuum:
         return min(self._retained_changes, default=self._log.version + 1) - 1
 
     def _data_files(self) -> list[FileInfo]:
-        kept, vectors = {file.path for file in self._log.files}, [file.deletion_vector for file in self._log.files]
+        kept = list(self._log.files)
         for version in self._retained_changes:
             if (removals := self._log.actions(version, "remove")) is None:
                 return []
-            kept.update(removal["path"] for removal in removals)
-            vectors += [
-                DeletionVector.from_json(self._log.location, removal.get("deletionVector")) for removal in removals
-            ]
-        kept, names = set(map(unquote, kept)), {vector.file_name for vector in vectors if vector}
-        files = (file for file in self._log.location.files() if not _is_deltas(file))
-        unlisted = [file for file in files if file.path not in kept and file.location.name not in names]
+            kept += [logged_file(self._log.location, removal) for removal in removals]
+        unused = unlisted((file for file in self._log.location.files() if not _is_deltas(file)), kept)
         # A file that isn't in one of our folders may be another program's, written under no lock of ours.
         oldest = time.time() - max(self.retain_days * DAY, 0 if self.is_alone else DAY)
-        return [f for f in unlisted if (self._is_abandoned(f) if _MEANT_FOR.match(f.path) else f.modified < oldest)]
+        return [f for f in unused if (self._is_abandoned(f) if _MEANT_FOR.match(f.path) else f.modified < oldest)]
 
     def _state_files(self) -> list[FileInfo]:
         table, changes = self.table, self._retained_changes
