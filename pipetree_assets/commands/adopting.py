@@ -7,8 +7,7 @@ from typing import Any
 from pipetree_assets import merge
 from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.strategies.base import History
-from pipetree_assets.merge.writing.commit import commit_files
-from pipetree_assets.merge.writing.write import write_files
+from pipetree_assets.merge.writing.write import commit_files, write_files
 from pipetree_assets.pipeline.run import Run
 
 

@@ -23,7 +23,6 @@ from pipetree_assets.logic.handover.messages import Rows, Task
 from pipetree_assets.logic.handover.result_files import write_rows
 from pipetree_assets.logic.mistakes import explaining
 from pipetree_assets.logic.platform import Platform
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.sql.signed import NET, ROW, net
 from pipetree_assets.redaction import MASK, without_quoted_values
 from pipetree_assets.report.failures import describe
@@ -157,5 +156,5 @@ def _digest(own: T.StructType, both: Sequence[T.StructType]) -> str:
 
 def _surplus(frame: DataFrame, other: DataFrame) -> DataFrame:
     """Gives each digest that `frame` has more often than `other`, with the number of `copies` more."""
-    signed = project(frame, "digest", f"{CAME} as {SIGN}").union(project(other, "digest", f"{WENT} as {SIGN}"))
-    return project(net(signed, "digest").where(f"{NET} > 0"), f"{ROW} as digest", f"{NET} as copies")
+    signed = frame.selectExpr("digest", f"{CAME} as {SIGN}").union(other.selectExpr("digest", f"{WENT} as {SIGN}"))
+    return net(signed, "digest").where(f"{NET} > 0").selectExpr(f"{ROW} as digest", f"{NET} as copies")

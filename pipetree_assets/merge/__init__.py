@@ -7,20 +7,19 @@ from pipetree_assets.merge.late_renames import with_late_versions
 from pipetree_assets.merge.preparing.compared_keys import with_missing_keys
 from pipetree_assets.merge.preparing.extracts import DatedBatch, prepare_extracts
 from pipetree_assets.merge.preparing.other_slices import with_other_slices
-from pipetree_assets.merge.preparing.prepare import prepare
+from pipetree_assets.merge.preparing.prepare import Prepared, prepare
 from pipetree_assets.merge.rows.unknown_member import add_unknown_member
 from pipetree_assets.merge.schema.policy import apply_schema_policy
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies import strategy_for
 from pipetree_assets.merge.target import Target
 from pipetree_assets.merge.writing.next_state import decide_write
-from pipetree_assets.table.workspace import Workspace
 
 __all__ = [
     "DatedBatch",
+    "Prepared",
     "StoredRows",
     "Target",
-    "Workspace",
     "add_unknown_member",
     "apply_schema_policy",
     "blaming_expressions",

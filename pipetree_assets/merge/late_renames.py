@@ -9,10 +9,8 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.merge.change_set import ChangeSet, Counts, NewRows
-from pipetree_assets.merge.restating import stored_layout
 from pipetree_assets.merge.rows.new_rows import as_table_rows, audit_of_changed_row, new_rows
-from pipetree_assets.merge.schema.layout import new, old
-from pipetree_assets.merge.sql.frames import project
+from pipetree_assets.merge.schema.layout import new, old, stored_layout
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies import strategy_for
 from pipetree_assets.merge.strategies.by_events import ByEvents
@@ -26,7 +24,7 @@ from pipetree_assets.table.workspace import Workspace
 def with_late_versions(work: Workspace, target: Target) -> tuple[Target, tuple[str, ...]]:
     """Gives the target with those versions, and the notes on them."""
     table, ignored = target.table, spellings(target.table.merge.ignore_columns)
-    if not (target.is_renaming and target.needs.versions):
+    if not (target.is_renaming and target.table.strategy.keeps_versions):
         return target, ()
     doubled = [column for column in target.stored.columns if column.has_two_names]
     if not (tracked := [c for c in doubled if c.name not in ignored and not table.declared(c.name).drop]):
@@ -38,7 +36,7 @@ def with_late_versions(work: Workspace, target: Target) -> tuple[Target, tuple[s
         return target, ()
     if isinstance(strategy, ByEvents):
         both.require_one_value_per_event()
-        keys = project(affected, *map("{} as {}".format, old(stored.layout.keys), new(stored.layout.keys)))
+        keys = affected.selectExpr(*map("{} as {}".format, old(stored.layout.keys), new(stored.layout.keys)))
         change = strategy.work_out_again(stored, keys)
     else:
         change = _with_cut_versions(stored, stored.in_slots(both.cut_versions(), IS_CUT, IS_NEW))

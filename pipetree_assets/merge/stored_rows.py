@@ -11,7 +11,6 @@ from pyspark.sql import types as T
 from pipetree_assets.engine.sql_text import null, quote
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.schema.layout import Field, Layout, new
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.target import Target
 from pipetree_assets.storage import Location
 from pipetree_assets.table.scan import Scan
@@ -114,7 +113,7 @@ class StoredRows:
             f"{convert(quote(name), stored[name], kind) if name in stored else null(kind)} as {slot}"
             for name, (slot, kind) in zip(self.layout.schema.names, self.layout.slots.items(), strict=True)
         )
-        return project(rows, *values, *others)
+        return rows.selectExpr(*values, *others)
 
     @property
     def _has_deletion_vectors(self) -> bool:

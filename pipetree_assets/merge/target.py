@@ -1,11 +1,10 @@
-"""The table that a batch is merged into, as it was found, and what its strategy needs."""
+"""The table that a batch is merged into, as it was found, and what the stages before its strategy must know of that."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql.types import StringType, StructField, StructType
 
-from pipetree_assets.config.model import Table
+from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.errors import SchemaError
 from pipetree_assets.merge.schema.types import is_narrower
 from pipetree_assets.partitions.choice import DayChoice
@@ -20,25 +19,8 @@ from pipetree_assets.table.warehouse import QUARANTINE
 
 
 @dataclass(frozen=True)
-class Needs:
-    """What a strategy declares, so that the stages before it need not know which strategy it is."""
-
-    # The columns that the batch must have, by the option that names them.
-    columns: Mapping[str, Sequence[str]]
-    # `prepare` leaves one row for each value of these columns. Empty: every row counts.
-    unique: Sequence[str] = ()
-    # Every row must have a time, which dates its version if the table keeps versions.
-    event_times: bool = False
-    # The table has `_valid_from`, `_valid_to` and `_is_current`.
-    versions: bool = False
-    # False: the batch takes the place of the stored rows in scope.
-    stored_rows: bool = True
-
-
-@dataclass(frozen=True)
 class Target:
     table: Table
-    needs: Needs
     stored: Snapshot
     # The batch is applied to these, and to `scan`. All three are empty on a first load and with `--init`.
     state: State
@@ -50,12 +32,12 @@ class Target:
     is_renaming: bool = False
 
     @staticmethod
-    def of(table: Table, needs: Needs, stored: Snapshot, execution_id: int, *, init: bool) -> "Target":
+    def of(table: Table, stored: Snapshot, execution_id: int, *, init: bool) -> "Target":
         if init or not stored.state.is_built:
-            return Target(table, needs, stored, State(), StructType(), execution_id, clock.now())
+            return Target(table, stored, State(), StructType(), execution_id, clock.now())
         state, now = stored.state, clock.now(after=stored.state.now)
         schema = StructType([_field_of(table, stored, column) for column in stored.columns])
-        return Target(table, needs, stored, state, schema, execution_id, now, stored.columns.is_renaming)
+        return Target(table, stored, state, schema, execution_id, now, stored.columns.is_renaming)
 
     @property
     def scan(self) -> Scan:
@@ -63,14 +45,29 @@ class Target:
         return scan if self.schema.fields else scan.only([])
 
     @property
+    def is_keyed(self) -> bool:
+        """The strategy takes one row for each key, or in a feed for each event. Otherwise every row counts."""
+        return self.table.strategy in (Strategy.SCD1, Strategy.SCD2)
+
+    @property
+    def is_feed(self) -> bool:
+        """Every row is an event, and must have a time. That dates its version, if the table keeps versions."""
+        return self.is_keyed and self.table.merge.history == "sequence"
+
+    @property
+    def is_replaced(self) -> bool:
+        """The batch takes the place of the stored rows in scope."""
+        return self.table.strategy is Strategy.REPLACE
+
+    @property
     def has_unknown_member(self) -> bool:
         """Facts may point to the unknown member, so once it is there it stays until the table is rebuilt."""
-        return self.table.unknown_member or (self.state.has_unknown_member and self.needs.stored_rows)
+        return self.table.unknown_member or (self.state.has_unknown_member and not self.is_replaced)
 
     def keeps_rows(self, days: DayChoice | None) -> bool:
         """Says whether some stored rows may outlive a write of these days, or of the whole table."""
-        if days is None or self.needs.stored_rows:
-            return self.needs.stored_rows
+        if days is None or not self.is_replaced:
+            return not self.is_replaced
         return self.scan.reaches_beyond({*days.build, *days.remove})
 
 

@@ -6,7 +6,7 @@ from pyarrow import ArrowException
 
 from pipetree_assets import merge
 from pipetree_assets.errors import NeedsWhole, PipetreeError, TransientError
-from pipetree_assets.merge.restating import stored_layout
+from pipetree_assets.merge.schema.layout import stored_layout
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.discarding import count_discarded
 from pipetree_assets.pipeline.plan import Plan, PlannedWrite
@@ -19,7 +19,7 @@ from pipetree_assets.results import Findings, Report
 
 def plan_rows(attempt: Attempt, upstream: Upstream, scope: Nothing | Whole | Days) -> Plan:
     run, table = attempt.run, attempt.table
-    target = merge.Target.of(table, merge.strategy_for(table).needs, attempt.stored, run.execution_id, init=run.init)
+    target = merge.Target.of(table, attempt.stored, run.execution_id, init=run.init)
     if isinstance(scope, Nothing):
         target = replace(target, state=target.state.with_day_inputs(scope.renewed_days))
     target, notes = merge.with_late_versions(attempt.work, target)
@@ -63,13 +63,14 @@ def _plan_scope(attempt: Attempt, upstream: Upstream, target: merge.Target, scop
                 report.set(partitions=[day.isoformat() for day in batch.days.build])
             layout = report(merge.apply_schema_policy(work, target, batch))
             stored, referenced = merge.StoredRows(work, target, layout), referenced_tables(attempt)
+            checked: merge.Prepared
             if isinstance(batch, merge.DatedBatch):
                 checked = report(merge.prepare_extracts(work, target, batch, layout, referenced))
             else:
                 prepared = merge.with_other_slices(stored, report(merge.prepare(work, target, batch, layout)))
                 checked = report(merge.run_checks(work, table, batch, prepared, referenced))
             is_whole = bool(upstream.reader and upstream.reader.request.full)
-            prepared = merge.with_missing_keys(stored, checked.batch, delivery.keys, is_whole=is_whole)
+            prepared = merge.with_missing_keys(stored, checked, delivery.keys, is_whole=is_whole)
             change = report(merge.add_unknown_member(stored, strategy.changes(stored, prepared)))
             report.add(merge.guard_snapshot(stored, prepared, change, is_accepted=table.fqn in run.accept_deletes))
         report.add(count_discarded(attempt, change.counts.inserted))

@@ -14,7 +14,7 @@ from pipetree_assets.engine.sql_text import quote, text
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.merge.schema.types import without_trailing_zeros
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import first_rows, join, project, show, totals
+from pipetree_assets.merge.sql.frames import join, show, totals
 from pipetree_assets.merge.sql.signed import NET, uncancelled
 from pipetree_assets.report.difference import ColumnChange, Difference, Sample
 from pipetree_assets.table.changes import CAME, SIGN, WENT, Changes
@@ -107,7 +107,7 @@ class _Samples:
         return changed, changes
 
     def _first(self, rows: DataFrame, count: int) -> list[Row]:
-        return first_rows(rows.orderBy(*(column.slot for column in (self.key or self.columns)[:4])), count)
+        return rows.orderBy(*(column.slot for column in (self.key or self.columns)[:4])).limit(count).collect()
 
     def _shown(self, row: Row, column: _Column, prefix: str = "") -> str:
         value = row[prefix + column.slot]
@@ -121,7 +121,7 @@ def _uncancelled(work: Workspace, signed: DataFrame, columns: list[_Column]) -> 
     """Gives each row that is more or less frequent than before, once, with that difference as `net`."""
     values = [*(column.slot for column in columns), "version"]
     left = uncancelled(signed, row_hash((value, T.StringType()) for value in values))
-    return work.materialize(project(left, *values, f"{NET} as net").distinct())
+    return work.materialize(left.selectExpr(*values, f"{NET} as net").distinct())
 
 
 def _columns(table: Table, before: Snapshot, after: Snapshot) -> list[_Column]:
@@ -155,7 +155,7 @@ def _as_text(work: Workspace, table: Table, columns: list[_Column], side: Change
         version = "if(_is_current, null, concat_ws(' ', cast(_valid_from as string), cast(_valid_to as string)))"
     elif table.strategy in KEYED:
         rows = rows.where("not _is_deleted")
-    return project(rows, *(f"{value(c)} as {c.slot}" for c in columns), f"{version} as version", SIGN)
+    return rows.selectExpr(*(f"{value(c)} as {c.slot}" for c in columns), f"{version} as version", SIGN)
 
 
 def _paired(
@@ -165,7 +165,7 @@ def _paired(
     if not key:
         return rows, None
     ours, theirs = [column.slot for column in key], [f"old_{column.slot}" for column in key]
-    old = project(rows, *(f"{slot} as old_{slot}" for slot in slots), "net as old_net")
+    old = rows.selectExpr(*(f"{slot} as old_{slot}" for slot in slots), "net as old_net")
     counted = totals(old, theirs, "sum(abs(old_net)) as copies", "sum(old_net) as balance")
     changed = work.materialize(counted.where("copies = 2 and balance = 0"))
     came = join(rows.where("net > 0"), changed, same(ours, theirs), "left_semi")

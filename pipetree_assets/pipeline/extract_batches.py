@@ -15,7 +15,6 @@ from pipetree_assets.merge.batch.intake import take_batch
 from pipetree_assets.merge.batch.naming import table_names
 from pipetree_assets.merge.preparing.extracts import DatedBatch, ExtractDay
 from pipetree_assets.merge.schema.types import storable
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.target import Target
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import DAY_COLUMN, day_number
@@ -40,7 +39,7 @@ def batch_of_extracts(
     def rows_of(span: list[date]) -> DataFrame:
         if in_place := {day: files for day in span if (files := days[day].files)}:
             frames = {day: work.read_source(files, T.StructType(physical)) for day, files in in_place.items()}
-            return union([project(rows, "*", f"{day_number(day)}L as {DAY_COLUMN}") for day, rows in frames.items()])
+            return union([rows.selectExpr("*", f"{day_number(day)}L as {DAY_COLUMN}") for day, rows in frames.items()])
         if not span:
             return staged()
         return staged().where(f"{DAY_COLUMN} between {day_number(span[0])} and {day_number(span[-1])}")

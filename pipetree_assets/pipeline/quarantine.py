@@ -7,8 +7,7 @@ from pipetree_assets.config.model import DeclaredColumn, Strategy, Table
 from pipetree_assets.merge.batch.intake import take_batch
 from pipetree_assets.merge.judging.rejected import Rejected
 from pipetree_assets.merge.sql.compare import rows_digest
-from pipetree_assets.merge.writing.commit import commit_files
-from pipetree_assets.merge.writing.write import write_files
+from pipetree_assets.merge.writing.write import commit_files, write_files
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
@@ -43,7 +42,7 @@ def quarantine(run: Run, main: merge.StoredRows, rejected: Rejected) -> None:
         columns={name.lower(): DeclaredColumn(pii=True) for name in names if found.is_pii(name)},
     )
     strategy = merge.strategy_for(table)
-    target = merge.Target.of(table, strategy.needs, found, run.execution_id, init=run.init)
+    target = merge.Target.of(table, found, run.execution_id, init=run.init)
     batch = take_batch(work, target, rejected.frame, rejected.schema, is_pinned=True)
     layout = merge.apply_schema_policy(work, target, batch, falls_back_to_text=True)
     stored = merge.StoredRows(work, target, layout)

@@ -24,7 +24,7 @@ def commit(plan: Plan, transaction: Transaction) -> int | None:
     with plan.attempt.classifying_errors():
         if plan.merge:
             from pipetree_assets.merge.writing.changed_keys import record_changes
-            from pipetree_assets.merge.writing.commit import commit_files
+            from pipetree_assets.merge.writing.write import commit_files
             from pipetree_assets.pipeline.quarantine import quarantine
 
             with transaction:

@@ -47,7 +47,7 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
     asks_source = files.format == "csv" or (table.source and table.column_names == "safe")
     run.platform.need_jars(jars_for(run.graph.pipeline, [table.fqn]) if asks_source else [])
     strategy = merge.strategy_for(table)
-    target = merge.Target.of(table, strategy.needs, found, run.execution_id, init=True)
+    target = merge.Target.of(table, found, run.execution_id, init=True)
     work = run.platform.workspace()
     source = ask_source(run, target) if asks_source else SourceTypes()
     if source.failure and files.format == "csv":

@@ -20,11 +20,12 @@ from pipetree_assets.merge.rows.new_rows import as_table_rows, audit_of_new_row,
 from pipetree_assets.merge.rows.unknown_member import is_stored_member, is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import old
 from pipetree_assets.merge.schema.types import loses
-from pipetree_assets.merge.sql.frames import project, with_values
+from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, HISTORY, SURROGATE
 from pipetree_assets.merge.strategies.base import History
 from pipetree_assets.table.schema.conversion import convert
 from pipetree_assets.table.schema.row_hash import canonical
+from pipetree_assets.table.workspace import Workspace
 
 # The work columns that must have a type of ours.
 _TYPES = {SURROGATE: T.LongType(), "_is_current": T.BooleanType()} | AUDIT
@@ -43,7 +44,7 @@ class Taken:
 
 
 def take_history(
-    work: merge.Workspace,
+    work: Workspace,
     target: merge.Target,
     frame: DataFrame,
     schema: T.StructType,
@@ -53,13 +54,13 @@ def take_history(
     """The columns get their names and types as a first batch's do."""
     carried = {f"pipetree_import_{role}": role for role in roles.special}
     given = {name: name for name in roles.own} | {name: roles.special[role] for name, role in carried.items()}
-    frame = project(frame, *(f"{quote(source)} as {quote(name)}" for name, source in given.items()))
+    frame = frame.selectExpr(*(f"{quote(source)} as {quote(name)}" for name, source in given.items()))
     schema = T.StructType([T.StructField(name, schema[source].dataType) for name, source in given.items()])
     # These judge what a source delivers, and may name columns that a history does not keep.
     options = target.table.merge.model_copy(update={"delete_when": None})
     unjudged = replace(target, table=target.table.model_copy(update={"checks": [], "merge": options}))
     # All versions of an erased key are left out, as `erase` would have removed them from the table.
-    whole_keys = target.table.business_key if target.needs.unique else []
+    whole_keys = target.table.business_key if target.is_keyed else []
     try:
         batch = take_batch(work, unjudged, frame, schema, is_pinned=True, whole_keys=whole_keys)
     except BatchError as error:
@@ -79,7 +80,7 @@ def take_history(
         value = convert(field.column.slot, field.column.type, field.type) if field.column else null(field.type)
         values.append(f"{canonical(value, field.type) if field in layout.event_identity else value} as {field.old}")
     types = {role: T.StringType() if c.type == T.NullType() else c.type for role, c in special.items()}
-    return Taken(merge.StoredRows(work, target, layout), project(batch.frame, *values), roles, types)
+    return Taken(merge.StoredRows(work, target, layout), batch.frame.selectExpr(*values), roles, types)
 
 
 def finish_rows(taken: Taken, asked: ImportRequest, note: Callable[[str], None]) -> History:
@@ -105,7 +106,7 @@ def finish_rows(taken: Taken, asked: ImportRequest, note: Callable[[str], None])
     if roles.has_versions:
         rows = Dating(stored, roles, taken.types, asked.open_end, judge, note).versions(rows, count)
         values |= {name: name for name in [*HISTORY, "_is_deleted"]}
-    elif target.needs.unique:
+    elif target.is_keyed:
         remedy = "Keep one row of each, or add the column that tells them apart to business_key"
         judge.refuse_repeats(rows, old(layout.keys), "share their key", remedy)
     values |= {role: role for role in typed}
@@ -132,7 +133,7 @@ def _misfits(taken: Taken, is_member: str) -> list[Fault]:
     has_no_key, faults = lacks_key(target, old(layout.keys)), []
     if target.has_unknown_member:
         faults.append(Fault(f"{has_no_key} and not {is_member}", "have NULL in their key", "Remove them"))
-    elif target.needs.unique:
+    elif target.is_keyed:
         remedy = "Remove them, or set `unknown_member: true` if that is the unknown member"
         faults.append(Fault(has_no_key, "have no key", remedy))
         if taken.roles.written_by == "pipetree" and all(isinstance(k.type, _MEMBER_KEYS) for k in layout.keys):

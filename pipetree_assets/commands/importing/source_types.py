@@ -15,7 +15,7 @@ from pipetree_assets import merge
 from pipetree_assets.config.type_names import arrow_type, simple_type
 from pipetree_assets.engine.sql_text import any_of
 from pipetree_assets.errors import PipetreeError
-from pipetree_assets.merge.sql.frames import first_rows
+from pipetree_assets.merge.sql.frames import has_rows
 from pipetree_assets.pipeline.attempt import open_attempt
 from pipetree_assets.pipeline.reading import read
 from pipetree_assets.pipeline.run import Run
@@ -51,7 +51,7 @@ def ask_source(run: Run, target: merge.Target) -> SourceTypes:
                 scope = Days(replace(scope.choice, build=dict(sorted(scope.choice.build.items())[-1:])))
             batch = read(attempt, upstream, target, scope).batch
             is_empty = [f"{column.slot} = ''" for column in batch.columns if column.type == T.StringType()]
-            has_empty_text = bool(first_rows(batch.frame.where(any_of(is_empty)).selectExpr("1"), 1))
+            has_empty_text = has_rows(batch.frame.where(any_of(is_empty)))
     except PipetreeError as error:
         return SourceTypes(failure=f"the source can't be read ({str(error).partition('. ')[0]})")
     types: dict[str, pa.DataType] = {}

@@ -63,7 +63,7 @@ class Dating:
     @property
     def _sequence(self) -> list[str]:
         """The slots by which the table orders its events, if it has any."""
-        return old(self.stored.layout.sequence) if self.stored.target.needs.event_times else []
+        return old(self.stored.layout.sequence) if self.stored.target.is_feed else []
 
     @property
     def _is_backdated(self) -> str:
@@ -154,7 +154,7 @@ class Dating:
         if "_is_current" in self.roles.special:
             faults.append(Fault("_is_current <> (ends is null)", "have an `_is_current` that `_valid_to` contradicts"))
         soon, remedy = moment(datetime.now(UTC) + _AHEAD), "To keep such times, declare `history: sequence`"
-        by_sequence = self.stored.target.needs.event_times
+        by_sequence = self.stored.target.is_feed
         if self._is_in_time and not (by_sequence and self.roles.written_by == "pipetree"):
             naming = "If that day stands for `still valid`, name it with --open-end"
             faults.append(Fault(f"next_start is null and ends > {soon}", "end in the future", naming))

@@ -12,7 +12,7 @@ from pipetree_assets.errors import BatchError, did_you_mean
 from pipetree_assets.merge import StoredRows
 from pipetree_assets.merge.judging.refusals import Judge
 from pipetree_assets.merge.schema.layout import Field
-from pipetree_assets.merge.sql.frames import project, with_values
+from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.merge.sql.windows import with_window_values
 
 # Starts each line of a plan that needs the user's consent.
@@ -63,8 +63,8 @@ class Draft:
     ) -> tuple[DataFrame, T.DataType]:
         """Adds the user's expression as `computed`. `slots` has the frame's column for each name in it."""
         own = {name: f"_pipetree_{name}" for name in frame.columns}
-        named = project(
-            frame, *(f"{slot} as {quote(n)}" for n, slot in slots.items()), *(f"{n} as {own[n]}" for n in own)
+        named = frame.selectExpr(
+            *(f"{slot} as {quote(n)}" for n, slot in slots.items()), *(f"{n} as {own[n]}" for n in own)
         )
         try:
             key = self.after.target.table.engine

@@ -16,7 +16,7 @@ from pipetree_assets.table.schema.conversion import NESTED
 
 def leave_versions(draft: Draft) -> Draft:
     """When scd2 gives way to another strategy, each key's last version becomes its row."""
-    if not draft.before.layout.validity or draft.after.target.needs.versions:
+    if not draft.before.layout.validity or draft.after.target.table.strategy.keeps_versions:
         return draft
     keys = old(draft.before.layout.keys)
     last_first = Window(keys, ["_is_current desc", "_valid_to desc", "_is_deleted desc", "_inserted_at desc"])

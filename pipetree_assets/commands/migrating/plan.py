@@ -20,9 +20,9 @@ from pipetree_assets.commands.migrating.keys import (
 from pipetree_assets.commands.migrating.validity import change_validity
 from pipetree_assets.config.model import Merge, Strategy, Table
 from pipetree_assets.errors import BatchError, SchemaError, WarehouseError
-from pipetree_assets.merge.restating import stored_layout
 from pipetree_assets.merge.rows.unknown_member import is_stored_member
-from pipetree_assets.merge.sql.frames import first_rows
+from pipetree_assets.merge.schema.layout import stored_layout
+from pipetree_assets.merge.sql.frames import has_rows
 from pipetree_assets.merge.sql.work_columns import AUDIT
 from pipetree_assets.merge.strategies.base import History
 from pipetree_assets.pipeline.discarding import Discarded
@@ -86,7 +86,7 @@ def _plan(run: Run, table: Table) -> Alteration | None:
 
 def _as_stored(run: Run, table: Table, stored: Snapshot) -> Draft:
     work = run.platform.workspace()
-    target = merge.Target.of(table, merge.strategy_for(table).needs, stored, run.execution_id, init=False)
+    target = merge.Target.of(table, stored, run.execution_id, init=False)
     identity = target.state.identity
     options = {name: identity[name] for name in identity.keys() & Merge.model_fields.keys()}
     built = table.model_copy(
@@ -97,8 +97,8 @@ def _as_stored(run: Run, table: Table, stored: Snapshot) -> Draft:
             "unknown_member": target.state.has_unknown_member,
         }
     )
-    was, notes = merge.with_late_versions(work, replace(target, table=built, needs=merge.strategy_for(built).needs))
-    target = replace(was, table=table, needs=target.needs)
+    was, notes = merge.with_late_versions(work, replace(target, table=built))
+    target = replace(was, table=table)
     before = merge.StoredRows(work, was, stored_layout(was))
     rows = before.rows().where(f"not {is_stored_member(before)}")
     return Draft(before, merge.StoredRows(work, target, stored_layout(target)), rows).saying(*notes)
@@ -109,4 +109,4 @@ def _member_audit(stored: merge.StoredRows) -> DataFrame | None:
     if not stored.target.has_unknown_member:
         return None
     member = stored.rows().where(is_stored_member(stored)).select(*AUDIT).limit(1)
-    return member if first_rows(member, 1) else None
+    return member if has_rows(member) else None

@@ -29,7 +29,7 @@ from pipetree_assets.table.schema.conversion import TIMES
 
 def change_validity(draft: Draft) -> Draft:
     was, options = draft.before.target.table.merge, draft.after.target.table.merge
-    if not draft.after.target.needs.versions:
+    if not draft.after.target.table.strategy.keeps_versions:
         return draft
     had_versions = bool(draft.before.layout.validity)
     if had_versions and was.history == options.history != "sequence" and not was.starts_at_beginning:

@@ -8,7 +8,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.config.type_names import spark_type
 from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.schema.types import is_narrower
-from pipetree_assets.merge.sql.frames import first_rows
+from pipetree_assets.merge.sql.frames import has_rows
 from pipetree_assets.table.schema.conversion import convert
 
 
@@ -30,7 +30,7 @@ def join_renamed_columns(table: Table, frame: DataFrame, schema: T.StructType) -
         kinds = [fields[old].dataType, fields[new].dataType]
         kind = next((wide for wide in kinds if all(is_narrower(one, wide) for one in kinds)), None)
         before, after = (convert(values[place], fields[place].dataType, kind or kinds[0]) for place in (old, new))
-        if kind is None or first_rows(slotted.where(f"{before} <> {after}").selectExpr("1"), 1):
+        if kind is None or has_rows(slotted.where(f"{before} <> {after}")):
             raise BatchError(
                 f"The batch has both `{fields[new].name}` and its former name `{fields[old].name}`, and their "
                 f"{'values' if kind else 'types'} differ. If they are two columns now, remove renamed_from"

@@ -12,8 +12,7 @@ from pipetree_assets.config.column_names import own_column
 from pipetree_assets.engine.sql_text import any_of, quote, text
 from pipetree_assets.merge.batch.declared_columns import declared_type
 from pipetree_assets.merge.schema.types import loses
-from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.frames import flagged, join, with_values
 from pipetree_assets.merge.target import Target
 from pipetree_assets.table.erasing.hashes import Hashes
 from pipetree_assets.table.erasing.key_columns import NamesById, unmaskable_columns
@@ -60,11 +59,11 @@ def without_erased_keys(
     rows = frame.toDF(*slots.values())
     rows = rows if is_pinned else work.materialize(rows)
     shared = [slot for name, slot in slots.items() if name in spellings(whole_keys)]
-    flagged = _flagged(work, rows, lookups, shared)
-    ((erased_rows, masked_rows),) = flagged.selectExpr("count_if(is_erased)", "count_if(is_masked)").collect()
+    marked = _flagged(work, rows, lookups, shared)
+    ((erased_rows, masked_rows),) = marked.selectExpr("count_if(is_erased)", "count_if(is_masked)").collect()
     if not (erased_rows or masked_rows):
         return Sifted(rows.toDF(*fields), is_pinned=True)
-    kept = work.materialize(flagged.where("not is_erased").select(*slots.values(), "is_masked"))
+    kept = work.materialize(marked.where("not is_erased").select(*slots.values(), "is_masked"))
     return Sifted(kept.toDF(*fields, _IS_MASKED), True, erased_rows or 0, masked if masked_rows else ())
 
 
@@ -85,11 +84,10 @@ def _flagged(work: Workspace, rows: DataFrame, lookups: Sequence[tuple[Hashes, s
         rows = rows.selectExpr("*", f"sha2(concat({text(hashes.salt)}, {key}), 256) as digest")
         rows = join(rows, known, f"digest = {hit}", "left").drop("digest")
         conditions["is_erased" if hashes.mask is None else "is_masked"].append(f"{hit} is not null")
-    rows = project(rows, *slots, *(f"{any_of(found)} as {flag}" for flag, found in conditions.items()))
+    rows = rows.selectExpr(*slots, *(f"{any_of(found)} as {flag}" for flag, found in conditions.items()))
     for flag in (flag for flag, found in conditions.items() if shared and found):
-        keys = work.materialize(project(rows.where(flag), *(f"{slot} as k{slot}" for slot in shared)).distinct())
-        rows = join(rows.drop(flag), project(keys, "*", "1 as hit"), same(shared, keys.columns), "left")
-        rows = rows.selectExpr("*", f"hit is not null as {flag}").drop("hit", *keys.columns)
+        keys = work.materialize(rows.where(flag).select(*shared).distinct())
+        rows = with_values(flagged(rows.drop(flag), keys, shared, flag), {flag: f"{flag} is not null"})
     return rows
 
 

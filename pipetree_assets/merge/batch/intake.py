@@ -20,7 +20,7 @@ from pipetree_assets.merge.batch.erased_keys import without_erased_keys
 from pipetree_assets.merge.batch.naming import table_names
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.schema.types import storable
-from pipetree_assets.merge.sql.frames import lost_value, project
+from pipetree_assets.merge.sql.frames import lost_value
 from pipetree_assets.merge.sql.work_columns import (
     COMPUTED_DAY,
     EVENT_TIME,
@@ -103,7 +103,7 @@ def take_batch(
     flags = [f"c{place} as _is_deleted" for place, name in enumerate(schema.names) if name.lower() == "_is_deleted"]
     placed = frame.toDF(*(f"c{place}" for place in range(len(schema.fields))))
     typed = {given.name: _typed(slot, given, stored_types.get(given.name)) for slot, given in fields}
-    named = project(placed, *(flags if table.incremental else []), *(f"{v} as {quote(n)}" for n, v in typed.items()))
+    named = placed.selectExpr(*(flags if table.incremental else []), *(f"{v} as {quote(n)}" for n, v in typed.items()))
     sifted = without_erased_keys(work, target, named, is_pinned=is_pinned, whole_keys=whole_keys)
     if sifted.masked_columns:
         report.note(f"the rows of erased keys are masked in {', '.join(sorted(sifted.masked_columns))}")
@@ -120,8 +120,8 @@ def take_batch(
     # Every later query plans each projection again, so the one to the table's names is left out if nothing needs them.
     needs_names = bool(computed) or sifted.frame is not named
     selected = [(sifted.value(c.name) if needs_names else typed[c.name], c) for c in columns] + list(computed.values())
-    slotted = project(
-        sifted.frame if needs_names else placed, *(f"{_physical(value, c)} as {c.slot}" for value, c in selected)
+    slotted = (sifted.frame if needs_names else placed).selectExpr(
+        *(f"{_physical(value, c)} as {c.slot}" for value, c in selected)
     )
     if not sifted.is_pinned or any(map(_must_be_materialized, table.expressions)):
         physical = [T.StructField(c.slot, storable(c.name, c.type, T.StringType())) for _, c in selected]
@@ -130,7 +130,7 @@ def take_batch(
         columns.append(computed.pop(COMPUTED_DAY)[1])
     batch = Batch(slotted, columns, {slot: column for slot, (_, column) in computed.items()})
     batch = _in_declared_types(table, batch)
-    _check_required(target, batch)
+    _check_required(table, batch)
     judge_absent_columns(target, [column.name for column in batch.columns], report.note)
     return replace(batch, source_names=renamed, erased_rows=sifted.erased_rows, findings=report.findings)
 
@@ -235,13 +235,13 @@ def _in_declared_types(table: Table, batch: Batch) -> Batch:
                     f"in the batch, and the value {lost} would be lost. Mend the batch, or declare a wider type."
                 )
             values[column.slot] = convert(column.slot, column.type, kind)
-    frame = project(batch.frame, *(f"{value} as {slot}" for slot, value in values.items()))
+    frame = batch.frame.selectExpr(*(f"{value} as {slot}" for slot, value in values.items()))
     return replace(batch, frame=frame, columns=[replace(c, type=wanted.get(c.slot) or c.type) for c in batch.columns])
 
 
-def _check_required(target: Target, batch: Batch) -> None:
-    table = target.table
-    for option, names in target.needs.columns.items():
+def _check_required(table: Table, batch: Batch) -> None:
+    required = {"business_key": table.business_key, "merge.sequence_by": table.merge.sequence_by}
+    for option, names in (required | {"partition_by": [table.partition_by] if table.partition_by else []}).items():
         for name in names:
             try:
                 column = batch.column(name)

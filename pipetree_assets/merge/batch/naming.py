@@ -21,7 +21,7 @@ def table_names(target: Target, fields: Sequence[T.StructField], note: Note) -> 
     table = target.table
     stored = spellings(target.schema.names)
     # Renaming a stored column here would leave its earlier values behind under the old name.
-    is_fixed = target.needs.stored_rows or table.partition_by
+    is_fixed = not target.is_replaced or table.partition_by
     is_safe_wanted = table.column_names == "safe"
     respelled = ByName((given, name) for name, given in target.state.source_names.items() if is_fixed)
 

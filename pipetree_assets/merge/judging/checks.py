@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -24,6 +25,7 @@ from pipetree_assets.table.schema.conversion import NESTED, TIMES
 from pipetree_assets.table.workspace import Workspace
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 3, 8
+_Prepared = TypeVar("_Prepared", bound=Prepared)
 
 
 @dataclass(frozen=True)
@@ -41,19 +43,12 @@ class Referenced:
         return self.rows.where("_is_current" if "_is_current" in self.rows.columns else "not _is_deleted")
 
 
-@dataclass(frozen=True)
-class Checked:
-    batch: Prepared
-    rejected: Rejected | None = None
-    findings: Findings = Findings()
-
-
 def run_checks(
-    work: Workspace, table: Table, batch: Batch, prepared: Prepared, referenced: Mapping[str, Referenced]
-) -> Checked:
-    """`referenced` has each table that a check refers to, by full name."""
+    work: Workspace, table: Table, batch: Batch, prepared: _Prepared, referenced: Mapping[str, Referenced]
+) -> _Prepared:
+    """The result has only the checks' findings. `referenced` has each table that a check refers to, by full name."""
     if not table.checks or (batch.days and not batch.days.build):
-        return Checked(prepared, prepared.rejected)
+        return replace(prepared, findings=Findings())
     checks = {f"failed{place}": check for place, check in enumerate(table.checks)}
     frame = prepared.frame
     for place, (flag, check) in enumerate(checks.items()):
@@ -70,7 +65,7 @@ def run_checks(
     ]
     findings = findings_of(verdicts, "warn or drop")
     if not (dropped := counts[-1]):
-        return Checked(prepared, prepared.rejected, findings)
+        return replace(prepared, findings=findings)
     frame = work.materialize(frame)
     kinds = f"if({is_dropped}, {QUARANTINED}, {KIND}) as {KIND}"
     kept = frame.selectExpr(*(kinds if slot == KIND else slot for slot in prepared.frame.columns))
@@ -78,7 +73,7 @@ def run_checks(
     rejected = all_rejected(
         [prepared.rejected, Rejected.of(batch, frame.where(is_dropped), f"concat_ws(',', {names})")]
     )
-    return Checked(replace(prepared, frame=kept, data_rows=prepared.data_rows - dropped), rejected, findings)
+    return replace(prepared, frame=kept, data_rows=prepared.data_rows - dropped, rejected=rejected, findings=findings)
 
 
 def findings_of(verdicts: list[Verdict], milder: str) -> Findings:

@@ -10,7 +10,7 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.unknown_member import active_rows
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.frames import join
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.schema.conversion import convert
 from pipetree_assets.table.schema.row_hash import canonical
@@ -32,7 +32,7 @@ def with_missing_keys(
         return batch
     pairs = zip(source_keys.schema, layout.keys, strict=True)
     values = (f"{canonical(convert(quote(c.name), c.dataType, k.type), k.type)} as {k.new}" for c, k in pairs)
-    present, in_batch = project(source_keys, *values), batch.frame.select(*new(layout.keys))
+    present, in_batch = source_keys.selectExpr(*values), batch.frame.select(*new(layout.keys))
     is_pair = same(old(layout.keys), new(layout.keys), layout.instants)
     live = active_rows(stored).select(*old(layout.keys))
     lost, count = work.materialize_and_count(join(live, present.union(in_batch), is_pair, "left_anti"))
@@ -53,5 +53,5 @@ def with_missing_keys(
     if not count:
         return batch
     keys = {key.new: key.old for key in layout.keys}
-    rows = project(lost, *(f"{keys.get(f.name) or null(f.dataType)} as {f.name}" for f in batch.frame.schema))
+    rows = lost.selectExpr(*(f"{keys.get(f.name) or null(f.dataType)} as {f.name}" for f in batch.frame.schema))
     return replace(batch, frame=batch.frame.union(rows), rows=batch.rows + count)

@@ -4,13 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import cast
 
 from pipetree_assets.config.model import SchemaPolicy
 from pipetree_assets.engine.base import union
 from pipetree_assets.errors import BatchError, SchemaError
 from pipetree_assets.merge.batch.intake import Batch
-from pipetree_assets.merge.judging.checks import Checked, Referenced, run_checks
+from pipetree_assets.merge.judging.checks import Referenced, run_checks
 from pipetree_assets.merge.judging.rejected import all_rejected
 from pipetree_assets.merge.preparing.prepare import Prepared, prepare
 from pipetree_assets.merge.schema.layout import Layout
@@ -59,20 +58,19 @@ class PreparedExtracts(Prepared):
 
 def prepare_extracts(
     work: Workspace, target: Target, batch: DatedBatch, layout: Layout, referenced: Mapping[str, Referenced]
-) -> Checked:
-    done, findings = [], []
+) -> PreparedExtracts:
+    spans, findings = [], []
     for rows, extracts in batch.spans:
         _require_columns(target, extracts, layout)
         with Report() as report:
             prepared = report(prepare(work, target, rows, layout))
             span = PreparedSpan(**vars(prepared), extracts=_recounted(extracts, prepared))
             # A run that only withdraws a day has no rows to check.
-            done.append(report(run_checks(work, target.table, rows, span, referenced)) if extracts else Checked(span))
+            spans.append(report(run_checks(work, target.table, rows, span, referenced)) if extracts else span)
         findings.append(_dated(report.findings, list(extracts)) if len(batch.spans) > 1 else report.findings)
-    spans = [cast(PreparedSpan, checked.batch) for checked in done]
     counts = sum(span.rows for span in spans), sum(span.data_rows for span in spans)
-    whole = PreparedExtracts(union([span.frame for span in spans]), *counts, batch.days, Findings(), spans=spans)
-    return Checked(whole, all_rejected(checked.rejected for checked in done), _joined(findings))
+    frame, rejected = union([span.frame for span in spans]), all_rejected(span.rejected for span in spans)
+    return PreparedExtracts(frame, *counts, batch.days, _joined(findings), rejected=rejected, spans=spans)
 
 
 def _recounted(extracts: Extracts, prepared: Prepared) -> Extracts:

@@ -15,7 +15,7 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.unknown_member import active_rows
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import comparable, same
-from pipetree_assets.merge.sql.frames import first_rows, join, project
+from pipetree_assets.merge.sql.frames import has_rows, join
 from pipetree_assets.merge.stored_rows import StoredRows
 
 
@@ -56,15 +56,15 @@ def _count_elsewhere(stored: StoredRows, slices: Slices) -> int:
     """Gives a lower bound of the logic's rows in the other slices: 0 for a table that keeps rows which it has lost."""
     options = stored.target.table.merge
     is_mirror = options.snapshot and options.delete_mode != "ignore" and not options.sequence_by
-    return _elsewhere(stored, slices).count() if is_mirror or not stored.target.needs.stored_rows else 0
+    return _elsewhere(stored, slices).count() if is_mirror or stored.target.is_replaced else 0
 
 
 def _is_elsewhere_too(stored: StoredRows, batch: Prepared, slices: Slices, names: Sequence[str]) -> bool:
     fields = stored.layout.named(names)
-    values = project(batch.data, *dict.fromkeys(new(fields)))
+    values = batch.data.selectExpr(*dict.fromkeys(new(fields)))
     others = _elsewhere(replace(stored, key=fields).of_keys(values), slices)
     is_equal = same([comparable(f.old, f.type) for f in fields], [comparable(f.new, f.type) for f in fields])
-    return bool(first_rows(join(others, values, is_equal, "left_semi").selectExpr("1"), 1))
+    return has_rows(join(others, values, is_equal, "left_semi"))
 
 
 def _elsewhere(among: StoredRows, slices: Slices) -> DataFrame:

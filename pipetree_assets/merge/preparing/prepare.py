@@ -12,7 +12,7 @@ from pipetree_assets.merge.judging.rejected import Rejected
 from pipetree_assets.merge.preparing.duplicates import count_distinct, null_sequence_refusal, without_duplicates
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import Layout, new
-from pipetree_assets.merge.sql.frames import among, project
+from pipetree_assets.merge.sql.frames import among
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
     DELETE,
@@ -52,7 +52,7 @@ class Prepared:
     rows_elsewhere: int = 0
     # With `compare_keys`: how many keys the source has.
     source_keys: int | None = None
-    # The rows without a key.
+    # The rows without a key, and after the checks also those that they have dropped.
     rejected: Rejected | None = None
 
     @property
@@ -65,9 +65,10 @@ class Prepared:
 
 
 def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Prepared:
-    options, unique = target.table.merge, list(dict.fromkeys(new(layout.named(target.needs.unique))))
+    options, identity = target.table.merge, layout.event_identity if target.is_feed else layout.keys
+    unique = list(dict.fromkeys(new(identity))) if target.is_keyed else []
     # Each dated extract has its own row of a key. A feed's delete is an event of its own, also at its row's sequence.
-    unique += [EXTRACT_DAY] * (EXTRACT_DAY in batch.computed) + [KIND] * target.needs.event_times
+    unique += [EXTRACT_DAY] * (EXTRACT_DAY in batch.computed) + [KIND] * target.is_feed
     frame = _in_table_types(target, batch, layout, with_own_slots=bool(target.table.checks))
     has_no_key = _has_no_key(target, layout)
     is_kept = f"not {has_no_key}" + (f" and {IS_DATA}" if options.delete_mode == "ignore" else "")
@@ -121,7 +122,7 @@ def _refuse_lost_deletes(batch: DataFrame, winners: DataFrame, layout: Layout, s
 
 def _in_table_types(target: Target, batch: Batch, layout: Layout, *, with_own_slots: bool) -> DataFrame:
     values = [f"{f'if({MARKS_DELETE}, {DELETE}, {DATA})' if MARKS_DELETE in batch.computed else DATA} as {KIND}"]
-    compared = layout.keys + layout.sequence if target.needs.unique else []
+    compared = layout.keys + layout.sequence if target.is_keyed else []
     for each in layout.fields:
         if each.column:
             value = convert(each.column.slot, each.column.type, each.type)
@@ -136,7 +137,7 @@ def _in_table_types(target: Target, batch: Batch, layout: Layout, *, with_own_sl
             for place, check in enumerate(target.table.checks)
             if meets_check(place) in batch.computed
         ]
-    return project(batch.frame, *values)
+    return batch.frame.selectExpr(*values)
 
 
 def _has_no_key(target: Target, layout: Layout) -> str:
@@ -144,12 +145,12 @@ def _has_no_key(target: Target, layout: Layout) -> str:
     keys = new(layout.keys)
     if target.has_unknown_member:
         return any_of([lacks_key(target, keys), is_unknown_member(target, layout, keys)])
-    return lacks_key(target, keys) if target.needs.unique else "false"
+    return lacks_key(target, keys) if target.is_keyed else "false"
 
 
 def _has_no_time(target: Target, batch: Batch, layout: Layout) -> str:
     needed = new(layout.sequence[:1]) + [EVENT_TIME] * (EVENT_TIME in batch.computed)
-    return any_of([f"{slot} is null" for slot in needed] if target.needs.event_times else [])
+    return any_of([f"{slot} is null" for slot in needed] if target.is_feed else [])
 
 
 def _count(

@@ -7,7 +7,6 @@ from pyspark.sql import DataFrame
 from pipetree_assets.engine.sql_text import null, quote, text
 from pipetree_assets.merge.change_set import NewRows
 from pipetree_assets.merge.schema.layout import Layout, new
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.sql.work_columns import SURROGATE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.target import Target
@@ -19,7 +18,7 @@ def as_table_rows(frame: DataFrame, layout: Layout, values: Mapping[str, str], *
     """Gives the table's columns, and the `others`. `values` has SQL by stored slot; a slot without any is NULL."""
     pairs = zip(layout.schema.names, layout.slots.items(), strict=True)
     columns = (f"{values.get(slot) or null(kind)} as {quote(name)}" for name, (slot, kind) in pairs)
-    return project(frame, *columns, *others)
+    return frame.selectExpr(*columns, *others)
 
 
 def in_table_columns(frame: DataFrame, layout: Layout, values: Mapping[str, str] | None = None) -> DataFrame:

@@ -14,7 +14,7 @@ from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.change_set import ChangeSet, NewRows
 from pipetree_assets.merge.rows.new_rows import as_table_rows, audit_of_new_row
 from pipetree_assets.merge.schema.layout import Field, Layout, old
-from pipetree_assets.merge.sql.frames import first_rows
+from pipetree_assets.merge.sql.frames import has_rows
 from pipetree_assets.merge.sql.work_columns import SURROGATE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.target import Target
@@ -35,7 +35,7 @@ def is_stored_member(stored: StoredRows) -> str:
 
 def active_rows(stored: StoredRows) -> DataFrame:
     """Gives the current row of each key that is not deleted. The unknown member is not among them."""
-    rows = stored.rows(only_current=stored.target.needs.versions)
+    rows = stored.rows(only_current=stored.target.table.strategy.keeps_versions)
     return rows.where(f"not _is_deleted and not {is_stored_member(stored)}")
 
 
@@ -60,8 +60,8 @@ def add_unknown_member(stored: StoredRows, change: ChangeSet, former: DataFrame 
     stays = target.state.has_unknown_member and not (stored.has_outdated_member or change.clears_all)
     if stays or not target.has_unknown_member:
         return change
-    keeps_rows = target.needs.stored_rows and not (stored.is_empty or change.clears_all)
-    if keeps_rows and first_rows(stored.rows().where(is_stored_member(stored)), 1):
+    keeps_rows = not target.is_replaced and not (stored.is_empty or change.clears_all)
+    if keeps_rows and has_rows(stored.rows().where(is_stored_member(stored))):
         raise BatchError(
             "The table has a row whose key is the unknown member's. Leave out unknown_member, and let that row serve; "
             "or remove it with `pipetree erase`."

@@ -6,10 +6,11 @@ from functools import cached_property
 
 from pyspark.sql import types as T
 
-from pipetree_assets.config.by_name import by_name
+from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.merge.batch.intake import Column
 from pipetree_assets.merge.sql.work_columns import AUDIT, HISTORY, SURROGATE
+from pipetree_assets.merge.target import Target
 from pipetree_assets.results import Findings
 from pipetree_assets.table.schema.row_hash import Value
 from pipetree_assets.table.writing.constraints import INVARIANT
@@ -118,6 +119,16 @@ class Layout:
     def named(self, names: Iterable[str]) -> list[Field]:
         fields = by_name(self.fields)
         return [fields[name] for name in names if name in fields]
+
+
+def stored_layout(target: Target) -> Layout:
+    """Gives the columns as they are stored, under today's names, for a write that has no batch."""
+    schema, key = target.schema, target.state.identity["surrogate_key"]
+    surrogate = spellings(schema.names).get(key or "")
+    own = [column for column in schema if column.name not in {*AUDIT, *HISTORY, surrogate}]
+    fields = [Field(place, column.name, column.dataType, column.dataType, None) for place, column in enumerate(own)]
+    validity = schema["_valid_from"].dataType if "_valid_from" in schema.names else None
+    return Layout(target.table, fields, surrogate, validity, target.is_renaming, schema, {}, Findings())
 
 
 def new(fields: list[Field]) -> list[str]:

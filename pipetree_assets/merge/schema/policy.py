@@ -12,7 +12,7 @@ from pipetree_assets.errors import SchemaError, migrating
 from pipetree_assets.merge.batch.intake import Batch, Column
 from pipetree_assets.merge.schema.layout import Field, Layout
 from pipetree_assets.merge.schema.types import common, is_narrower, storable
-from pipetree_assets.merge.sql.frames import first_rows, lost_value
+from pipetree_assets.merge.sql.frames import has_rows, lost_value
 from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, HISTORY
 from pipetree_assets.merge.target import Target
 from pipetree_assets.results import SCHEMA_POLICY, Findings, Verdict
@@ -62,7 +62,7 @@ class _Policy:
             self._require_lasting_pii()
         settled = self._as_in_batch() if takes_batch else self._merged()
         fields = [Field(place, *field) for place, field in enumerate(settled)]
-        validity = self._validity(fields) if self.target.needs.versions else None
+        validity = self._validity(fields) if self.target.table.strategy.keeps_versions else None
         retypes = self.target.is_renaming or any(field.stored_type not in (None, field.type) for field in fields)
         retypes |= self._stored_validity() not in (None, validity)
         findings = Findings(
@@ -86,7 +86,7 @@ class _Policy:
         for key, field in self.stored.items():
             column = self.incoming.get(key)
             is_retyped = column and isinstance(field.dataType, NESTED) and not is_narrower(column.type, field.dataType)
-            if is_retyped and not _has_values(self._stored_rows(), quote(field.name)):
+            if is_retyped and not has_rows(self._stored_rows().where(f"{quote(field.name)} is not null")):
                 yield field.name
 
     def _find_drift(self, takes_batch: bool) -> None:
@@ -157,7 +157,8 @@ class _Policy:
             # The batch has the declared type, and the survey has seen to it that no kept row has another.
             return column.type
         if stored.name in self.unfilled:
-            return _with_type(column) if _has_values(self.batch.frame, column.slot) else stored.dataType
+            is_filled = has_rows(self.batch.frame.where(f"{column.slot} is not null"))
+            return _with_type(column) if is_filled else stored.dataType
         wider = common(stored.dataType, column.type) if self.policy is SchemaPolicy.EVOLVE else stored.dataType
         lost, is_pii = None, self.target.table.is_pii(stored.name)
         for candidate in [wider] if wider == stored.dataType else [wider, stored.dataType]:
@@ -182,7 +183,7 @@ class _Policy:
     def _validity(self, fields: list[Field]) -> T.DataType:
         if self.target.table.merge.is_dated:
             return T.DateType()
-        if not self.target.needs.event_times:
+        if not self.target.is_feed:
             return T.LongType()
         if event_time := self.batch.computed.get(EVENT_TIME):
             stored = self._stored_validity()
@@ -191,10 +192,6 @@ class _Policy:
 
     def _stored_validity(self) -> T.DataType | None:
         return self.target.schema["_valid_from"].dataType if "_valid_from" in self.target.schema.names else None
-
-
-def _has_values(frame: DataFrame, column: str) -> bool:
-    return bool(first_rows(frame.where(f"{column} is not null").selectExpr("1"), 1))
 
 
 def _with_type(column: Column, stored: T.StructField | None = None) -> T.DataType:

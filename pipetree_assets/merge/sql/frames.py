@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StringType
 
@@ -14,14 +14,10 @@ from pipetree_assets.table.schema.conversion import convert
 from pipetree_assets.table.workspace import Workspace
 
 
-def project(frame: DataFrame, *expressions: str) -> DataFrame:
-    return frame.selectExpr(*expressions)
-
-
 def with_values(frame: DataFrame, values: Mapping[str, str]) -> DataFrame:
     """Computes these columns of the frame anew, or adds them at its end."""
     wanted = {name: name for name in frame.columns} | dict(values)
-    return project(frame, *(f"{value} as {name}" for name, value in wanted.items()))
+    return frame.selectExpr(*(f"{value} as {name}" for name, value in wanted.items()))
 
 
 def in_one_frame(work: Workspace, parts: Sequence[DataFrame]) -> DataFrame:
@@ -37,14 +33,14 @@ def among(
     rows: DataFrame, others: DataFrame, slots: Sequence[str], instants: Collection[str], how: str = "left_semi"
 ) -> DataFrame:
     """Gives the rows that equal one of the others in these slots; with `left_anti`, those that equal none."""
-    renamed = project(others, *(f"{slot} as other_{slot}" for slot in slots))
+    renamed = others.selectExpr(*(f"{slot} as other_{slot}" for slot in slots))
     return join(rows, renamed, same(slots, [f"other_{slot}" for slot in slots], instants), how)
 
 
 def flagged(rows: DataFrame, others: DataFrame, slots: Sequence[str], flag: str) -> DataFrame:
     """Adds `flag`: true for a row that equals one of the others in these slots, or else NULL. None may repeat."""
     names = [f"other_{slot}" for slot in slots]
-    renamed = project(others, *map("{} as {}".format, slots, names), f"true as {flag}")
+    renamed = others.selectExpr(*map("{} as {}".format, slots, names), f"true as {flag}")
     return join(renamed, rows, same(names, slots), "right").drop(*names)
 
 
@@ -57,8 +53,8 @@ def totals(frame: DataFrame, by: Sequence[str], *aggregates: str) -> DataFrame:
     return frame.groupBy(*by).agg(*map(F.expr, aggregates))
 
 
-def first_rows(frame: DataFrame, count: int) -> list[Row]:
-    return frame.limit(count).collect()
+def has_rows(frame: DataFrame) -> bool:
+    return bool(frame.selectExpr("1").limit(1).collect())
 
 
 def lost_value(

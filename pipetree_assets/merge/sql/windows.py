@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from pipetree_assets.merge.sql.frames import project, with_values
+from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.table.workspace import Workspace
 
 
@@ -38,7 +38,7 @@ class Window:
 
 
 def first_of_each(frame: DataFrame, window: Window) -> DataFrame:
-    return project(frame, "*", f"row_number() {window.over} as place").where("place = 1").drop("place")
+    return frame.selectExpr("*", f"row_number() {window.over} as place").where("place = 1").drop("place")
 
 
 def last_value(value: str, condition: str, over: str) -> str:

@@ -1,7 +1,6 @@
 """What every strategy is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -13,7 +12,6 @@ from pipetree_assets.merge.rows.first_version import with_first_versions_dated
 from pipetree_assets.merge.rows.new_rows import in_table_columns
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.events.files import Events
-from pipetree_assets.merge.target import Needs
 
 
 @dataclass(frozen=True)
@@ -43,10 +41,6 @@ def restated(stored: StoredRows, history: History) -> ChangeSet:
 class MergeStrategy(ABC):
     table: Table
 
-    @property
-    @abstractmethod
-    def needs(self) -> Needs: ...
-
     @abstractmethod
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
         """Says what must happen to the stored rows for them to take in the batch."""
@@ -58,8 +52,3 @@ class MergeStrategy(ABC):
     def without_batch(self, stored: StoredRows) -> ChangeSet:
         """Says what a write that brings no rows, such as a column's rename, does to what the strategy remembers."""
         return ChangeSet()
-
-    @property
-    def key_columns(self) -> dict[str, Sequence[str]]:
-        """Gives `Needs.columns`. Any table may declare a key; only scd1 and scd2 have a sequence."""
-        return {"business_key": self.table.business_key, "merge.sequence_by": self.table.merge.sequence_by}

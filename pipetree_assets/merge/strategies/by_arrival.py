@@ -6,7 +6,7 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.unknown_member import is_stored_member
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
 from pipetree_assets.merge.sql.compare import lower, same
-from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.frames import join
 from pipetree_assets.merge.sql.key_ranges import in_key_ranges
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_STORED, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -40,7 +40,7 @@ def rows_to_compare(stored: StoredRows, batch: Prepared) -> StoredRows:
 def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> Decisions:
     """Pairs each batch row with its key's live row. `action` is SQL about a pair, and sees `_is_deleted` too."""
     target, layout = stored.target, stored.layout
-    options, has_versions = target.table.merge, target.needs.versions
+    options, has_versions = target.table.merge, target.table.strategy.keeps_versions
     # Only keys and hashes of the table go into the join, which has to hold one side in memory.
     hashed = {"tracked": layout.tracked, "ignored": layout.ignored}
     plain = [*dict.fromkeys(old(layout.keys + layout.sequence)), "_is_deleted"]
@@ -52,9 +52,8 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
     elif not options.snapshot and batch.rows <= _FEW_KEYS:
         # Hashing is a third of the comparison, and only the batch's keys need it.
         live = join(live, batch.frame.select(*new(layout.keys)), is_pair, "left_semi")
-    live = project(live, *plain, *hashes, f"true as {IS_STORED}")
-    incoming = project(
-        batch.frame,
+    live = live.selectExpr(*plain, *hashes, f"true as {IS_STORED}")
+    incoming = batch.frame.selectExpr(
         KIND,
         *new(layout.written),
         *(f"{row_hash(new_values(fields))} as new_{name}" for name, fields in hashed.items()),
@@ -70,7 +69,7 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
     action, decided = unless_unordered(layout, f"{has_sequence(layout)} and {would_change}", action), []
     for sides in in_key_ranges(stored, live, incoming) if is_whole else [(live, incoming)]:
         pairs = join(*sides, is_pair, "full" if finds_missing else "right").selectExpr("*", *no_hashes)
-        decided.append(project(pairs, f"{action} as {ACTION}", IS_STORED, NEW_TRACKED, *values))
+        decided.append(pairs.selectExpr(f"{action} as {ACTION}", IS_STORED, NEW_TRACKED, *values))
     return refusing_unordered(layout, Decisions.materialize(stored.work, *decided))
 
 

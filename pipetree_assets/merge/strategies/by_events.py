@@ -19,7 +19,7 @@ from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.new_rows import in_table_columns, new_rows
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import flagged, in_one_frame, join, project, with_values
+from pipetree_assets.merge.sql.frames import flagged, in_one_frame, join, with_values
 from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import IS_DATA
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -28,18 +28,11 @@ from pipetree_assets.merge.strategies.events.differences import Wanted, differen
 from pipetree_assets.merge.strategies.events.files import IS_PINNED, Events, ignored_names
 from pipetree_assets.merge.strategies.events.rows import latest_rows, marking_openers, versions
 from pipetree_assets.merge.strategies.events.source import EventSource, Timelines
-from pipetree_assets.merge.target import Needs
 
 
 @dataclass(frozen=True)
 class ByEvents(MergeStrategy):
     source: EventSource
-
-    @property
-    def needs(self) -> Needs:
-        return replace(
-            self.source.needs(self.table), columns=self.key_columns, versions=self.table.strategy.keeps_versions
-        )
 
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
         taken = self._keeping_versions(stored).take_in(stored, batch)
@@ -112,7 +105,7 @@ def _worked_out(timelines: Timelines, history: History) -> ChangeSet:
     if layout.validity and not history.has_versions:
         # An scd1 row lives on as its key's last version.
         last_first = Window(keys, [f"{slot} desc" for slot in new(timelines.sequence)])
-        parts = [project(part, "*", f"row_number() {last_first.over} = 1 as is_last") for part in parts]
+        parts = [part.selectExpr("*", f"row_number() {last_first.over} = 1 as is_last") for part in parts]
         is_pair = f"{same(old(layout.keys), keys)} and is_last"
     pairs = join(history.frame, stored.work.materialize(*parts), is_pair, "right")
     pairs, (total, known) = stored.work.materialize_and_tally([pairs], "true", "_is_deleted is not null")

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.merge.schema.layout import Field, new, new_values, old_values
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project, totals
+from pipetree_assets.merge.sql.frames import join, totals
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.table.schema.row_hash import row_hash
 
@@ -28,10 +28,12 @@ def not_yet_stored(stored: StoredRows, rows: DataFrame, count: int, cursor: Fiel
     always_filled = [field for field, count in zip(layout.written, filled, strict=True) if count == total]
     identity = list(dict.fromkeys([cursor, *(layout.keys or always_filled)]))
     hashes = {"identity": identity, "content": layout.written}
-    rows = project(rows, *new(layout.written), *(f"{row_hash(new_values(f))} as {name}" for name, f in hashes.items()))
+    rows = rows.selectExpr(
+        *new(layout.written), *(f"{row_hash(new_values(f))} as {name}" for name, f in hashes.items())
+    )
     for name, fields in hashes.items():
         known = totals(
-            project(near, f"{row_hash(old_values(fields))} as known"), ["known"], f"count(*) as copies_of_{name}"
+            near.selectExpr(f"{row_hash(old_values(fields))} as known"), ["known"], f"count(*) as copies_of_{name}"
         )
         rows = join(rows, known, f"{name} = known", "left").drop("known")
     # Among rows of one identity, those that equal a stored row are the first to be taken for stored.

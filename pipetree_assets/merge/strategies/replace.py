@@ -15,11 +15,10 @@ from pipetree_assets.merge.rows.new_rows import new_rows
 from pipetree_assets.merge.rows.unknown_member import is_stored_member
 from pipetree_assets.merge.schema.layout import Layout, new, new_values, old, old_values
 from pipetree_assets.merge.sql.compare import rows_digest, same
-from pipetree_assets.merge.sql.frames import among, project, totals
+from pipetree_assets.merge.sql.frames import among, totals
 from pipetree_assets.merge.sql.work_columns import ACTION, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import MergeStrategy
-from pipetree_assets.merge.target import Needs
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import parse_day
 from pipetree_assets.table.schema.row_hash import row_hash
@@ -27,10 +26,6 @@ from pipetree_assets.table.state.model import Day, fingerprint, new_token
 
 
 class Replace(MergeStrategy):
-    @property
-    def needs(self) -> Needs:
-        return Needs(self.key_columns, stored_rows=False)
-
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
         if batch.slices:
             return _replace_slices(stored, batch, batch.slices)
@@ -57,8 +52,8 @@ def _replace_slices(stored: StoredRows, batch: Prepared, slices: Slices) -> Chan
     before = slices.among(near.rows().where(is_real), old(key))
     signed = union(
         [
-            project(batch.data, *new(key), "1L as sign", f"{row_hash(new_values(layout.written))} as row_hash"),
-            project(before, *old(key), "-1 as sign", f"{row_hash(old_values(layout.written))} as row_hash"),
+            batch.data.selectExpr(*new(key), "1L as sign", f"{row_hash(new_values(layout.written))} as row_hash"),
+            before.selectExpr(*old(key), "-1 as sign", f"{row_hash(old_values(layout.written))} as row_hash"),
         ]
     )
     shift = "sum(cast(row_hash as decimal(24, 0)) * cast(sign as decimal(1, 0))) as shift"
@@ -72,7 +67,7 @@ def _replace_slices(stored: StoredRows, batch: Prepared, slices: Slices) -> Chan
     is_known = state.content == _content(layout, rows, state.digest)
     digest, left = str(int(state.digest or 0) + moved) if is_known else None, rows - went + came
     matches = f"{same(old(key), new(key), layout.instants)} and {is_real}"
-    removals = project(changed.where("went > 0"), *new(key), f"'{REMOVE}' as {ACTION}")
+    removals = changed.where("went > 0").selectExpr(*new(key), f"'{REMOVE}' as {ACTION}")
     arriving = among(batch.data, changed, new(key), layout.instants)
     return ChangeSet(
         Counts(inserted=came, deleted=went),
@@ -100,10 +95,6 @@ class ReplaceDays(MergeStrategy):
 
     A child's fingerprint of a day is made from that day's `data_version`, so the child builds 3 and 4 March.
     """
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(self.key_columns | {"partition_by": [self.table.partition_by or ""]}, stored_rows=False)
 
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
         layout, choice = stored.layout, batch.days or DayChoice({}, frozenset(), is_complete=True)

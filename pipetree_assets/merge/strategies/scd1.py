@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from pipetree_assets.merge.change_set import ChangeSet, is_one_of
+from pipetree_assets.merge.change_set import ChangeSet, Counts, is_one_of
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
 from pipetree_assets.merge.schema.layout import new, old
 from pipetree_assets.merge.sql.compare import same
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_QUARANTINED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.merge.strategies.append import insert_all
 from pipetree_assets.merge.strategies.base import MergeStrategy
 from pipetree_assets.merge.strategies.by_arrival import (
     IGNORED_DIFFER,
@@ -22,17 +21,12 @@ from pipetree_assets.merge.strategies.by_arrival import (
     rows_to_compare,
 )
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE
-from pipetree_assets.merge.target import Needs
 
 
 class Scd1(MergeStrategy):
-    @property
-    def needs(self) -> Needs:
-        return Needs(self.key_columns, unique=self.table.business_key)
-
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
         if stored.is_empty:
-            return insert_all(stored, batch)
+            return ChangeSet(Counts(inserted=batch.data_rows), new_rows(stored, batch.data, batch.data_rows))
         layout, is_hard = stored.layout, self.table.merge.delete_mode == "hard"
         # `touch` takes new values of ignored columns, and leaves the audit columns alone.
         action = f"""case

@@ -10,7 +10,7 @@ from pipetree_assets.merge.rows.first_version import start_of_version
 from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
 from pipetree_assets.merge.schema.layout import new, old, old_values
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import among, flagged, join, project, totals
+from pipetree_assets.merge.sql.frames import among, flagged, join, totals
 from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_DATA, IS_DELETE, IS_QUARANTINED, IS_STORED
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -30,7 +30,6 @@ from pipetree_assets.merge.strategies.by_arrival import (
     unless_unordered,
 )
 from pipetree_assets.merge.strategies.decisions import LATE_DELETE, Decisions
-from pipetree_assets.merge.target import Needs
 from pipetree_assets.table.schema.row_hash import row_hash
 
 # The actions that open a version.
@@ -38,10 +37,6 @@ _OPENING = ("insert", "update", "late")
 
 
 class Scd2(MergeStrategy):
-    @property
-    def needs(self) -> Needs:
-        return Needs(self.key_columns, unique=self.table.business_key, versions=True)
-
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
         layout, now = stored.layout, f"{stored.target.now}L"
         if stored.is_empty:
@@ -87,10 +82,10 @@ def _marking_new_keys(stored: StoredRows, rows: DataFrame) -> DataFrame:
     if not stored.scan.may_hold_closed_versions:
         return rows.selectExpr("*", f"{is_one_of('insert')} as is_new_key")
     layout, keys = stored.layout, new(stored.layout.keys)
-    closed = project(stored.rows().where("not _is_current"), *(f"{key.old} as {key.new}" for key in layout.keys))
+    closed = stored.rows().where("not _is_current").selectExpr(*(f"{key.old} as {key.new}" for key in layout.keys))
     returning = among(closed, rows.where(is_one_of("insert")), keys, layout.instants).distinct()
-    return project(
-        flagged(rows, returning, keys, "returns"), "*", f"{is_one_of('insert')} and returns is null as is_new_key"
+    return flagged(rows, returning, keys, "returns").selectExpr(
+        "*", f"{is_one_of('insert')} and returns is null as is_new_key"
     )
 
 

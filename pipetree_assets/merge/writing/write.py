@@ -1,4 +1,4 @@
-"""Fills a transaction with a change set's rows, and with the table's next columns and state."""
+"""Fills a transaction with a change set's rows, and with the table's next columns and state, and commits it."""
 
 from dataclasses import replace
 
@@ -15,9 +15,9 @@ from pipetree_assets.table.writing.rows import Written, write_events, write_rows
 def write_files(write: Write, *, dry_run: bool = False) -> Transaction:
     """A dry run writes to the staging folder, and leaves out the events."""
     stored, target = write.stored, write.stored.target
-    if target.needs.stored_rows:
+    if not target.is_replaced:
         stored.scan.require_intact(target.state.event_files)
-    with Transaction(target.stored, "MERGE" if target.needs.unique else "WRITE") as transaction:
+    with Transaction(target.stored, "MERGE" if target.is_keyed else "WRITE") as transaction:
         schema = with_constraints(stored.layout.schema, target.stored if target.state.is_built else None)
         transaction.set_schema(schema, stored.layout.partition_by)
         transaction.set_descriptions(target.table)
@@ -30,6 +30,19 @@ def write_files(write: Write, *, dry_run: bool = False) -> Transaction:
             high_water_mark = max((rows.high_water_mark for rows in write.change.inserts), default=0)
             transaction.set_state(_state_after(write, rows, events), target.execution_id, high_water_mark)
     return transaction
+
+
+def commit_files(write: Write, transaction: Transaction, token: str) -> int:
+    """Gives the table's version afterwards. A later attempt can find the commit by its `token`.
+
+    If nothing changes, a hint records that of the inputs.
+    """
+    target = write.stored.target
+    if not write.needs_commit:
+        if write.state.inputs.is_conclusive:
+            target.stored.note_result_of(write.state.inputs)
+        return target.stored.version
+    return transaction.commit(token)
 
 
 def _write_events(write: Write, transaction: Transaction) -> Written:
@@ -56,7 +69,7 @@ def _unfilled(write: Write, rows: Written, events: Written) -> list[str]:
     holds_only_member = target.has_unknown_member and not write.change.counts.total and rows.row_count == 1
     evidence = [events] if holds_only_member else [events, rows]
     names = [field.name for field in layout.schema.fields if not isinstance(field.dataType, NESTED)]
-    own = {field.name for field in layout.fields} | ({"_valid_from"} if target.needs.event_times else set())
+    own = {field.name for field in layout.fields} | ({"_valid_from"} if target.is_feed else set())
     return [
         name
         for name in names

@@ -17,7 +17,7 @@ from pipetree_assets.graph.slicing.cuts import Cut, Slicing
 from pipetree_assets.merge.batch.slices import Slices, compared_as, slots_for
 from pipetree_assets.merge.judging.checks import Referenced
 from pipetree_assets.merge.preparing.other_slices import unique_across_slices
-from pipetree_assets.merge.sql.frames import first_rows
+from pipetree_assets.merge.sql.frames import has_rows
 from pipetree_assets.merge.sql.signed import NET, net
 from pipetree_assets.merge.target import Target
 from pipetree_assets.pipeline.refresh.key_values import KeyValues
@@ -91,14 +91,14 @@ class InSlices:
                 rows = ParentRows(self.work, parent, names | {"_is_current", "_is_deleted"})
                 signed = Referenced(rows.signed(changes[reference.table]), parent.state.identity.get("surrogate_key"))
                 compared = [name for name in rows.schema.names if name.lower() in names]
-                if first_rows(net(signed.known(reference), rows.row_hash(compared)).where(f"{NET} < 0"), 1):
+                if has_rows(net(signed.known(reference), rows.row_hash(compared)).where(f"{NET} < 0")):
                     return f"{reference.table} has lost a value that the check {check.name} looks for"
         return None
 
     def _change_in_uncut_parent(self, changes: Mapping[str, Changes]) -> str | None:
         for fqn, construct in self.slicing.whole.items():
             rows = self._values.parent(fqn)
-            if changes.get(fqn) and first_rows(net(rows.signed(changes[fqn]), rows.row_hash()), 1):
+            if changes.get(fqn) and has_rows(net(rows.signed(changes[fqn]), rows.row_hash())):
                 return f"{fqn} has changed, and the logic has {construct}"
         return None
 

@@ -14,7 +14,7 @@ from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.merge.batch.intake import Batch
 from pipetree_assets.merge.batch.slices import slots_for
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project, totals
+from pipetree_assets.merge.sql.frames import join, totals
 from pipetree_assets.merge.sql.signed import NET, ROW, uncancelled
 from pipetree_assets.merge.sql.work_columns import MARKS_DELETE
 from pipetree_assets.pipeline.attempt import Attempt
@@ -36,7 +36,7 @@ def increment(parent: ParentRows, changes: Changes, child: Table, *, with_all_ro
         changed = parent.work.materialize(_uncancelled(parent, signed, _compared(parent, changes, child)))
         came = changed.where(f"{SIGN} = {CAME}").select(*names)
         went = _removed(parent, changed.where(f"{SIGN} = {WENT} and not _is_deleted").select(*names), came)
-        went = project(went, *(f"true as {name}" if name == "`_is_deleted`" else name for name in names))
+        went = went.selectExpr(*(f"true as {name}" if name == "`_is_deleted`" else name for name in names))
     rows = came if went is None else came.union(went)
     if with_all_rows:
         stored = parent.scan.for_logic(parent.work.engine, parent.work.session).select(*names)
@@ -94,7 +94,7 @@ def _removed(parent: ParentRows, went: DataFrame, came: DataFrame) -> DataFrame:
         # Its key may repeat, and a row has only changed if it was the key's only one before, and another is now.
         went, slots = parent.work.materialize(went), slots_for(key)
         sides = [went, came, _stored_with_keys_of(parent, went, key)]
-        keys = union([project(_keys(side, key), "*", f"{place}L as {_PLACE}") for place, side in enumerate(sides)])
+        keys = union([_keys(side, key).selectExpr("*", f"{place}L as {_PLACE}") for place, side in enumerate(sides)])
         counted = totals(keys, slots, *(f"count_if({_PLACE} = {place}) as n{place}" for place in range(len(sides))))
         return join(went, counted.where("n0 = 1 and n1 = 1 and n2 = 1").select(*slots), same(key, slots), "left_anti")
     went, count = parent.work.materialize_and_count(_by_key(went, came, key, "left_anti"))
@@ -147,4 +147,4 @@ def _by_key(rows: DataFrame, others: DataFrame, key: Sequence[str], how: str) ->
 
 
 def _keys(rows: DataFrame, key: Sequence[str]) -> DataFrame:
-    return project(rows, *map("{} as {}".format, key, slots_for(key)))
+    return rows.selectExpr(*map("{} as {}".format, key, slots_for(key)))

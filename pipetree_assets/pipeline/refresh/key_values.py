@@ -9,7 +9,6 @@ from pyspark.sql import types as T
 from pipetree_assets.engine.sql_text import quote
 from pipetree_assets.graph.slicing.cuts import Slicing
 from pipetree_assets.merge.batch.slices import compared_as, slots_for
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.pipeline.refresh.parent_rows import Match, ParentRows
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.workspace import Workspace
@@ -50,7 +49,7 @@ class KeyValues:
         return dict(zip(slots_for(values), typed, strict=True))
 
     def of_rows(self, fqn: str, rows: DataFrame, values: Sequence[str]) -> DataFrame:
-        return project(rows, *(f"{value} as {slot}" for slot, value in self.by_slot(fqn, values).items()))
+        return rows.selectExpr(*(f"{value} as {slot}" for slot, value in self.by_slot(fqn, values).items()))
 
     def match(self, fqn: str, values: Sequence[str], wanted: DataFrame) -> Match:
         return Match(self._rewritten(fqn, values), wanted)

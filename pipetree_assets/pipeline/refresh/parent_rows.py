@@ -11,7 +11,7 @@ from pipetree_assets.config.column_names import own_column
 from pipetree_assets.engine.sql_text import any_of, quote
 from pipetree_assets.merge.batch.slices import instants, slots_for
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.frames import join
 from pipetree_assets.partitions.days import parse_day
 from pipetree_assets.table.changes import Changes
 from pipetree_assets.table.scan import Scan
@@ -57,7 +57,7 @@ class ParentRows:
             if len(matches) == 1:
                 return join(rows, match.wanted, same(values, slots, instants(match.wanted)), "left_semi")
             conditions.append(own_column(f"meets{len(conditions)}"))
-            rows = join(rows, project(match.wanted, "*", f"true as {conditions[-1]}"), same(values, slots), "left")
+            rows = join(rows, match.wanted.selectExpr("*", f"true as {conditions[-1]}"), same(values, slots), "left")
             rows = rows.drop(*slots)
         return rows.where(any_of(conditions)).drop(*conditions)
 

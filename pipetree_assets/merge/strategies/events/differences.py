@@ -9,7 +9,7 @@ from pipetree_assets.merge.change_set import ChangeSet, Counts
 from pipetree_assets.merge.rows.new_rows import audit_of_changed_row, new_rows
 from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values, old, old_values
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.frames import join
 from pipetree_assets.merge.sql.work_columns import ACTION, IS_STORED, REMOVE
 from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.decisions import Decisions
@@ -43,7 +43,7 @@ def differences(stored: StoredRows, keys: DataFrame, wanted: Wanted) -> ChangeSe
     ignored = [field for field in layout.named(layout.table.merge.ignore_columns) if field not in identity]
     tracked = [field for field in layout.fields if field not in identity + ignored]
 
-    rows = project(stored.rows().where(wanted.in_scope), *old(layout.fields), *status, f"true as {IS_STORED}")
+    rows = stored.rows().where(wanted.in_scope).selectExpr(*old(layout.fields), *status, f"true as {IS_STORED}")
     rows = of_keys_in(keys, rows, layout, old(layout.keys))
     is_same = same(
         [*status, row_hash(old_values(tracked))], [*(f"({v})" for v in status.values()), row_hash(new_values(tracked))]
@@ -68,7 +68,7 @@ def differences(stored: StoredRows, keys: DataFrame, wanted: Wanted) -> ChangeSe
     ]
     pairs = join(rows, wanted.frame, matches, "full")
     decided = Decisions.materialize(
-        stored.work, project(pairs, f"{action} as {ACTION}", IS_STORED, "is_deleted", *values)
+        stored.work, pairs.selectExpr(f"{action} as {ACTION}", IS_STORED, "is_deleted", *values)
     )
     counts = Counts(decided.count("insert"), decided.count("update", "touch"), decided.count("delete", REMOVE))
 
@@ -83,5 +83,5 @@ def differences(stored: StoredRows, keys: DataFrame, wanted: Wanted) -> ChangeSe
 def of_keys_in(events: DataFrame, rows: DataFrame, layout: Layout, slots: list[str]) -> DataFrame:
     """Gives the rows whose key, in these slots, has one of the events."""
     # Without `distinct`, the embedded engine pairs each of a key's rows with each of its events.
-    keys = project(events, *(f"{key} as k{key}" for key in new(layout.keys))).distinct()
+    keys = events.selectExpr(*(f"{key} as k{key}" for key in new(layout.keys))).distinct()
     return join(rows, keys, same(slots, [f"k{key}" for key in new(layout.keys)], layout.instants), "left_semi")

@@ -27,7 +27,7 @@ from pipetree_assets.merge.change_set import JudgedDay, MissingKeys
 from pipetree_assets.merge.preparing.extracts import PreparedExtracts, PreparedSpan
 from pipetree_assets.merge.schema.layout import Layout, new, new_values
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import among, flagged, join, project, totals
+from pipetree_assets.merge.sql.frames import among, flagged, join, totals
 from pipetree_assets.merge.sql.work_columns import (
     DATA,
     DELETE,
@@ -99,7 +99,7 @@ def find_events(files: EventFiles, batch: PreparedExtracts, choice: DayChoice) -
     differing = compared.select(*summary, "is_lost")
     if known is not None:
         fresh = _without(layout, compared, known).select(*summary, "is_lost")
-        superseded = project(_without(layout, known, events), *summary, "false as is_lost")
+        superseded = _without(layout, known, events).selectExpr(*summary, "false as is_lost")
         differing = work.materialize(fresh, superseded)
     newly_lost = _lost_by_day(differing)
     keys = work.materialize(differing.select(*new(layout.keys)).distinct()) if newly_lost else None
@@ -114,7 +114,7 @@ def find_events(files: EventFiles, batch: PreparedExtracts, choice: DayChoice) -
 def latest(events: DataFrame, by: Sequence[str]) -> DataFrame:
     """Gives the last event for each value of these columns. Unlike a window, this sorts nothing."""
     last = totals(events, by, f"max({EXTRACT_DAY}) as last_day")
-    last = project(last, *(f"{name} as last_{name}" for name in by), "last_day")
+    last = last.selectExpr(*(f"{name} as last_{name}" for name in by), "last_day")
     is_last = same([*(f"last_{name}" for name in by), "last_day"], [*by, EXTRACT_DAY])
     return join(last, events, is_last, "inner").select(*events.columns)
 
@@ -167,7 +167,7 @@ def _content(layout: Layout) -> str:
 
 def _hashed(stored: StoredRows, days: list[date], rows: DataFrame) -> _HashedDays:
     layout = stored.layout
-    digests = project(rows, *new(layout.keys), KIND, f"{_content(layout)} as content", EXTRACT_DAY)
+    digests = rows.selectExpr(*new(layout.keys), KIND, f"{_content(layout)} as content", EXTRACT_DAY)
     return _HashedDays(days, rows, stored.work.materialize(digests))
 
 
@@ -179,8 +179,9 @@ def _compared(files: EventFiles, span: _HashedDays, prior: _HashedDays | None, k
     gaps = {day: (after - day).days for day, after in pairwise(days)} or {days[0]: 0}
     earlier = union([prior.digests, span.digests]) if prior else span.digests
     # Each row moves on to the next loaded day, where it meets that day's row of its key.
-    earlier = project(
-        earlier.where(f"{EXTRACT_DAY} >= {day_number(days[0])} and {EXTRACT_DAY} < {day_number(days[-1])}"),
+    earlier = earlier.where(
+        f"{EXTRACT_DAY} >= {day_number(days[0])} and {EXTRACT_DAY} < {day_number(days[-1])}"
+    ).selectExpr(
         *(f"{name} as was_{name}" for name in [*new(layout.keys), KIND, "content"]),
         f"{EXTRACT_DAY} + {_by_day(gaps)} as was_{EXTRACT_DAY}",
     )
@@ -188,8 +189,9 @@ def _compared(files: EventFiles, span: _HashedDays, prior: _HashedDays | None, k
     pairs = join(earlier, digests, same([f"was_{name}" for name in identity], identity), "full")
     # Where missing keys stay, one is like a quarantined row: it says nothing about its key.
     kind = f"coalesce({KIND}, {QUARANTINED if layout.table.merge.delete_mode == 'ignore' else MISSING})"
-    changes = project(
-        pairs.where(f"was_{KIND} is null or was_{KIND} <> {kind} or was_content <> coalesce(content, 0L) or has_pin"),
+    changes = pairs.where(
+        f"was_{KIND} is null or was_{KIND} <> {kind} or was_content <> coalesce(content, 0L) or has_pin"
+    ).selectExpr(
         *(f"if({KIND} is null, was_{name}, {name}) as changed_{name}" for name in identity),
         f"{kind} as changed_{KIND}",
         f"{kind} = {MISSING} and was_{KIND} <> {DELETE} as is_lost",
@@ -205,13 +207,15 @@ def _compared(files: EventFiles, span: _HashedDays, prior: _HashedDays | None, k
 def _with_pins(layout: Layout, rows: DataFrame, known: DataFrame | None) -> DataFrame:
     """Adds `has_pin`. A pinned event is no difference between its day and the last, and must stay an event even so."""
     if known is None or not layout.validity:
-        return project(rows, "*", "false as has_pin")
+        return rows.selectExpr("*", "false as has_pin")
     return flagged(rows, known.where(IS_PINNED), [*new(layout.keys), EXTRACT_DAY], "has_pin")
 
 
 def _without(layout: Layout, events: DataFrame, others: DataFrame) -> DataFrame:
     identity, content = [*new(layout.keys), EXTRACT_DAY, KIND, "content"], f"{_content(layout)} as content"
-    return among(project(events, "*", content), project(others, "*", content), identity, layout.instants, "left_anti")
+    return among(
+        events.selectExpr("*", content), others.selectExpr("*", content), identity, layout.instants, "left_anti"
+    )
 
 
 def _judged(

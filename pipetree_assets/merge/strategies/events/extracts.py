@@ -12,7 +12,6 @@ from typing import cast
 
 from pyspark.sql import DataFrame
 
-from pipetree_assets.config.model import Table
 from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import null
 from pipetree_assets.merge.change_set import ChangeSet
@@ -20,7 +19,7 @@ from pipetree_assets.merge.preparing.extracts import PreparedExtracts
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.schema.layout import Layout, new, old
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import join, project
+from pipetree_assets.merge.sql.frames import join
 from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.sql.work_columns import DATA, EXTRACT_DATE, EXTRACT_DAY, IS_QUARANTINED, KIND, MISSING
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -30,7 +29,6 @@ from pipetree_assets.merge.strategies.events.extract_differences import DayEvent
 from pipetree_assets.merge.strategies.events.files import SHAPE, EventFiles, Events, shape_of
 from pipetree_assets.merge.strategies.events.source import EventSource, TakenIn, Timelines
 from pipetree_assets.merge.strategies.events.version_pairs import STORED_AS, paired
-from pipetree_assets.merge.target import Needs
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import day_number
 
@@ -41,9 +39,6 @@ _CHANGES_KEY = f"not {IS_QUARANTINED}"
 
 
 class DatedExtracts(EventSource):
-    def needs(self, table: Table) -> Needs:
-        return Needs({}, table.business_key)
-
     def files(self, stored: StoredRows) -> EventFiles:
         return EventFiles(stored, {KIND: "_inserted_at", EXTRACT_DAY: "_updated_at"}, self.pinned_events)
 
@@ -119,7 +114,7 @@ def _timelines(stored: StoredRows, keys: DataFrame, events: Events, first: date)
     if layout.validity:
         # The version that was valid on the eve of the first day keeps its start, `since`.
         running = _versions_reaching(stored, keys, first).where(f"_valid_from < date'{first}'")
-        running = project(running, *old(layout.keys), "_valid_from as since")
+        running = running.selectExpr(*old(layout.keys), "_valid_from as since")
         is_pair = same(new(layout.keys), old(layout.keys))
         parts = [join(part, running, is_pair, "left").drop(*old(layout.keys)) for part in parts]
     is_settled = f"{EXTRACT_DAY} < {day_number(first)}"
@@ -139,7 +134,7 @@ def _versions_reaching(stored: StoredRows, keys: DataFrame, day: date) -> DataFr
 def _last_rows(layout: Layout, rows: DataFrame) -> tuple[DataFrame, date]:
     """Gives each key's last row, with `is_gone`, and the last day that the rows speak of."""
     if not layout.validity:
-        return project(rows, "*", "_is_deleted as is_gone"), _BEFORE_ANY_EXTRACT
+        return rows.selectExpr("*", "_is_deleted as is_gone"), _BEFORE_ANY_EXTRACT
     ((until,),) = rows.selectExpr("max(greatest(_valid_from, _valid_to))").collect()
     last = first_of_each(rows, Window(old(layout.keys), ["_is_current desc", "_valid_to desc", "_valid_from desc"]))
-    return project(last, "*", "not _is_current as is_gone"), max(until or date.min, _BEFORE_ANY_EXTRACT)
+    return last.selectExpr("*", "not _is_current as is_gone"), max(until or date.min, _BEFORE_ANY_EXTRACT)

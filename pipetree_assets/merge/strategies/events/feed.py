@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from pipetree_assets.config.model import Table
 from pipetree_assets.merge.preparing.duplicates import winner_first
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.schema.layout import Layout, new
-from pipetree_assets.merge.sql.frames import in_one_frame, project
+from pipetree_assets.merge.sql.frames import in_one_frame
 from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, IS_DATA, IS_QUARANTINED, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -18,13 +17,9 @@ from pipetree_assets.merge.strategies.events.differences import Wanted, of_keys_
 from pipetree_assets.merge.strategies.events.files import SHAPE, EventFiles, Events, batch_values, shape_of
 from pipetree_assets.merge.strategies.events.replay import events_of, require_placeable
 from pipetree_assets.merge.strategies.events.source import EventSource, TakenIn, Timelines
-from pipetree_assets.merge.target import Needs
 
 
 class Feed(EventSource):
-    def needs(self, table: Table) -> Needs:
-        return Needs({}, [*table.business_key, *table.merge.sequence_by], event_times=True)
-
     def files(self, stored: StoredRows) -> EventFiles:
         time = {EVENT_TIME: "_valid_from"} if stored.layout.validity else {}
         return EventFiles(stored, {KIND: "_is_deleted", "stored_at": "_inserted_at", **time}, self.pinned_events)
@@ -39,7 +34,7 @@ class Feed(EventSource):
         events = Events(files.as_events(batch.frame.where(f"not {IS_QUARANTINED}"), values, "true as is_fresh"), shapes)
         if state.event_files:
             known = standing(of_keys_in(events.frame, files.read(), layout, new(layout.keys)), layout)
-            settled = ties.settle(stored, project(known, "*", "false as is_fresh"), events)
+            settled = ties.settle(stored, known.selectExpr("*", "false as is_fresh"), events)
         else:
             count = batch.rows if batch.rows == batch.data_rows else events.frame.count()
             settled = ties.Settled(events, rows=count, fresh=count)

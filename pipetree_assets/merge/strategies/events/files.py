@@ -10,7 +10,6 @@ from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import null, quote, type_name
 from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.schema.layout import Field, Layout, new
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.sql.work_columns import KIND
 from pipetree_assets.merge.stored_rows import StoredRows
 
@@ -75,7 +74,7 @@ class EventFiles:
     def as_events(self, rows: DataFrame, values: Mapping[str, str], *others: str) -> DataFrame:
         """`values` has SQL for each of `columns` that the rows lack. The `others` are passed on."""
         values = {IS_PINNED: "false", **values}
-        return project(rows, *(f"{values.get(name, name)} as {name}" for name in self.columns), *others)
+        return rows.selectExpr(*(f"{values.get(name, name)} as {name}" for name in self.columns), *others)
 
     def read(self, paths: Sequence[str] | None = None) -> DataFrame:
         """Gives all events, or those of some of `State.event_files`, in the types that the table will have."""
@@ -115,4 +114,4 @@ class EventFiles:
         values = [f"{field.new} as {quote(field.name)}" for field in layout.fields]
         values += [f"{kind if slot == KIND else slot} as {name}" for slot, name in self._stored_as.items()]
         remembers = {"event_files": list(kept), "event_shapes": events.shapes, "event_ignores": ignored_names(layout)}
-        return ChangeSet(events=project(events.frame, *values), remembers=remembers)
+        return ChangeSet(events=events.frame.selectExpr(*values), remembers=remembers)

@@ -18,7 +18,6 @@ from pipetree_assets.engine.sql_text import null, type_name
 from pipetree_assets.merge.judging.refusals import Fault, Judge
 from pipetree_assets.merge.schema.layout import Field, Layout, new, old
 from pipetree_assets.merge.sql.compare import lower
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.merge.sql.work_columns import DATA, DELETE, EVENT_TIME, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -53,7 +52,7 @@ def require_placeable(stored: StoredRows, events: DataFrame) -> None:
     copies = f"count(*) {Window(slots).over} as copies"
     faults = [Fault("copies > 1", "share their key and sequence", _REMEDY)]
     faults += [Fault(f"{EVENT_TIME} is null", "have no time", _REMEDY)] if layout.validity else []
-    _judge(layout, new).refuse(project(events, "*", copies), faults)
+    _judge(layout, new).refuse(events.selectExpr("*", copies), faults)
 
 
 def _with_deletes(stored: StoredRows, rows: DataFrame) -> DataFrame:

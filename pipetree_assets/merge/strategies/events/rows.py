@@ -15,7 +15,6 @@ from pyspark.sql import DataFrame
 from pipetree_assets.engine.sql_text import any_of, null, type_name
 from pipetree_assets.merge.rows.first_version import start_of_version
 from pipetree_assets.merge.schema.layout import new_values
-from pipetree_assets.merge.sql.frames import project
 from pipetree_assets.merge.sql.windows import last_value
 from pipetree_assets.merge.sql.work_columns import DATA, IS_DATA, KIND
 from pipetree_assets.merge.strategies.events.files import IS_PINNED, came_with
@@ -39,8 +38,7 @@ def latest_rows(timelines: Timelines, events: DataFrame) -> DataFrame:
             sets = f"not {IS_DATA} or {has}" if is_hard else f"{IS_DATA} and {has}"
             value = last_value(f"if({IS_DATA}, {field.new}, {null(field.type)})", sets, each_key.so_far)
         values.append(f"{value} as {field.new}")
-    rows = project(
-        events,
+    rows = events.selectExpr(
         *values,
         f"last({KIND}) {each_key.whole} <> {DATA} as is_deleted",
         f"{IS_DATA} and {_DATA_EVENTS} {each_key.so_far} = {_DATA_EVENTS} {each_key.whole} as shows",
@@ -62,8 +60,7 @@ def versions(timelines: Timelines, events: DataFrame) -> DataFrame:
     validity = layout.audit["_valid_from"]
     start = f"coalesce({timelines.settled_start}, {start_of_version(layout, 'moment', 'is_first')})"
     start = f"last(if(opens, {start}, {null(validity)}), true) {each_key.so_far}"
-    rows = project(
-        marking_openers(timelines, events),
+    rows = marking_openers(timelines, events).selectExpr(
         *values,
         f"cast({start} as {type_name(validity)}) as valid_from",
         f"cast(lead(moment) {each_key.over} as {type_name(validity)}) as valid_to",
@@ -84,8 +81,7 @@ def marking_openers(timelines: Timelines, events: DataFrame) -> DataFrame:
         for field, has in tracked.items()
         if has
     }
-    hashed = project(
-        events,
+    hashed = events.selectExpr(
         "*",
         f"{row_hash(new_values([field for field, has in tracked.items() if not has]))} as hash",
         *(f"{value} as {name}" for name, value in partial.items()),
@@ -96,8 +92,7 @@ def marking_openers(timelines: Timelines, events: DataFrame) -> DataFrame:
     changes = f"not ({timelines.is_settled}) and coalesce({any_of(differs)}, false)"
     follows_gap = f"not coalesce(lag(is_in_version) {each_key.over}, false)"
     moment = f"max({timelines.time}) {each_key.so_far}" if options.valid_from else timelines.time
-    return project(
-        hashed,
+    return hashed.selectExpr(
         "*",
         f"is_in_version and ({follows_gap} or {changes}) as opens",
         f"{moment} as moment",

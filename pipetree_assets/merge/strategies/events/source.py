@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from pipetree_assets.config.model import Table
 from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.schema.layout import Field, new
@@ -15,7 +14,6 @@ from pipetree_assets.merge.stored_rows import StoredRows
 from pipetree_assets.merge.strategies.base import History
 from pipetree_assets.merge.strategies.events.differences import Wanted
 from pipetree_assets.merge.strategies.events.files import EventFiles, Events, Shapes
-from pipetree_assets.merge.target import Needs
 
 
 @dataclass(frozen=True)
@@ -62,10 +60,6 @@ class TakenIn:
 class EventSource(ABC):
     # It is passed on to `EventFiles`.
     pinned_events: DataFrame | None = None
-
-    @abstractmethod
-    def needs(self, table: Table) -> Needs:
-        """Says what the source needs of a batch."""
 
     @abstractmethod
     def files(self, stored: StoredRows) -> EventFiles:

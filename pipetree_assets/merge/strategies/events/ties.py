@@ -17,7 +17,7 @@ from pipetree_assets.errors import BatchError
 from pipetree_assets.merge.judging.examples import lowest_keys
 from pipetree_assets.merge.preparing.duplicates import content, content_hash, winner_first
 from pipetree_assets.merge.schema.layout import Layout, new, new_values
-from pipetree_assets.merge.sql.frames import project, with_values
+from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.sql.work_columns import EVENT_TIME, IS_DATA, IS_DELETE, KIND
 from pipetree_assets.merge.stored_rows import StoredRows
@@ -74,7 +74,7 @@ def _winners(events: DataFrame, layout: Layout, shapes: Shapes) -> Events:
         order = ["(is_corrected and is_fresh) desc", *later_delete, f"({IS_DELETE} and is_fresh)", *order]
     winners = first_of_each(events, Window(_each_event(layout).by, [*order, "is_fresh"]))
     return Events(
-        project(winners, "*", "known_shape is not null as is_known").drop("known_shape", "is_corrected"), shapes
+        winners.selectExpr("*", "known_shape is not null as is_known").drop("known_shape", "is_corrected"), shapes
     )
 
 
