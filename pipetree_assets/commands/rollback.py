@@ -14,9 +14,12 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
     graph, warehouse = run.graph, run.platform.warehouse
     steps, refusals, wrote = [], [], False
     for owner in sorted(selected, key=lambda fqn: -graph.depth[fqn]):
+        declared = graph.pipeline.tables[owner]
         for fqn in (owner, owner + QUARANTINE):
             try:
-                table = warehouse.open(graph.pipeline.tables.get(fqn, fqn), starting_over=True)
+                # While a rename is pending, the quarantine table has the former name too.
+                wanted = declared if fqn == owner else warehouse.stored_name(declared) + QUARANTINE
+                table = warehouse.open(wanted, starting_over=True)
                 write = find_write(table, undone)
                 wrote |= write is not None
                 if write is None or write.is_undone:
@@ -26,7 +29,7 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
                     refusals.append(f"{fqn} has since been written by {later}. Undo that first, or too with --force")
                 else:
                     restore = plan_restore(warehouse, table, write.version - 1)
-                    steps.append(_step(run, graph.pipeline.tables[owner], restore, undone, write.later_writers))
+                    steps.append(_step(run, declared, restore, undone, write.later_writers))
             except WarehouseError as error:
                 refusals.append(str(error))
     if refusals:
@@ -52,7 +55,7 @@ def _step(run: Run, owner: Table, restore: Restore, undone: int, later_writers: 
 
 def _losses(owner: Table, restore: Restore) -> list[str]:
     """Logic can be computed again, but a source may have moved on since."""
-    if not (owner.source and owner.keeps_history and owner.fqn == restore.table.fqn and restore.loses_rows):
+    if restore.table.fqn.endswith(QUARANTINE) or not (owner.source and owner.keeps_history and restore.loses_rows):
         return []
     what = "versions" if owner.strategy.keeps_versions else "rows"
     return [

@@ -64,7 +64,7 @@ def naming_the_line(statement: str, file: str, above: int) -> Iterator[None]:
 
 
 def _is_parse_error(error: Exception) -> bool:
-    """Apache Spark's. What the embedded engine can't parse may still be right."""
+    """Only Apache Spark's counts. What the embedded engine can't parse may still be right."""
     return type(error).__name__ == "ParseException" and "== SQL" in str(error)
 
 
@@ -124,7 +124,7 @@ def _column_typo(error: Exception, task: Task, columns_read: Collection[str]) ->
 
 
 def _lines_naming(column: str, source: str | bytes) -> list[int]:
-    """Where the name stands in a string, or as in `frame.name`."""
+    """Finds where the name stands in a string, or as in `frame.name`."""
     word = re.compile(rf"(?<!\w){re.escape(column)}(?!\w)")
     lines = set()
     with suppress(SyntaxError):

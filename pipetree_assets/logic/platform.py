@@ -85,14 +85,14 @@ class Platform:
         return Workspace(lambda: self.engine, staging or self.scratch())
 
     def unregister(self, fqn: str) -> None:
-        """Before a table's files go: a catalog would go on naming their place."""
+        """Call this before a table's files go, or a catalog would go on naming their place."""
         if self.settings.catalog:
             schema, _, name = fqn.partition(".")
             self.engine.unregister(schema, name, self.warehouse.location(fqn))
 
     @contextmanager
     def classifying_errors(self) -> Iterator[None]:
-        """Held wherever the engine is called, so that only our own types of error come out."""
+        """This surrounds every call of the engine, so that only our own types of error come out."""
         try:
             yield
         except Exception as error:

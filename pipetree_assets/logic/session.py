@@ -74,7 +74,7 @@ class LogicSession:
         return None if self._is_temporary_view(name) else self._stand_in(name)
 
     def _stand_in(self, name: str, hidden: frozenset[str] | None = None) -> str | None:
-        """The temporary view that has the rows of one of our tables or views. `hidden` is for a read within a view."""
+        """Names a temporary view with the rows of one of our tables or views. `hidden` is for a read within a view."""
         if (found := self._rows_of(name)) is None:
             return None
         fqn = found.fqn if isinstance(found, ViewQuery) else found[0]

@@ -74,7 +74,7 @@ def settle(
 
 
 def settle_production(settings: Settings, given: str | Path) -> str:
-    """The place that `--defer` names."""
+    """Gives the place that `--defer` names."""
     if not str(given).strip():
         raise UsageError("--defer is blank. Name production's warehouse.")
     return replace(settings, warehouse=_absolute(str(given).strip())).warehouse

@@ -40,7 +40,7 @@ def is_appended(attempt: Attempt, upstream: Upstream) -> bool:
 
 
 def _would_repeat_itself(attempt: Attempt) -> bool:
-    """Whether the same tables would give the rows that the logic gave last time."""
+    """Says whether the same tables would give the rows that the logic gave last time."""
     dated = max(attempt.stored.maxima("_inserted_at"), default=0)
     was_today = bool(dated) and clock.from_stamp(dated).date() == datetime.now(UTC).date()
     graph, fqn = attempt.run.graph, attempt.table.fqn

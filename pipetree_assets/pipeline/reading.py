@@ -92,7 +92,7 @@ def cut_to_scope(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Key
 
 
 def referenced_tables(attempt: Attempt) -> dict[str, Referenced]:
-    """The tables that the checks refer to, by full name."""
+    """Gives the tables that the checks refer to, by full name."""
     names = {check.references.table for check in attempt.table.checks if check.references}
     views, work = {fqn: attempt.parents[fqn] for fqn in sorted(names)}, attempt.work
     return {

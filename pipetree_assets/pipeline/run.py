@@ -86,7 +86,7 @@ class Run:
         return self.platform.redact(text)
 
     def redact_for(self, fqn: str, text: str) -> str:
-        """For a message about the table, which may be an engine's."""
+        """An engine's message about a table may also quote values of its `pii` columns."""
         return without_quoted_values(self.redact(text)) if self.graph.handles_pii(fqn) else self.redact(text)
 
     def cancel(self) -> None:

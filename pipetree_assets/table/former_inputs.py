@@ -60,7 +60,7 @@ class FormerHashes:
         """Tells a sensor whether an earlier release has built the table from this listing."""
         versions = {fqn: parent.state.data_version for fqn, parent in self.parents.items()}
         hashes = [fingerprint(self.code_in_format_1, listing, versions), *self._hashes(listing, versions, engines)]
-        taken = [self.stored.state.inputs, *self._hints()]
+        taken = [then for then in [self.stored.state.inputs, *self._hints()] if then.is_conclusive]
         return any(self._stands_for(then, hashed) for then in taken for hashed in hashes)
 
     def listing_in_dagster(self, read_cursor: Callable[[str], str | None]) -> str | None:

@@ -103,6 +103,18 @@ def test_a_change_of_schema_is_undone_and_an_unknown_run_refused(project):
     assert (project.types("lake.item"), project.rows("lake.item")) == ({"k": "int64", "n": "int64"}, [{"k": 1, "n": 1}])
 
 
+def test_a_table_that_is_yet_to_be_renamed_is_undone_with_its_quarantine_and_its_warning(project):
+    table = {"strategy": "scd1", "business_key": ["id"], "source": {"system": "files", "object": "t"}}
+    project.tables("csv", old=table)
+    for rows in ("1,a\n,b\n", "1,c\n,d\n"):
+        project.write("data/t.csv", f"id,v\n{rows}")
+        run = project.run().execution_id
+    project.tables("csv", new=table | {"renamed_from": "lake.old"})
+
+    assert "LOSES the rows" in project.invoke("rollback", run, "--yes").output
+    assert (project.rows("lake.old", "v"), project.rows("lake.old__quarantine", "v")) == ([("a",)], [("b",)])
+
+
 def test_a_bad_deploy_is_undone_without_the_sources_history(project):
     versions = {"strategy": "scd2", "business_key": ["id"]}
     project.tables(c=versions, report={"logic": "report.sql", "depends_on": "auto", "strategy": "replace"})

@@ -33,7 +33,7 @@ class Erasure:
     samples: Samples
 
     def finish(self, run: Run) -> int:
-        """After the alterations: clears what lies outside the tables. Counts the run log's rows that lost a sample."""
+        """Clears what lies outside the altered tables, and counts the run log's rows that lost a sample."""
         warehouse = run.platform.warehouse
         # What a killed run has staged is under slot names, so nobody can search it.
         for fqn in sorted(self.samples.tables):

@@ -38,7 +38,7 @@ class Words:
         return sorted({len(value) for value in self.values})
 
     def search(self, text: str) -> int | None:
-        """Where the first begins."""
+        """Gives the place where the first of them begins."""
         for start in (found.start() for found in re.finditer(r"(?<![^\W_])\S", text)):
             for end in (start + length for length in self._lengths):
                 if text[start:end].lower() in self.values and not text[end : end + 1].isalnum():

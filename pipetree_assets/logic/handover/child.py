@@ -28,7 +28,7 @@ def main(control: socket.socket, scratch: Path) -> None:
 
 
 def _next_conversation(control: socket.socket) -> Connection | None:
-    """None once the parent has closed the socket, which the system does for a parent that is killed."""
+    """Gives None once the parent has closed the socket, which the system does for a parent that is killed."""
     _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
     if not descriptors:
         return None

@@ -118,7 +118,7 @@ class Choice(Generic[Result]):
         return result, ComputedBy.EMBEDDED_IN_DOUBT if doubts else ComputedBy.EMBEDDED
 
     def _cause_of(self, error: Exception) -> str | None:
-        """Why Apache Spark should try. None for a certain mistake, the logic's own exception or a lost connection."""
+        """Says why Spark should try. It should not after a sure mistake, the logic's own error or a lost connection."""
         if not (isinstance(error, Refused) or is_from_engine(error)):
             return None
         failure = classify(error, None, self.engines.platform.redact)

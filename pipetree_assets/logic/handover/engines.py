@@ -27,7 +27,7 @@ class Engines:
     columns_read: set[str] = field(default_factory=set)
 
     def on_own(self, on_doubt: OnDoubt) -> DataFrame:
-        """On the platform's own engine. The rows are computed only when the frame is used."""
+        """Runs it on the platform's own engine. The rows are computed only when the frame is used."""
         engine = self.platform.engine
         session = self.cleanup.enter_context(engine.private_session())
 
@@ -45,7 +45,7 @@ class Engines:
         return self.platform.local_spark.start(self.platform.verbose)
 
     def on_local_spark(self) -> Rows:
-        """After `why_no_spark` has given None."""
+        """Call this once `why_no_spark` has given None."""
         spark = self.platform.local_spark
         folder, numbers = self.cleanup.enter_context(spark.folder()), count()
 

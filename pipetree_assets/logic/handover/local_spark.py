@@ -47,7 +47,7 @@ class LocalSpark:
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        """For the files of one task. It goes even if our process is killed."""
+        """Gives a folder for the files of one task. It goes even if our process is killed."""
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
@@ -107,7 +107,7 @@ class LocalSpark:
 
     @contextmanager
     def _conversation(self) -> Iterator[Connection]:
-        """A line of its own to the child, which gets the other end through the control socket."""
+        """Opens a connection to the child, which gets the other end through the control socket."""
         ours, theirs = Pipe()
         try:
             with ours:

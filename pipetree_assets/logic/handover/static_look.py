@@ -15,7 +15,7 @@ _IMPORTS = ("pyspark.ml.", "pyspark.mllib.", "pyspark.SparkContext.", "pyspark.c
 
 
 def needs_spark(task: Task) -> str | None:
-    """The first such name in the logic, or in the parts of its modules that it may use."""
+    """Gives the first such name in the logic, or in the parts of its modules that it may use."""
     tree = parse_python(task.logic.text)
     unused: list[ast.FunctionDef | ast.ClassDef] = []
     used = list(tree.body)
