@@ -36,13 +36,21 @@ class Footers:
         self._seen: dict[str, tuple[Location, _Form]] = {}
         self.copies: list[Location] = []
 
-    def read(self, engine: Engine, session: SparkSession, files: Sequence[Location], schema: T.StructType) -> DataFrame:
-        groups = self._groups(files, schema) if engine.trusts_footers else [list(files)]
+    def read(
+        self,
+        engine: Engine,
+        session: SparkSession,
+        files: Sequence[Location],
+        schema: T.StructType,
+        stored: T.StructType | None = None,
+    ) -> DataFrame:
+        """`stored` has all of the files' columns, if `schema` has only some. The engine compares unread ones too."""
+        groups = self._groups(files, schema, stored or schema) if engine.trusts_footers else [list(files)]
         return reduce(lambda a, b: a.union(b), (engine.read_parquet(session, group, schema) for group in groups))
 
-    def _groups(self, files: Sequence[Location], schema: T.StructType) -> list[list[Location]]:
+    def _groups(self, files: Sequence[Location], schema: T.StructType, stored: T.StructType) -> list[list[Location]]:
         """Files that can be read together."""
-        has_maps, has_times = (kind in schema.simpleString() for kind in ("map<", "timestamp"))
+        has_maps, has_times = (kind in stored.simpleString() for kind in ("map<", "timestamp"))
         if not (files and (has_maps or has_times or any(field.dataType in FLOATING for field in schema))):
             return [list(files)]
         groups = defaultdict(list)

@@ -135,6 +135,22 @@ def test_maps_from_different_writers(project):
     assert project.rows("lake.one", "k", "m") == [(key, [("a", key)]) for key in (1, 2, 3)]
 
 
+def test_a_child_reads_other_columns_of_files_whose_maps_an_erasure_has_laid_out_anew(project):
+    project.write("totals.sql", "select g, sum(v) as v from one group by g")
+    project.tables(one=keyed("scd1"), totals={"logic": "totals.sql", "depends_on": "auto", "strategy": "replace"})
+
+    def deliver(*keys):
+        maps = pa.array([[("a", key)] for key in keys], pa.map_(pa.string(), pa.int32()))
+        return load(project, ["one"], {"k": keys, "g": [0] * len(keys), "v": keys, "m": maps}).results["lake.totals"]
+
+    deliver(1, 2)
+    assert project.invoke("erase", "--key", "k=1", "--yes").exit_code == 0
+    deliver(3)
+
+    assert deliver(4).refresh == "incremental"
+    assert project.rows("lake.totals", "g", "v") == [(0, 9)]
+
+
 def test_a_comment_on_a_column_stays(project):
     project.tables(one=keyed("scd1"))
     assert load(project, ["one"], numbered([1], 1)).succeeded

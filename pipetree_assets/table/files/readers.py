@@ -121,5 +121,6 @@ class FileReader:
         self, files: Sequence[Location], others: Sequence[T.StructField] = (), day: str | None = None
     ) -> DataFrame:
         schema = T.StructType([*self._projection.in_files(day), *others])
-        rows = self.work.footers.read(self.work.engine, self.session, files, schema)
+        stored = spark_schema(self.table.schema["fields"])
+        rows = self.work.footers.read(self.work.engine, self.session, files, schema, stored)
         return self._projection.apply(rows, *(field.name for field in others), day=day)
