@@ -31,7 +31,7 @@ def with_late_versions(work: Workspace, target: Target) -> tuple[Target, tuple[s
         return target, ()
     both = TwoNames(work, target.stored, target.schema, tracked)
     stored, strategy = StoredRows(work, target, stored_layout(target)), strategy_for(table)
-    affected, count = work.materialize_and_count(stored.in_slots(both.rows_with_two_values()))
+    affected, count = work.materialize_and_count(stored.in_slots(both.rows_that_may_have_changed()))
     if not count:
         return target, ()
     if isinstance(strategy, ByEvents):
@@ -41,7 +41,7 @@ def with_late_versions(work: Workspace, target: Target) -> tuple[Target, tuple[s
     else:
         change = _with_cut_versions(stored, stored.in_slots(both.cut_versions(), IS_CUT, IS_NEW))
     note = f"opens {change.counts.inserted} version(s) for values that changed when their column got its new name"
-    return _staged(stored, change), (note,)
+    return _staged(stored, change), (note,) if change.counts.inserted else ()
 
 
 def _with_cut_versions(stored: StoredRows, rows: DataFrame) -> ChangeSet:

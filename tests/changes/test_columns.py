@@ -76,6 +76,16 @@ def test_a_late_rename_opens_the_version_of_a_value_that_changed_along_with_the_
     assert (6 + len(fresh), "Kiel") in history.rows("lake.t", "sk", "town")
 
 
+@pytest.mark.parametrize("merge", [{}, {"history": "sequence", "sequence_by": ["at"]}])
+def test_a_late_rename_keeps_the_time_in_which_the_value_was_null(project, merge):
+    load(project, "id,at,city\n1,1,\n2,1,Rome\n", merge=merge)
+    later = f"id,at,town\n1,{2 if merge else 1},Graz\n3,1,Riga\n"
+    load(project, later, merge=merge)
+    load(project, later, merge=merge, columns=TOWN)
+    versions = {(1, None, False), (1, "Graz", True), (2, "Rome", True), (3, "Riga", True)}
+    assert set(project.rows("lake.t", "id", "town", "_is_current")) == versions
+
+
 def test_two_columns_that_were_renamed_late_in_different_runs_open_a_version_each(project):
     for text in ("id,city,zip\n1,Rome,1\n", "id,town,zip\n1,Graz,1\n", "id,town,code\n1,Graz,2\n"):
         load(project, text)

@@ -42,8 +42,8 @@ class TwoNames:
     # Each of these has two stored fields.
     columns: Sequence[TableColumn]
 
-    def rows_with_two_values(self) -> DataFrame:
-        return self._as_today(self._stored.rows(self.work).where(any_of(list(map(self._differs, self.columns)))))
+    def rows_that_may_have_changed(self) -> DataFrame:
+        return self._as_today(self._stored.rows(self.work).where(self._may_have_changed(self.columns)))
 
     def require_one_value_per_event(self) -> None:
         events = self._stored.reader(self.work).events(self.table.state.event_files)
@@ -64,7 +64,7 @@ class TwoNames:
         return self._as_today(rows, IS_CUT, IS_NEW)
 
     def _cut_at(self, rows: DataFrame, moment: str, columns: Sequence[TableColumn]) -> DataFrame:
-        is_cut = f"{any_of(list(map(self._differs, columns)))} and _inserted_at < {moment}"
+        is_cut = f"{self._may_have_changed(columns)} and _inserted_at < {moment}"
         new_names = [column.stored_names[0] for column in columns]
         before = {name: null(self._stored.schema[name].dataType) for name in new_names}
         before |= {"_valid_to": moment, "_is_current": "false", "_is_deleted": "false"}
@@ -74,6 +74,11 @@ class TwoNames:
             part = (f"{values.get(name, quote(name))} as {quote(name)}" for name in rows.columns)
             result = result.union(rows.where(is_cut).selectExpr(*part))
         return self.work.materialize(result)
+
+    def _may_have_changed(self, columns: Sequence[TableColumn]) -> str:
+        """A NULL under the former name was the value too, unless the row came after that name had gone."""
+        names = (map(quote, column.stored_names) for column in columns)
+        return any_of([*map(self._differs, columns), *(f"({new} is not null and {old} is null)" for new, old in names)])
 
     def _differs(self, column: TableColumn) -> str:
         kind, names = self.schema[column.name].dataType, column.stored_names
