@@ -84,8 +84,9 @@ class EmbeddedEngine(Engine):
             "SAIL_EXECUTION__CHECKPOINT__PATH": (self._scratch / "checkpoints").as_uri(),
         }
         if memory_limit < _TIGHT_LIMIT:
-            # Sail's allocator reads this as it is imported. Giving freed memory back at once costs a tenth more time.
-            settings["MIMALLOC_PURGE_DELAY"] = "0"
+            # Sail's allocator reads these as it is imported. Giving freed memory back at once costs a fifth more time.
+            # A huge page could only be given back once all of it is free.
+            settings |= {"MIMALLOC_PURGE_DELAY": "0", "MIMALLOC_ALLOW_THP": "0"}
         with _starting, variables({name: value for name, value in settings.items() if name not in os.environ}):
             from pysail.spark import SparkConnectServer
 

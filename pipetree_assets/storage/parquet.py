@@ -1,6 +1,7 @@
 """Writes Arrow rows as Parquet, in the form that both engines and other Delta readers take."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
@@ -19,9 +20,13 @@ Rows: TypeAlias = pa.RecordBatch | pa.Table
 
 def write_parquet(file: Location, batches: Iterable[Rows], schema: pa.Schema, *, int96: bool = False) -> None:
     """Writes batches of any size as one file. With `int96`, timestamps are stored as older Sparks store them."""
-    with file.writer() as stream, stream_writer(stream, schema, int96=int96) as writer:
+    with file.writer() as stream, stream_writer(stream, schema, int96=int96) as writer, ThreadPoolExecutor(1) as pool:
+        # The source goes on delivering while a row group is encoded.
+        writing = pool.submit(lambda: None)
         for group in row_groups(batches):
-            writer.write(group)
+            writing.result()
+            writing = pool.submit(writer.write, group)
+        writing.result()
 
 
 def stream_writer(
