@@ -114,7 +114,8 @@ class FileWriter:
     def _write_ranges(self, rows: DataFrame, starts: Sequence[Point], label: str, depth: int = 0) -> list[DataFile]:
         if len(starts) <= self.files_at_once:
             return self.write_numbered(rows, self.range_of(rows, starts, depth), label)
-        step = max(self.files_at_once, -(-len(starts) // self.files_at_once))
+        # Once the rows must be staged in parts, smaller parts cost no more time, and less memory.
+        step = max(self.files_at_once // 2, -(-len(starts) // self.files_at_once))
         parts = self.work.split(rows, self.range_of(rows, starts[::step], depth))
         return [
             file
