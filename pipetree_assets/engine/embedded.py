@@ -159,13 +159,13 @@ class EmbeddedEngine(Engine):
         return dialect.run_statement(sql, session, text, on_doubt)
 
     def expression(self, frame: DataFrame, text: str, on_doubt: OnDoubt) -> str:
-        return dialect.mend_expression(frame, text, on_doubt)
+        return dialect.rewrite_expression(frame, text, on_doubt)
 
     def running_python(self, session: SparkSession, folder: Path, on_doubt: OnDoubt) -> AbstractContextManager[None]:
         return dialect.python_logic(session, on_doubt)
 
     def accept_frame(self, frame: DataFrame, on_doubt: OnDoubt) -> DataFrame:
-        return dialect.mend_frame(frame, on_doubt)
+        return dialect.rewrite_frame(frame, on_doubt)
 
     def unknown_column(self, error: Exception) -> str | None:
         return unknown_column(error)

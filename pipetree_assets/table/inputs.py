@@ -5,7 +5,7 @@
     logic 3f, `since` is 7c        logic 90, `since` is e4        the variable `since`
     logic 3f, client at c1         logic 3f, customer at c1       none: it is the same table, under a new name
 
-Parents are known by their ids, also inside the logic's fingerprint, so a rename changes no input.
+Parents are known by their ids, also inside the logic's fingerprint, so a rename is no cause.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -62,7 +62,7 @@ class Inputs(NamedTuple):
     written: str = ""
     # How the rows were computed. See `EngineStamps`.
     engine: str = ""
-    # A fingerprint of the source's listing. A day that only the batch tells of has one of its rows.
+    # A fingerprint of the source's listing. For a day that is known only from the batch, a fingerprint of its rows.
     source: str | None = None
     parents: tuple[ParentInput, ...] = ()
     # Whether the same inputs prove that a run would change nothing. They don't if the logic reads the clock, say, or

@@ -183,7 +183,7 @@ def ask_embedded(sail, file, case, doubt):
         return answer([run(statement) for statement in statements(case)][-1], case)
     with patch.object(sail, "sql", run), dialect.python_logic(sail, doubt):
         result = run_python(sail, case)
-    return answer(dialect.mend_frame(result, doubt), case)
+    return answer(dialect.rewrite_frame(result, doubt), case)
 
 
 def is_failure(answer):

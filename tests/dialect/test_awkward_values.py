@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 from pyspark.sql import functions as F
 
-from pipetree_assets.engine.dialect import GUARD_MESSAGE, mend_frame
+from pipetree_assets.engine.dialect import GUARD_MESSAGE, rewrite_frame
 from pipetree_assets.engine.dialect.proven import PROVEN
 from tests.dialect.awkward import sweep
 from tests.dialect.awkward.answers import FAILURES, embedded_frame, fetch
@@ -56,7 +56,7 @@ def test_pyspark_has_the_guards_and_rewrites_of_sql(sail):
     def in_pyspark():
         arguments = [F.col(word) if word[0].isalpha() else F.lit(literal_eval(word)) for word in words]
         frame = sail.table("awkward").select(F.col("id").alias("key"), "id", F.call_function(name, *arguments))
-        return mend_frame(frame, pytest.fail)
+        return rewrite_frame(frame, pytest.fail)
 
     calls, unlike = {}, []
     for probe in sorted(RECORDS, key=lambda probe: len(RECORDS[probe].guarded)):

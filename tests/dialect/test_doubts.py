@@ -30,7 +30,7 @@ def test_an_unlisted_use_is_an_unproven_doubt(sail, file, case, use):
 
 def test_an_expression_is_doubted_like_a_query(sail):
     doubts = []
-    dialect.mend_expression(sail.table("sales"), "date_format(day, 'G') = 'AD'", doubts.append)
+    dialect.rewrite_expression(sail.table("sales"), "date_format(day, 'G') = 'AD'", doubts.append)
     assert doubts == ["writing times with `G` is not shown to agree with Spark"]
 
 

@@ -22,7 +22,7 @@ result = spark.sql("select * from rates")""",
 }
 
 
-def test_logic_is_mended_or_refused_without_java(project, no_java):
+def test_logic_is_rewritten_or_refused_without_java(project, no_java):
     project.write("data/orders.parquet", ORDERS)
     for file, text in LOGIC.items():
         project.write(file, text)

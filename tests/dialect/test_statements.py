@@ -37,7 +37,7 @@ def test_a_mistake_reads_as_that_mistake(sail, statement, message):
 
 def test_a_misspelt_column_in_pyspark_reads_as_that_mistake(sail):
     with pytest.raises(LogicError, match=r"^There is no column `nmae` at this step\.$"):
-        dialect.mend_frame(sail.table("sales").select(F.col("nmae") + 1), pytest.fail)
+        dialect.rewrite_frame(sail.table("sales").select(F.col("nmae") + 1), pytest.fail)
 
 
 def test_a_stray_comma_is_not_forgiven(sail):
@@ -117,23 +117,24 @@ def test_a_view_that_is_replaced_is_seen_with_its_new_types(sail):
         ("digits + 1 > 7.5 -- text", [1, 2]),
     ],
 )
-def test_an_expression_is_mended(sail, expression, ids):
+def test_an_expression_is_rewritten(sail, expression, ids):
     frame = sail.table("sales")
     assert (
-        sorted(row.id for row in frame.where(dialect.mend_expression(frame, expression, pytest.fail)).collect()) == ids
+        sorted(row.id for row in frame.where(dialect.rewrite_expression(frame, expression, pytest.fail)).collect())
+        == ids
     )
 
 
 def test_an_expression_that_needs_nothing_is_untouched(sail):
     assert (
-        dialect.mend_expression(sail.table("sales"), "Region = 'D'  or not paid", pytest.fail)
+        dialect.rewrite_expression(sail.table("sales"), "Region = 'D'  or not paid", pytest.fail)
         == "Region = 'D'  or not paid"
     )
 
 
 def test_nothing_is_dropped_from_a_malformed_expression(sail):
     doubts = []
-    assert dialect.mend_expression(sail.table("sales"), "id + 1, qty", doubts.append) == "id + 1, qty"
+    assert dialect.rewrite_expression(sail.table("sales"), "id + 1, qty", doubts.append) == "id + 1, qty"
     assert "could not be checked" in doubts[0]
 
 

@@ -26,8 +26,8 @@ __all__ = [
     "Refused",
     "explain_failure",
     "guarding",
-    "mend_expression",
-    "mend_frame",
+    "rewrite_expression",
+    "rewrite_frame",
     "python_logic",
     "run_statement",
 ]
@@ -42,25 +42,25 @@ def run_statement(sql: Callable[[str], DataFrame], session: SparkSession, statem
     return statements.run(terms.Sail(session, sql, doubt), statement)
 
 
-def mend_expression(frame: DataFrame, expression: str, doubt: OnDoubt) -> str:
+def rewrite_expression(frame: DataFrame, expression: str, doubt: OnDoubt) -> str:
     """A user's SQL expression over the frame's columns, as Sail must be given it."""
-    from pipetree_assets.engine.dialect.statements import mended_expression
+    from pipetree_assets.engine.dialect.statements import rewritten_expression
 
-    return mended_expression(_sail(frame.sparkSession, doubt), frame.schema, expression)
+    return rewritten_expression(_sail(frame.sparkSession, doubt), frame.schema, expression)
 
 
 def python_logic(session: SparkSession, doubt: OnDoubt) -> AbstractContextManager[None]:
-    """While Python logic runs, mends every plan that it sends: its actions, its questions about schemas, its views."""
-    from pipetree_assets.engine.dialect.plans import mending
+    """Rewrites every plan that Python logic sends while it runs: for actions, questions about schemas, and views."""
+    from pipetree_assets.engine.dialect.plans import rewriting
 
-    return mending(_sail(session, doubt))
+    return rewriting(_sail(session, doubt))
 
 
-def mend_frame(frame: DataFrame, doubt: OnDoubt) -> DataFrame:
+def rewrite_frame(frame: DataFrame, doubt: OnDoubt) -> DataFrame:
     """The result of Python logic, as Sail must be given it. Call it after `python_logic` has ended."""
-    from pipetree_assets.engine.dialect.plans import mended_frame
+    from pipetree_assets.engine.dialect.plans import rewritten_frame
 
-    return mended_frame(_sail(frame.sparkSession, doubt), frame)
+    return rewritten_frame(_sail(frame.sparkSession, doubt), frame)
 
 
 def _sail(session: SparkSession, doubt: OnDoubt) -> Sail:

@@ -34,14 +34,14 @@ _RETURNS: dict[str, DataType] = {
 _KEEPS_TYPE = words("min max first last first_value last_value any_value lag lead nth_value max_by min_by")
 
 
-def mend(call: Call) -> Term:
+def rewrite(call: Call) -> Term:
     """The call as Sail must be given it, with Spark's type and name."""
     call.sail.uses.append(call_uses(call))
     label, checked = _label(call), guarded_arguments(call)
     is_distinct = "DISTINCT" in call.modifiers or call.name == "collect_set"
     call = replace(call, args=list(map(canonical, checked)) if is_distinct else checked)
-    mended = (rule(call) for arity, rule in RULES.get(call.name, ()) if len(call.args) in arity)
-    term = next(filter(None, mended), None) or call.again()
+    rewritten = (rule(call) for arity, rule in RULES.get(call.name, ()) if len(call.args) in arity)
+    term = next(filter(None, rewritten), None) or call.again()
     traits: set[Trait] = {"volatile"} if call.name in _VOLATILE else set()
     args = term.args[: len(call.args)] if callable(term.form) else call.args
     typed = (lambda: _result_type(call, args)) if term.typed is None else term.typed

@@ -1,4 +1,4 @@
-"""Reads a PySpark column, as its Spark Connect expression, into a mended term."""
+"""Reads a PySpark column, as its Spark Connect expression, into a rewritten term."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from pyspark.sql.connect.proto import Expression
 from sqlglot import exp
 
 from pipetree_assets.engine.dialect import datatypes as types
-from pipetree_assets.engine.dialect.calls import mend
+from pipetree_assets.engine.dialect.calls import rewrite
 from pipetree_assets.engine.dialect.protos import attribute, copied, detached, proto_of, sql_proto
 from pipetree_assets.engine.dialect.proven import key_uses
 from pipetree_assets.engine.dialect.queries import expression_reader
@@ -109,7 +109,7 @@ class ColumnReader:
             # Spark takes the type from the digits, not from the default (10, 0) that PySpark sends.
             digits = f"{Decimal(value.value):f}"
             number = expression_reader(self.sail, Namespace()).read(parse_projection(f"{digits}BD"))
-            return replace(number, form=lambda _: sql_proto(sql_text(number)), args=(), label=digits, mended=True)
+            return replace(number, form=lambda _: sql_proto(sql_text(number)), args=(), label=digits, rewritten=True)
         return replace(term, typed=lambda: self.ask_type(proto_of(term)), label="NULL")
 
     def _attribute(self, expression: Expression) -> Term:
@@ -123,7 +123,7 @@ class ColumnReader:
         if not name.isascii() and len(found := own()) == 1 and found[0].name != name:
             expression = copied(expression)
             expression.unresolved_attribute.unparsed_identifier = quote(found[0].name)
-            term = replace(detached(expression), mended=True)
+            term = replace(detached(expression), rewritten=True)
 
         def typed() -> Kind:
             return found[0].term.type if len(found := own()) == 1 else self.ask_type(proto_of(term))
@@ -140,15 +140,17 @@ class ColumnReader:
         try:
             node = parse_projection(text)
             name, is_named = column_name(node), isinstance(node, exp.Alias | exp.Aliases) or node.is_star
-            sail = replace(self.sail, mended=has_doubled_quote(text))
+            sail = replace(self.sail, rewritten=has_doubled_quote(text))
             term = expression_reader(sail, self.scope()).read(node)
         except UNREADABLE:
             unchecked(self.sail, text)
             return detached(expression)
-        mended = sail.text(term)
-        proto = sql_proto(mended if sail.mended else text)
+        rewritten = sail.text(term)
+        proto = sql_proto(rewritten if sail.rewritten else text)
         label = "" if is_named else name or term.label
-        return replace(term, form=lambda _: proto, args=(), typed=lambda: term.type, label=label, mended=sail.mended)
+        return replace(
+            term, form=lambda _: proto, args=(), typed=lambda: term.type, label=label, rewritten=sail.rewritten
+        )
 
     def _call(self, core: Expression, window: Expression | None) -> Term:
         field = str(core.WhichOneof("expr_type"))
@@ -179,7 +181,7 @@ class ColumnReader:
         modifiers = ["OVER"] * bool(window) + ["DISTINCT"] * core.unresolved_function.is_distinct
         if window and window.window.HasField("frame_spec") and not window.window.frame_spec.lower.unbounded:
             modifiers.append(MOVING)
-        term = mend(Call(self.sail, name, args, build, to, modifiers))
+        term = rewrite(Call(self.sail, name, args, build, to, modifiers))
         if core.unresolved_function.is_distinct:
             return replace(term, label=term.label.replace("(", "(DISTINCT ", 1))
         return term

@@ -1,4 +1,4 @@
-"""Reads a SQL expression into a mended term. The syntax tree is used up on the way."""
+"""Reads a SQL expression into a rewritten term. The syntax tree is used up on the way."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from pipetree_assets.config.sqlglot_private import function
 from pipetree_assets.engine.dialect import datatypes as types
-from pipetree_assets.engine.dialect.calls import mend
+from pipetree_assets.engine.dialect.calls import rewrite
 from pipetree_assets.engine.dialect.datatypes import BOOLEAN, family
 from pipetree_assets.engine.dialect.failures import unsupported
 from pipetree_assets.engine.dialect.names_and_literals import NameReader, member, read_literal
@@ -148,7 +148,7 @@ class ExpressionReader:
 
         modifiers = sorted(_MODIFIERS[layer] for layer in layers) + ["DISTINCT"] * is_distinct + [MOVING] * is_moving
         self.sail.uses.append(key_uses(rest if exp.Window in layers else args if is_distinct else []))
-        term = mend(Call(self.sail, name, args, build, to, modifiers))
+        term = rewrite(Call(self.sail, name, args, build, to, modifiers))
         return replace(term, label=term.label.replace("(", "(DISTINCT ", 1)) if is_distinct else term
 
     def _arguments(self, name: str, operands: list[exp.Expr]) -> list[Term]:
@@ -191,13 +191,13 @@ class ExpressionReader:
             bound.replace(exp.Literal.number(int(length[1]) * SECONDS[length[2]] * 10**6))
         if intervals:
             key.set("this", function("unix_micros", function("timestamp", key.this)))
-            self.sail.mended = True
+            self.sail.rewritten = True
         elif frame.text("kind").upper() == "RANGE" and frame.find(exp.Literal):
             kind = self.read(key.this.copy()).type
             self.sail.use(f"a RANGE frame over {family(kind)}")
             if kind == types.DATE:
                 key.set("this", function("unix_date", key.this))
-                self.sail.mended = True
+                self.sail.rewritten = True
 
     def _other(self, node: exp.Expr) -> Term:
         """Syntax to which no rule applies, though one may to its parts."""
@@ -225,7 +225,7 @@ class ExpressionReader:
             for pattern in (patterns.expressions if isinstance(patterns, exp.Tuple) else [patterns])
         ]
         joined = (exp.or_ if isinstance(node.expression, exp.Any) else exp.and_)(*tests)
-        return replace(self.read(exp.paren(joined)), mended=True)
+        return replace(self.read(exp.paren(joined)), rewritten=True)
 
 
 def _has_suffix(number: exp.Expr) -> bool:

@@ -54,7 +54,7 @@ def _source(reader: ExpressionReader, node: exp.Expr, left: list[VisibleColumn])
             return _joined(reader, FromItem(f"({inner.text})", inner.columns), joins)
         case exp.Table(this=exp.Identifier()) if not node.db and not node.args.get("version"):
             relation = reader.scope.tables.get(node.name.lower()) or find_view(sail, node.name)
-            sail.mended |= relation.text != quote(node.name)
+            sail.rewritten |= relation.text != quote(node.name)
             name = name or node.name
         case exp.Table():
             for part in ("alias", "pivots", "sample"):
@@ -103,7 +103,10 @@ def _joined(reader: ExpressionReader, left: FromItem, joins: list[exp.Join] | No
             if join.args.get("on") or join.side:
                 raise UnreadableError(written(join))
             # Sail would keep the rows whose array is empty.
-            left, reader.sail.mended = _lateral_view(reader, FromItem(f"({left.text})", left.columns), join.this), True
+            left, reader.sail.rewritten = (
+                _lateral_view(reader, FromItem(f"({left.text})", left.columns), join.this),
+                True,
+            )
         elif join.args.get("pivots"):
             raise UnreadableError(written(join))
         else:
@@ -149,7 +152,7 @@ def _key(reader: ExpressionReader, side: FromItem, name: str) -> VisibleColumn:
 
 def _merged(side: str, left: Term, right: Term) -> Term:
     if side != "FULL":
-        return replace(right if side == "RIGHT" else left, mended=True)
+        return replace(right if side == "RIGHT" else left, rewritten=True)
     both, kind = unified([left, right])
     return native("coalesce({0}, {1})", *both, type=kind)
 

@@ -39,7 +39,7 @@ def read_grouping(reader: ExpressionReader, clauses: dict[str, Any], terms: list
     if test := " AND ".join(f"({test})" for test in tests):
         # `greatest` makes the whole test depend on an aggregate, so that Sail leaves it above the total.
         text += f" HAVING greatest({test}, count(*) < 0)" if has_total else f" HAVING {test}"
-        sail.mended |= has_total
+        sail.rewritten |= has_total
     return Grouping(text, has_total)
 
 
@@ -49,7 +49,7 @@ def _has_subtotals(group: exp.Expr) -> bool:
 
 def _group_by(reader: ExpressionReader, group: exp.Expr, terms: list[Term]) -> tuple[str, list[Term]]:
     if group.args.get("all") and not group.expressions:
-        reader.sail.mended = True
+        reader.sail.rewritten = True
         keys = [term for term in terms if term.traits & {"column", "aggregate", "window"} == {"column"}]
         if not keys and not any("aggregate" in term.traits for term in terms):
             raise unsupported("`GROUP BY ALL` of constants alone")

@@ -66,8 +66,8 @@ class NameReader:
         name = parts[-1]
         # Sail folds only ASCII letters, and lets an alias hide a column.
         is_missed = name.encode().lower() != column.name.encode().lower() or name.lower() in self.scope.shadowed
-        if column.term.mended or (is_missed and count == 1):
-            return replace(column.term, label=name, mended=True)
+        if column.term.rewritten or (is_missed and count == 1):
+            return replace(column.term, label=name, rewritten=True)
         as_written = text or ".".join(map(quote, parts))
         return replace(column.term, form=lambda _: as_written, label=name)
 

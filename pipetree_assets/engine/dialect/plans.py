@@ -1,4 +1,4 @@
-"""Mends the Spark Connect plans that PySpark logic builds."""
+"""Rewrites the Spark Connect plans that PySpark logic builds."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -63,21 +63,21 @@ _DIFFERENT_STEPS = {
 }
 
 
-def mended_frame(sail: Sail, frame: DataFrame) -> DataFrame:
+def rewritten_frame(sail: Sail, frame: DataFrame) -> DataFrame:
     relation = copied(relation_of(frame))
-    _PlanMender(sail).mend(relation)
-    mended = with_relation(frame, relation)
+    _PlanRewriter(sail).rewrite(relation)
+    rewritten = with_relation(frame, relation)
     try:
-        mended.schema  # noqa: B018 - Sail resolves a plan only when asked about it
+        rewritten.schema  # noqa: B018 - Sail resolves a plan only when asked about it
     except REFUSALS as error:
         raise refusal(error, sail.mistakes) from error
     report(sail, unproven_uses(sail))
-    return mended
+    return rewritten
 
 
 @contextmanager
-def mending(sail: Sail) -> Iterator[None]:
-    """Mends every plan that the session sends meanwhile."""
+def rewriting(sail: Sail) -> Iterator[None]:
+    """Rewrites every plan that the session sends meanwhile."""
 
     def changed(name: str) -> None:
         if not _HARMLESS_SETTINGS.match(name):
@@ -86,7 +86,7 @@ def mending(sail: Sail) -> Iterator[None]:
     def query(relation: Relation, view: str = "") -> None:
         # A new `Sail` has no schemas cached, and a view may have changed since.
         own = replace(sail, uses=[], has_sorted=False)
-        _PlanMender(own).mend(relation)
+        _PlanRewriter(own).rewrite(relation)
         if view:
             own.note_order(view)
         # A plan that Sail refuses may hold the user's own mistake, which a doubt would hide.
@@ -111,16 +111,16 @@ def mending(sail: Sail) -> Iterator[None]:
         sail.doubt("a query failed that may not fail on Spark, and the logic caught the error")
 
 
-class _PlanMender:
+class _PlanRewriter:
     def __init__(self, sail: Sail) -> None:
         self._sail = sail
 
-    def mend(self, relation: Relation) -> Outputs:
-        """Mends the plan in place, and gives what finds its columns."""
+    def rewrite(self, relation: Relation) -> Outputs:
+        """Rewrites the plan in place, and gives what finds its columns."""
         kind = str(relation.WhichOneof("rel_type"))
         step = getattr(relation, kind)
         children = list(parts_of(step, Relation))
-        inputs = [self.mend(child) for child in children]
+        inputs = [self.rewrite(child) for child in children]
         reader = ColumnReader(
             self._sail, lambda: [output for side in inputs for output in side()], partial(self._type, children), {}
         )
@@ -149,7 +149,7 @@ class _PlanMender:
             if kind == "sort":
                 expression.CopyFrom(proto_of(canonical(reader.read(expression))))
             else:
-                _mend_expression(reader, expression, keeps_name=any(expression is other for other in needs_name))
+                _rewrite_expression(reader, expression, keeps_name=any(expression is other for other in needs_name))
         if kind == "deduplicate" or (kind == "set_op" and step.set_op_type != step.SET_OP_TYPE_UNION):
             for child, outputs in zip(children, inputs, strict=True):
                 _check_keys(child, list(map(_term_of, outputs())))
@@ -182,7 +182,7 @@ class _PlanMender:
         added = {}
         for alias in step.aliases:
             added[alias.name[0].lower()] = Output(alias.name[0], term := reader.read(alias.expr))
-            if term.mended:
+            if term.rewritten:
                 alias.expr.CopyFrom(proto_of(term))
 
         @cache
@@ -303,9 +303,9 @@ def _project(source: Relation, expressions: list[Expression]) -> Relation:
     return built(Relation, "project", input=source, expressions=expressions)
 
 
-def _mend_expression(reader: ColumnReader, expression: Expression, *, keeps_name: bool) -> None:
+def _rewrite_expression(reader: ColumnReader, expression: Expression, *, keeps_name: bool) -> None:
     term = reader.read(expression)
-    if not term.mended:
+    if not term.rewritten:
         return
     inner = expression
     while inner.HasField("cast"):

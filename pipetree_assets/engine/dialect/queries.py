@@ -36,7 +36,7 @@ def read_query(sail: Sail, node: exp.Expr, outer: Namespace, as_scalar: bool = F
             own = quote(f"{name}_{len(scope.with_clause)}" if name in scope.tables else name)
             columns = f"({', '.join(map(quote, names))})" if names else ""
             definitions.append(f"{own}{columns} AS ({relation.text})")
-            sail.mended |= name != table.alias
+            sail.rewritten |= name != table.alias
             tables = scope.tables | {name: Relation(own, relation.renamed(names).outputs)}
             scope = replace(scope, tables=tables, with_clause=[*scope.with_clause, definitions[-1]])
     relation = _body(sail, node, scope, as_scalar)
@@ -129,5 +129,5 @@ def _recursive(sail: Sail, table: exp.Expr, scope: Namespace) -> Relation:
         publish(levels[-1])
         levels.append(sail.sql(step_text).limit(_MOST_ROWS + 1).toArrow())
     publish(*levels)
-    sail.mended = True
+    sail.rewritten = True
     return Relation(f"SELECT * FROM {view}", start.outputs)

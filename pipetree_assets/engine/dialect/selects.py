@@ -46,7 +46,7 @@ def read_select(reader: ExpressionReader, select: exp.Select, *, as_scalar: bool
     sail, clauses = reader.sail, {name: part for name, part in select.args.items() if part}
     if clauses.keys() - _KNOWN:
         raise UnreadableError(", ".join(clauses.keys() - _KNOWN))
-    sail.mended |= bool(clauses.keys() & _ARRANGING - {"hint"})
+    sail.rewritten |= bool(clauses.keys() & _ARRANGING - {"hint"})
     sail.use(*(words for name, words in _PROVEN_APART.items() if name in clauses))
     if "offset" in clauses and "limit" not in clauses:
         sail.doubt("`OFFSET` without `LIMIT` can skip other rows than the first in order")
@@ -77,7 +77,7 @@ def read_select(reader: ExpressionReader, select: exp.Select, *, as_scalar: bool
     body += grouping.text
     ending = limits(select)
     if grouping.has_total and not ending and not as_scalar:
-        ending, sail.mended = _BARRIER, True
+        ending, sail.rewritten = _BARRIER, True
     sail.uses.append(key_uses([output.term for output in outputs if "distinct" in clauses]))
 
     # What the select list lacks is computed beside it, and dropped by an outer query.
@@ -89,7 +89,7 @@ def read_select(reader: ExpressionReader, select: exp.Select, *, as_scalar: bool
         raise UnreadableError("an order by what DISTINCT leaves out")
     if distinct:
         items = [replace(item, term=checked_key(item.term)) if len(item.outputs) == 1 else item for item in items]
-        sail.mended |= any(item.term.mended for item in items)
+        sail.rewritten |= any(item.term.rewritten for item in items)
     for n, (position, direction) in enumerate(keys if "limit" in clauses and not distinct else []):
         for key in [*(output.term for output in outputs), *hidden][position - 1 : position]:
             if key.type in FLOATING:
@@ -98,7 +98,7 @@ def read_select(reader: ExpressionReader, select: exp.Select, *, as_scalar: bool
     if not hidden:
         entries = ", ".join(item.text([output.name for output in item.outputs]) for item in items)
         return Relation(f"SELECT {distinct}{entries}{body}{_order_by(keys, '{}')}{ending}", outputs)
-    sail.mended = True
+    sail.rewritten = True
     numbers = iter(range(1, len(outputs) + len(hidden) + 1))
     items += [_Item(term, [Output("", term)]) for term in hidden]
     inner = ", ".join(item.text([f"_c{next(numbers)}" for _ in item.outputs]) for item in items)
@@ -144,7 +144,7 @@ def _select_list(reader: ExpressionReader, nodes: list[exp.Expr]) -> tuple[list[
             items.append(_Item(term, [Output(names[0] if is_named else own_name or term.label, term)]))
             if is_named:
                 aliases[names[0].lower()] = term
-    reader.sail.mended |= any(item.term.mended for item in items)
+    reader.sail.rewritten |= any(item.term.rewritten for item in items)
     return items, aliases
 
 
@@ -169,7 +169,7 @@ def star(reader: ExpressionReader, node: exp.Expr) -> list[Output]:
             outputs = [output for output in outputs if output.term is not owned[0].term]
         else:
             outputs = _without(outputs, names)
-        reader.sail.mended = True
+        reader.sail.rewritten = True
     return outputs
 
 
@@ -208,7 +208,7 @@ def _order_keys(
         direction = "DESC" if ordered.args.get("desc") else "ASC"
         direction += " NULLS FIRST" if ordered.args.get("nulls_first") else " NULLS LAST"
         if isinstance(key, exp.Var):
-            reader.sail.mended = True
+            reader.sail.rewritten = True
             return [(n, direction) for n in range(1, len(outputs) + 1)]
         if key.is_int:
             position = int(key.to_py())

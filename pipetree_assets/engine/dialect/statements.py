@@ -1,4 +1,4 @@
-"""Runs one SQL statement, or mends one SQL expression."""
+"""Runs one SQL statement, or rewrites one SQL expression."""
 
 import re
 from contextlib import suppress
@@ -31,20 +31,20 @@ def run(sail: Sail, statement: str) -> DataFrame:
 
 def _run(sail: Sail, statement: str) -> DataFrame:
     try:
-        mended = _mended(sail, parse(re.sub(r"(?i)^\s*table\s", "SELECT * FROM ", statement)))
+        rewritten = _rewritten(sail, parse(re.sub(r"(?i)^\s*table\s", "SELECT * FROM ", statement)))
     except UNREADABLE:
         sail.mistakes.clear()
         sail.uses.clear()
         frame = _resolved(sail, statement)
         unchecked(sail, statement)
         return frame
-    if mended is None:
+    if rewritten is None:
         return _resolved(sail, statement)
-    if not sail.mended and not has_doubled_quote(statement):
+    if not sail.rewritten and not has_doubled_quote(statement):
         # Sail's grammar lacks some spellings, such as a keyword as an alias without AS.
         with suppress(IllegalArgumentException):
             return _resolved(sail, statement)
-    return _resolved(sail, mended)
+    return _resolved(sail, rewritten)
 
 
 def _resolved(sail: Sail, text: str) -> DataFrame:
@@ -58,7 +58,7 @@ def unchecked(sail: Sail, text: str) -> None:
     sail.doubt(f"`{' '.join(text.split())[:40]}` could not be checked for differences from Spark")
 
 
-def _mended(sail: Sail, node: exp.Expr) -> str | None:
+def _rewritten(sail: Sail, node: exp.Expr) -> str | None:
     sail.has_distinct_aggregate = any(isinstance(word.parent, exp.Anonymous) for word in node.find_all(exp.Distinct))
     if isinstance(node, exp.Query | exp.Values):
         return read_query(sail, node, Namespace()).text
@@ -67,7 +67,7 @@ def _mended(sail: Sail, node: exp.Expr) -> str | None:
     view = node.find(exp.Table)
     if view is None or view.db:
         return None
-    sail.mended |= view.name != view.name.lower()
+    sail.rewritten |= view.name != view.name.lower()
     name = quote(view.name.lower())
     if isinstance(node, exp.Drop):
         return f"DROP VIEW {'IF EXISTS ' * bool(node.args.get('exists'))}{name}"
@@ -84,7 +84,7 @@ def frame_scope(schema: StructType) -> Namespace:
     return Namespace([VisibleColumn.of(None, output) for output in outputs_of(schema)])
 
 
-def mended_expression(sail: Sail, schema: StructType, expression: str) -> str:
+def rewritten_expression(sail: Sail, schema: StructType, expression: str) -> str:
     try:
         text = expression_reader(sail, frame_scope(schema)).text(parse_projection(expression))
     except UNREADABLE:
@@ -92,4 +92,4 @@ def mended_expression(sail: Sail, schema: StructType, expression: str) -> str:
         return expression
     if not sail.mistakes:
         report(sail, unproven_uses(sail))
-    return text if sail.mended or has_doubled_quote(expression) else expression
+    return text if sail.rewritten or has_doubled_quote(expression) else expression

@@ -49,10 +49,10 @@ class SubqueryReader:
         having = query.args.pop("having", None)
         if having is None:
             self.read_query(query, self.scope)
-            return verbatim("true", BOOLEAN, label="exists()", mended=True)
+            return verbatim("true", BOOLEAN, label="exists()", rewritten=True)
         query.set("expressions", [function("if", parse_projection("count(*) >= 0"), having.this, exp.false())])
         total = self._query("scalar", node, query, as_scalar=True)[0]
-        return verbatim(f"coalesce(({total.text}), false)", BOOLEAN, label="exists()", mended=True)
+        return verbatim(f"coalesce(({total.text}), false)", BOOLEAN, label="exists()", rewritten=True)
 
     def scalar(self, node: exp.Expr) -> Term:
         relation = self._query("scalar", node, node.unnest(), as_scalar=True)[0]
@@ -67,7 +67,7 @@ class SubqueryReader:
         if search := self._as_search(sought, query, is_negated):
             # The caller still holds `node`, so the search only borrows its place in the tree.
             search.parent, search.arg_key = node.parent, node.arg_key
-            return replace(self.exists(search), mended=True)
+            return replace(self.exists(search), rewritten=True)
         is_plain = len(sought) == 1 and not is_negated and _is_conjunct(node)
         values = [self.read(part) for part in sought]
         relation, is_correlated = self._query("NOT IN" if is_negated else "IN", node, query)
@@ -91,7 +91,7 @@ class SubqueryReader:
             # Unknown matches are tested apart, so that Sail can hash the others instead of trying each pair of rows.
             unknown = f"(SELECT CASE WHEN count(*) > count(_sought0) THEN 2 WHEN count(*) > 0 THEN 1 ELSE 0 END {rows})"
             template = f"({template} OR {unknown} > if(isnull({{0}}), 0, 1))"
-        return compose(template, values, typed=BOOLEAN, mended=True)
+        return compose(template, values, typed=BOOLEAN, rewritten=True)
 
     def _as_search(self, sought: list[exp.Expr], query: exp.Expr, is_negated: bool) -> exp.Exists | None:
         """`a.k IN (SELECT b.k FROM b WHERE b.n < a.n)` as `EXISTS (SELECT 1 FROM b WHERE b.n < a.n AND b.k = a.k)`.
@@ -118,7 +118,7 @@ class SubqueryReader:
         return exp.Exists(this=search.where(*(function("coalesce", t, exp.true()) if is_negated else t for t in tests)))
 
     def _query(self, kind: str, node: exp.Expr, query: exp.Expr, **options: bool) -> tuple[Relation, bool]:
-        """The mended query, and whether it is correlated."""
+        """The rewritten query, and whether it is correlated."""
         place, features = _place(node), list(_features(query))
         references: list[str] = []
         relation = self.read_query(query, replace(self.scope, references=references), **options)

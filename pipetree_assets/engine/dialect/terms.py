@@ -44,7 +44,7 @@ class Term:
     unchecked_sum: "Term | None" = None  # the same sum of integers, before it is narrowed to its type
     identity: str | None = None  # of a column, however it is spelt
     traits: frozenset[Trait] = frozenset()
-    mended: bool = False
+    rewritten: bool = False
     loose: bool = False  # an operator, which needs brackets inside a template
     size: int = 1
 
@@ -61,10 +61,10 @@ class Term:
 
 def compose(form: str | Callable[[list[Any]], Any], args: Sequence[Term], **details: Any) -> Term:
     traits = frozenset(details.pop("traits", ())).union(*(arg.traits for arg in args))
-    mended = details.pop("mended", False) or any(arg.mended for arg in args)
+    rewritten = details.pop("rewritten", False) or any(arg.rewritten for arg in args)
     uses = [form.count(f"{{{n}}}") if isinstance(form, str) else 1 for n in range(len(args))]
     size = 1 + sum(arg.size * count for arg, count in zip(args, uses, strict=True))
-    return Term(form, args, traits=traits, mended=mended, size=size, **details)
+    return Term(form, args, traits=traits, rewritten=rewritten, size=size, **details)
 
 
 def native(template: str, *args: Term, type: Kind | Callable[[], Kind] = None) -> Term:
@@ -76,7 +76,7 @@ def native(template: str, *args: Term, type: Kind | Callable[[], Kind] = None) -
         for n in range(len(args)):
             body = body.replace(f"{{{n}}}", f"_once.a{n}")
         template = f"aggregate(array(1), named_struct({fields}), (_kept, _one) -> _kept, _once -> {body})"
-    return compose(template, args, typed=type, mended=True)
+    return compose(template, args, typed=type, rewritten=True)
 
 
 def guarded(term: Term, is_rare: str, what: str, *others: Term) -> Term:
@@ -116,7 +116,7 @@ def quoted(value: str) -> str:
 
 def string(value: str) -> Term:
     template = quoted(value).replace("{", "{{").replace("}", "}}")
-    return Term(template, typed=STRING, value=value, stand_in=quoted(value), mended=True)
+    return Term(template, typed=STRING, value=value, stand_in=quoted(value), rewritten=True)
 
 
 def sql_text(term: Term) -> str:
@@ -133,7 +133,7 @@ class Sail:
     session: SparkSession
     sql: Callable[[str], DataFrame]
     doubt: OnDoubt
-    mended: bool = False
+    rewritten: bool = False
     has_distinct_aggregate: bool = False
     # Whether an earlier step sorts its rows. A local Spark keeps that order for the next step, and Sail does not.
     has_sorted: bool = False
@@ -162,7 +162,7 @@ class Sail:
         return schema[0].dataType if schema else None
 
     def text(self, term: Term) -> str:
-        self.mended |= term.mended
+        self.rewritten |= term.rewritten
         return sql_text(term)
 
     def note_order(self, source: str) -> None:
@@ -202,7 +202,7 @@ class Call:
     def again(self, *args: Term, name: str | None = None, type: Kind | Callable[[], Kind] = None) -> Term:
         """The same call with its first arguments replaced."""
         term = self.build(name or self.name, [*args, *self.args[len(args) :]])
-        return replace(term, typed=type, mended=term.mended or name is not None)
+        return replace(term, typed=type, rewritten=term.rewritten or name is not None)
 
     def value(self, position: int, default: object = None) -> Any:
         """A literal argument's value: None if it is computed, the default if it is left out."""

@@ -31,7 +31,7 @@ def written_cast(call: Call) -> Term | None:
     if call.to is None:
         return None
     source = call.args[0]
-    return _mended_cast(source, call.to, call.name) or (
+    return _rewritten_cast(source, call.to, call.name) or (
         sealed(call.again(type=call.to)) if _is_lossy(source, call.to) else None
     )
 
@@ -45,7 +45,7 @@ def cast(term: Term, to: Kind, how: str = "cast") -> Term:
     """The term as that type, by Spark's rules."""
     if to is None or term.type is None or types.same(term.type, to):
         return term
-    return _mended_cast(term, to, how) or plain_cast(term, to, how)
+    return _rewritten_cast(term, to, how) or plain_cast(term, to, how)
 
 
 def plain_cast(term: Term, to: T.DataType, how: str = "cast") -> Term:
@@ -73,7 +73,7 @@ def unified(terms: Sequence[Term]) -> tuple[list[Term], Kind]:
     return [cast(term, kind) for term in terms], kind
 
 
-def _mended_cast(term: Term, to: T.DataType, how: str) -> Term | None:
+def _rewritten_cast(term: Term, to: T.DataType, how: str) -> Term | None:
     source = term.type
     if to == STRING:
         return _as_text(term)
@@ -117,7 +117,7 @@ def _mended_cast(term: Term, to: T.DataType, how: str) -> Term | None:
     if to in types.DIGITS and source == T.DayTimeIntervalType():
         return plain_cast(guarded(term, "abs(CAST({0} AS bigint)) > 4e9", "an interval of over a century"), to, how)
     if isinstance(source, T.ArrayType) and isinstance(to, T.ArrayType):
-        item = _mended_cast(native("_item", type=source.elementType), to.elementType, how)
+        item = _rewritten_cast(native("_item", type=source.elementType), to.elementType, how)
         return item and native("transform({0}, _item -> {1})", term, item, type=to)
     if isinstance(to, T.StructType) and isinstance(source, T.StructType) and len(to) == len(source):
         return _by_position(term, source, to)

@@ -2,7 +2,7 @@
 
     remembered   batch      on_tie: fail   latest                    highest
     red@1        blue@1     fails          blue@1                    red@1
-    red@1        delete@1   both stand, the delete last. In scd2 red has no time: see `_refuse_undated_deletes`
+    red@1        delete@1   both stand, the delete last. In scd2 it fails unless the delete is dated after red
     delete@1     red@1      fails          red@1, the row is back    both stand
 
 The frames here have remembered events and the batch's, which `is_fresh` tells apart.
@@ -81,8 +81,8 @@ def _winners(events: DataFrame, layout: Layout, shapes: Shapes) -> Events:
 def _beside_deletes(events: DataFrame, layout: Layout, now: int) -> DataFrame:
     """Settles the winners that are a data event and a delete of one sequence.
 
-    A delete stands unless its data event was stored after it. So a delete that is to stand beside a fresh data event
-    is stored again, and so is a data event that is to end a delete.
+    When events are read back (`standing` in feed.py), the one of such a pair that was stored later counts. So the one
+    that is to count is stored again, even if the table remembers it already.
     """
     pair = Window(new(layout.event_identity), [KIND]).over
     paired = events.selectExpr(
