@@ -230,5 +230,6 @@ def test_a_child_of_only_a_new_column_reads_deleted_rows_of_files_that_lack_it(p
     project.tables(t=parent, tags={"logic": "tags.sql", "depends_on": "auto", "strategy": "replace"})
     for key in (1, 2):
         project.write("data/t.parquet", [{"id": key, "tag": "new"}])
-        project.build()
+        result = project.build()["lake.tags"]
+    assert result.refresh_reason == "2 slice(s) by tag"
     assert project.rows("lake.tags", "tag", "n") == [(None, 98), ("new", 2)]
