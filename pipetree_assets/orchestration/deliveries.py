@@ -25,7 +25,7 @@ from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.failures import describe
 from pipetree_assets.sources.base import Survey
 from pipetree_assets.sources.registry import reader_for
-from pipetree_assets.table.former_inputs import FormerHashes
+from pipetree_assets.table.state.former_inputs import FormerHashes
 from pipetree_assets.table.state.model import State, fingerprint
 
 _DOUBT = "the table was built by an earlier release, perhaps from these files; if they are new, materialize it by hand"

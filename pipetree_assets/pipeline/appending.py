@@ -11,7 +11,7 @@ from pipetree_assets.partitions.options import RunMode
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.table import clock
-from pipetree_assets.table.inputs import Changed
+from pipetree_assets.table.state.inputs import Changed
 
 
 def is_appended(attempt: Attempt, upstream: Upstream) -> bool:

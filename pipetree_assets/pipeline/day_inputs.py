@@ -18,10 +18,10 @@ from pipetree_assets.errors import WarehouseError
 from pipetree_assets.graph.walking import reachable
 from pipetree_assets.partitions.choice import DayChoice, choose_days
 from pipetree_assets.pipeline.upstream import Upstream
-from pipetree_assets.table.former_inputs import FormerDayHashes
-from pipetree_assets.table.inputs import Changed, Inputs, ParentInput
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.schema.columns import columns_fingerprint
+from pipetree_assets.table.state.former_inputs import FormerDayHashes
+from pipetree_assets.table.state.inputs import Changed, Inputs, ParentInput
 from pipetree_assets.table.state.model import fingerprint
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.results import Findings
-from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.inputs import Inputs
 from pipetree_assets.table.state.model import State
 from pipetree_assets.table.transaction import Transaction
 

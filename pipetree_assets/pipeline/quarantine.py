@@ -9,8 +9,8 @@ from pipetree_assets.merge.judging.rejected import Rejected
 from pipetree_assets.merge.sql.compare import rows_digest
 from pipetree_assets.merge.writing.write import commit_files, write_files
 from pipetree_assets.pipeline.run import Run
-from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.inputs import Inputs
 from pipetree_assets.table.state.model import fingerprint
 from pipetree_assets.table.warehouse import QUARANTINE
 

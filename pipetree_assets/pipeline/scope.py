@@ -6,8 +6,8 @@ from datetime import date
 from typing import TYPE_CHECKING
 
 from pipetree_assets.partitions.choice import DayChoice
-from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.inputs import Inputs
 
 if TYPE_CHECKING:
     from pipetree_assets.merge.batch.slices import Slices

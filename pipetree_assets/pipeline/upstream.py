@@ -10,9 +10,9 @@ from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.pipeline.open_source import open_source
 from pipetree_assets.pipeline.refresh.explanation import slicing_for
 from pipetree_assets.sources.base import Reader, Survey
-from pipetree_assets.table.former_inputs import FormerHashes
-from pipetree_assets.table.inputs import Cause, Inputs, ParentInput
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.former_inputs import FormerHashes
+from pipetree_assets.table.state.inputs import Cause, Inputs, ParentInput
 from pipetree_assets.table.state.model import fingerprint
 
 

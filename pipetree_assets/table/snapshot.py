@@ -16,12 +16,12 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.erasing.hashes import Erasures
-from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.data_files import DataFile, count_rows
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import EXECUTION_ID, HIGH_WATER_MARK, OPTIMIZE
 from pipetree_assets.table.schema.columns import Columns
 from pipetree_assets.table.schema.former_names import FormerNames
+from pipetree_assets.table.state.inputs import Inputs
 from pipetree_assets.table.state.model import State, fingerprint, new_token
 from pipetree_assets.table.state.reading import FoundState, find_state, state_number
 from pipetree_assets.table.state.source_files import SourceFiles

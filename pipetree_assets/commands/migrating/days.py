@@ -7,7 +7,7 @@ from pipetree_assets.commands.migrating.draft import Draft
 from pipetree_assets.merge.batch.days import days_in
 from pipetree_assets.merge.batch.intake import Batch, Column
 from pipetree_assets.merge.schema.layout import Field
-from pipetree_assets.table.inputs import Inputs
+from pipetree_assets.table.state.inputs import Inputs
 from pipetree_assets.table.state.model import Day, new_token
 
 

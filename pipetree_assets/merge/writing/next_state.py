@@ -6,8 +6,8 @@ from typing import Any
 
 from pipetree_assets.merge.change_set import ChangeSet
 from pipetree_assets.merge.stored_rows import StoredRows
-from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.state.identity import identity_of
+from pipetree_assets.table.state.inputs import Inputs
 from pipetree_assets.table.state.model import State, new_token
 from pipetree_assets.table.writing.switch import pending_switch
 

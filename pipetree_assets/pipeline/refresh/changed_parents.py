@@ -8,8 +8,8 @@ from pipetree_assets.pipeline.refresh.narrowing import refreshed
 from pipetree_assets.pipeline.refresh.parent_rows import ParentRows
 from pipetree_assets.results import Report
 from pipetree_assets.table.changes import Changes
-from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.inputs import Inputs
 
 
 def changed_parents(attempt: Attempt, then: Inputs, report: Report) -> dict[str, Snapshot]:

@@ -24,9 +24,9 @@ from pipetree_assets.pipeline.refresh.key_values import KeyValues
 from pipetree_assets.pipeline.refresh.parent_rows import ParentRows
 from pipetree_assets.pipeline.scope import Keys, Whole
 from pipetree_assets.table.changes import Changes
-from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.inputs import Inputs
 from pipetree_assets.table.workspace import Workspace
 
 # Past these shares of all the parents' rows, computing everything is quicker. Below the numbers, either way is quick.

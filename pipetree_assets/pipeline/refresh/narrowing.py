@@ -9,7 +9,7 @@ from pipetree_assets.pipeline.scope import Days, Keys, Whole
 from pipetree_assets.pipeline.upstream import Upstream
 from pipetree_assets.results import Findings
 from pipetree_assets.sources.base import Reader
-from pipetree_assets.table.inputs import Changed
+from pipetree_assets.table.state.inputs import Changed
 
 
 def narrow(attempt: Attempt, upstream: Upstream, target: Target, scope: Whole | Days) -> Whole | Days | Keys:

@@ -11,8 +11,8 @@ from functools import cached_property
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
-from pipetree_assets.table.migrations import upgraded_erasure
 from pipetree_assets.table.schema.former_names import RENAME_FILE, FormerNames
+from pipetree_assets.table.state.migrations import upgraded_erasure
 from pipetree_assets.table.state.model import new_token
 
 # The keys, each as one text (see `key_text.py`), by the columns that make them up. Within a table these are ids.

@@ -22,7 +22,7 @@ from itertools import chain, count
 from pipetree_assets.config.column_names import folded
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
-from pipetree_assets.table.migrations import upgraded_renames
+from pipetree_assets.table.state.migrations import upgraded_renames
 from pipetree_assets.table.state.model import fingerprint
 
 # The other files of the folder have erased keys, and shorter names.

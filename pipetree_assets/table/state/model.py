@@ -10,7 +10,7 @@ from datetime import date
 from typing import Any
 
 from pipetree_assets.config.by_name import ByName
-from pipetree_assets.table.inputs import DayPacking, Inputs
+from pipetree_assets.table.state.inputs import DayPacking, Inputs
 
 FORMAT = 3
 

@@ -8,7 +8,7 @@ from pipetree_assets.errors import MissingFileError, WarehouseError, start_over
 from pipetree_assets.storage import Location
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import RENAMED_TO, STATE
-from pipetree_assets.table.migrations import read_state
+from pipetree_assets.table.state.migrations import read_state
 from pipetree_assets.table.state.model import State
 from pipetree_assets.table.state.source_files import SourceFiles
 

@@ -19,8 +19,8 @@ from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.log.data_files import logged_file, unlisted
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import OLDEST_WHOLE, STATE
-from pipetree_assets.table.migrations import read_state
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.migrations import read_state
 from pipetree_assets.table.state.reading import state_number
 from pipetree_assets.table.transaction import Transaction
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
-from pipetree_assets.table.inputs import Inputs
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import HIGH_WATER_MARK
+from pipetree_assets.table.state.inputs import Inputs
 from pipetree_assets.table.state.model import FORMAT, State
 
 Fields = dict[str, Any]

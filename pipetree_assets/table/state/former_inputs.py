@@ -16,10 +16,10 @@ from typing import Any
 from pipetree_assets.config.model import Table
 from pipetree_assets.graph.code_version import hash_of, keys_that_shape_rows
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.table.inputs import Inputs, ParentInput
 from pipetree_assets.table.log.delta_log import plain_schema
-from pipetree_assets.table.migrations import read_hints
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.inputs import Inputs, ParentInput
+from pipetree_assets.table.state.migrations import read_hints
 from pipetree_assets.table.state.model import fingerprint
 
 # This differs from every fingerprint and data version.
