@@ -101,7 +101,8 @@ def take_batch(
         raise BatchError("The batch has no columns of its own. Check the source's path, or what the logic selects.")
     # With `incremental` it marks the rows that a parent has lost.
     flags = [f"c{place} as _is_deleted" for place, name in enumerate(schema.names) if name.lower() == "_is_deleted"]
-    placed = frame.toDF(*(f"c{place}" for place in range(len(schema.fields))))
+    slots = [f"c{place}" for place in range(len(schema.fields))]
+    placed = frame.toDF(*slots)
     typed = {given.name: _typed(slot, given, stored_types.get(given.name)) for slot, given in fields}
     named = placed.selectExpr(*(flags if table.incremental else []), *(f"{v} as {quote(n)}" for n, v in typed.items()))
     sifted = without_erased_keys(work, target, named, is_pinned=is_pinned, whole_keys=whole_keys)
@@ -117,12 +118,12 @@ def take_batch(
     if derived and table.partition_by:
         expression, day = computed.pop(COMPUTED_DAY)
         computed[COMPUTED_DAY] = (expression, Column(table.partition_by, day.slot, day.type))
-    # Every later query plans each projection again, so the one to the table's names is left out if nothing needs them.
+    # Every later query plans each projection again, so those that nothing needs are left out.
     needs_names = bool(computed) or sifted.frame is not named
     selected = [(sifted.value(c.name) if needs_names else typed[c.name], c) for c in columns] + list(computed.values())
-    slotted = (sifted.frame if needs_names else placed).selectExpr(
-        *(f"{_physical(value, c)} as {c.slot}" for value, c in selected)
-    )
+    slotted, values = sifted.frame if needs_names else placed, {c.slot: _physical(value, c) for value, c in selected}
+    if needs_names or values != {slot: slot for slot in slots}:
+        slotted = slotted.selectExpr(*(f"{value} as {slot}" for slot, value in values.items()))
     if not sifted.is_pinned or any(map(_must_be_materialized, table.expressions)):
         physical = [T.StructField(c.slot, storable(c.name, c.type, T.StringType())) for _, c in selected]
         slotted = work.materialize(slotted, schema=T.StructType(physical))

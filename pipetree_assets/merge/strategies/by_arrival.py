@@ -15,6 +15,8 @@ from pipetree_assets.table.schema.row_hash import row_hash
 
 # So many keys fit a broadcast join on Spark.
 _FEW_KEYS = 100_000
+# Hashing so many stored rows costs less than planning a join that would spare it.
+_FEW_STORED = 20_000
 
 # A hash of a batch row's tracked columns, which stays with the decisions.
 NEW_TRACKED = "new_tracked"
@@ -47,9 +49,10 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
     hashes = [f"{row_hash(old_values(fields))} as old_{name}" for name, fields in hashed.items() if fields]
     is_pair = same(old(layout.keys), new(layout.keys), layout.instants)
     live = stored.rows(only_current=has_versions).where(f"not {is_stored_member(stored)}")
+    is_small = 0 < stored.count() <= _FEW_STORED
     if options.snapshot and batch.slices:
         live = batch.slices.among(live, old(layout.named(batch.slices.names)))
-    elif not options.snapshot and batch.rows <= _FEW_KEYS:
+    elif not (options.snapshot or stored.has_picked_rows) and batch.rows <= _FEW_KEYS and not is_small:
         # Hashing is a third of the comparison, and only the batch's keys need it.
         live = join(live, batch.frame.select(*new(layout.keys)), is_pair, "left_semi")
     live = live.selectExpr(*plain, *hashes, f"true as {IS_STORED}")
@@ -57,18 +60,18 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
         KIND,
         *new(layout.written),
         *(f"{row_hash(new_values(fields))} as new_{name}" for name, fields in hashed.items()),
+        *(f"{row_hash([])} as old_{name}" for name, fields in hashed.items() if not fields),
     )
     if "->" in row_hash(new_values(layout.written)):
         # Where no row is live, the embedded engine moves the filter onto these hashes, and fails on a lambda in it.
         incoming = stored.work.materialize(incoming)
     finds_missing = options.snapshot and options.delete_mode != "ignore"
-    no_hashes = [f"{row_hash([])} as old_{name}" for name, fields in hashed.items() if not fields]
     values = [f"if({NOT_IN_BATCH}, {f.old}, {f.new}) as {f.new}" if f in layout.keys else f.new for f in layout.written]
     is_whole = options.snapshot and not batch.slices
     would_change = f"({IS_DATA} or ({IS_DELETE} and not _is_deleted))"
     action, decided = unless_unordered(layout, f"{has_sequence(layout)} and {would_change}", action), []
     for sides in in_key_ranges(stored, live, incoming) if is_whole else [(live, incoming)]:
-        pairs = join(*sides, is_pair, "full" if finds_missing else "right").selectExpr("*", *no_hashes)
+        pairs = join(*sides, is_pair, "full" if finds_missing else "right")
         decided.append(pairs.selectExpr(f"{action} as {ACTION}", IS_STORED, NEW_TRACKED, *values))
     return refusing_unordered(layout, Decisions.materialize(stored.work, *decided))
 
