@@ -8,6 +8,7 @@ from pipetree_assets.errors import EngineError, MissingFileError, PipetreeError,
 _DETAIL = re.compile(r"\n\s*(JVM stacktrace:|at [\w$.]+\(|'?[A-Z]\w+ \[|[+:]- ).*", re.DOTALL)
 _MISSING_FILE = re.compile("is missing|not found|not exist|no such file", re.IGNORECASE)
 _OUT_OF_MEMORY = re.compile("Resources exhausted|Failed to allocate|Not enough memory")
+CUT_SHORT = "The query panicked or was interrupted before its last row."
 _TRACEBACK = "Traceback (most recent call last)"
 
 
@@ -27,7 +28,9 @@ def classify(error: Exception, advice: str | None, redact: Callable[[str], str])
     # A failed analysis or cast quotes the user's names and values, which may read like a lost connection.
     quotes_user = "Analysis" in type(error).__name__ or "CAST" in message.upper()
     kind: type[PipetreeError] = MissingFileError if _MISSING_FILE.search(message) else EngineError
-    classified = (TransientError if looks_transient(message) and not quotes_user else kind)(message)
+    # On a busy machine the embedded engine now and then cuts short an answer that it gives at the next try.
+    is_transient = CUT_SHORT in message or (looks_transient(message) and not quotes_user)
+    classified = (TransientError if is_transient else kind)(message)
     classified.reported_as = type(error).__name__
     for note in filter(None, [*getattr(error, "__notes__", []), advice]):
         classified.add_note(note)

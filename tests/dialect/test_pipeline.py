@@ -49,9 +49,12 @@ def test_conditions_of_a_table_mean_what_they_mean_on_spark(project):
     assert [row["id"] for row in project.rows("lake.prices") if not row.get("_is_deleted")] == [1]
 
 
-def test_a_query_on_which_the_engine_panics_does_not_pass_for_one_without_rows(project):
+def test_a_query_on_which_the_engine_panics_does_not_pass_for_one_without_rows(project, monkeypatch):
+    monkeypatch.setattr("pipetree_assets.orchestration.step._FIRST_WAIT_SECONDS", 0.01)
     alike = project.write("alike.parquet", [{"id": n, "v": "x"} for n in range(3)])
     rows = f"spark.read.parquet('{alike}').selectExpr('xxhash64(v)').toLocalIterator()"
     project.write("hashes.py", f"result = spark.range(len(list({rows})))")
     project.tables(hashes={"logic": "hashes.py", "depends_on": [], "strategy": "replace", "engine": "embedded"})
-    assert "panicked" in project.run().results["lake.hashes"].error_message
+    result = project.run().results["lake.hashes"]
+    assert "panicked" in result.error_message
+    assert result.attempts == 3

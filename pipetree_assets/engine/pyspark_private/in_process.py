@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
+from pipetree_assets.engine.errors import CUT_SHORT
 from pipetree_assets.engine.pyspark_private.sessions import shared_patch
 
 
@@ -78,7 +79,7 @@ def _whole_answer(send: Callable[..., Any], request: Any, **options: Any) -> Ite
     for response in send(request, **options):
         yield response
     if response is None or not response.HasField("result_complete"):
-        raise SparkConnectException("The query panicked or was interrupted before its last row.")
+        raise SparkConnectException(CUT_SHORT)
 
 
 @shared_patch

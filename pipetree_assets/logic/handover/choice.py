@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from pipetree_assets.engine.base import Note
 from pipetree_assets.engine.dialect import GUARD_MESSAGE, Refused, guarding
-from pipetree_assets.engine.errors import classify, is_from_engine
+from pipetree_assets.engine.errors import CUT_SHORT, classify, is_from_engine
 from pipetree_assets.errors import LogicError, TransientError
 from pipetree_assets.logic.computed_by import ComputedBy
 from pipetree_assets.logic.handover.engines import Engines
@@ -122,7 +122,7 @@ class Choice(Generic[Result]):
         if not (isinstance(error, Refused) or is_from_engine(error)):
             return None
         failure = classify(error, None, self.engines.platform.redact)
-        if isinstance(failure, TransientError):
+        if isinstance(failure, TransientError) and CUT_SHORT not in str(failure):
             return None
         # The cause goes into a note, and may quote a value of a `pii` column.
         line = without_quoted_values(str(failure).partition("\n")[0])
