@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.engine.sql_text import null, quote
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.schema.layout import Field, Layout, new

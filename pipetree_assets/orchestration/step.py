@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
 import dagster as dg
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.commands.freshness import age_of
 from pipetree_assets.errors import TransientError
 from pipetree_assets.orchestration import dagster_private as private

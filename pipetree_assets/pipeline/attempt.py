@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.model import Table
 from pipetree_assets.engine.user_code import importable
 from pipetree_assets.errors import CommitConflictError, MissingFileError, TransientError, WarehouseError

@@ -12,8 +12,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property, partial
+from functools import partial
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.graph.walking import reachable
 from pipetree_assets.partitions.choice import DayChoice, choose_days

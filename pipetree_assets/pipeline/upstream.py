@@ -1,8 +1,8 @@
 """What a table would be built from now: its logic, its source's listing and its parents. This starts no engine."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.errors import LogicError
 from pipetree_assets.graph.slicing.cuts import Slicing
 from pipetree_assets.logic.computed_by import ComputedBy, EngineStamps

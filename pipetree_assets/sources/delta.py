@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import date
-from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.model import AUDIT_COLUMNS
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, ParquetFiles, Reader, Survey

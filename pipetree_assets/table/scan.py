@@ -11,13 +11,13 @@ PySpark is imported only to read, since a run with nothing to do counts rows too
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation

@@ -6,11 +6,11 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError

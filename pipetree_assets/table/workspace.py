@@ -1,13 +1,13 @@
 """The engine and the staging folder that one attempt works with."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.engine.base import MOST_FOLDERS_AT_ONCE, Engine
 from pipetree_assets.engine.footers import Footers

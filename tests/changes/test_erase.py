@@ -405,6 +405,10 @@ def test_an_import_leaves_out_all_versions_of_a_key_that_was_erased_before_or_be
     assert "2 row(s) of erased keys left out" in project.invoke(*command, "--yes").stdout
     assert project.rows("lake.person", "id") == [(2,)]
 
+    project.write("data/person.csv", "id,email\n1,ada@third.example\n2,bo@x.example\n")
+    project.build(select="person")
+    assert project.rows("lake.person", "id") == [(2,)]
+
 
 @pytest.fixture
 def family(project):

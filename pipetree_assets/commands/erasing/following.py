@@ -10,9 +10,9 @@ Say the user gives `email=ada@new.org`, and `customer` is scd2 by `id`:
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.commands.erasing.keys import AskedKeys
 from pipetree_assets.commands.erasing.run_log import SHORTEST_WORD
 from pipetree_assets.config.model import Table

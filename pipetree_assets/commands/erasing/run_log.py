@@ -9,9 +9,9 @@ is gained by searching for values: each message of a table that may have had the
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.column_names import folded
 from pipetree_assets.table.erasing.hashes import Keys
 from pipetree_assets.table.erasing.key_text import SEPARATOR

@@ -77,6 +77,8 @@ def plan_import(run: Run, table: Table, asked: ImportRequest) -> Alteration | No
         # An erasure makes no commit to a table that is not built.
         if run.platform.warehouse.erasures(table.fqn).hashes != found.erasures.hashes:
             raise CommitConflictError(f"Keys were erased from {table.fqn} since this plan was made.")
+        for keys, mask in taken.erased_keys:
+            found.erasures.add(keys, mask)
         version = commit()
         if run.platform.settings.catalog:
             run.platform.engine.register(table.table_schema, table.name, found.location)

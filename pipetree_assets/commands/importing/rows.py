@@ -1,6 +1,6 @@
 """Makes a table's finished rows of the history's: their columns, keys, audit values and surrogate keys."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -23,6 +23,7 @@ from pipetree_assets.merge.schema.types import loses
 from pipetree_assets.merge.sql.frames import with_values
 from pipetree_assets.merge.sql.work_columns import AUDIT, EVENT_TIME, HISTORY, SURROGATE
 from pipetree_assets.merge.strategies.base import History
+from pipetree_assets.table.erasing.hashes import Keys, Mask
 from pipetree_assets.table.schema.conversion import convert
 from pipetree_assets.table.schema.row_hash import canonical
 from pipetree_assets.table.workspace import Workspace
@@ -41,6 +42,8 @@ class Taken:
     roles: Roles
     # The types that the work columns came with.
     types: Mapping[str, T.DataType]
+    # The business keys that were left out or masked, since one of their versions has an erased value.
+    erased_keys: Sequence[tuple[Keys, Mask]]
 
 
 def take_history(
@@ -80,7 +83,9 @@ def take_history(
         value = convert(field.column.slot, field.column.type, field.type) if field.column else null(field.type)
         values.append(f"{canonical(value, field.type) if field in layout.event_identity else value} as {field.old}")
     types = {role: T.StringType() if c.type == T.NullType() else c.type for role, c in special.items()}
-    return Taken(merge.StoredRows(work, target, layout), batch.frame.selectExpr(*values), roles, types)
+    return Taken(
+        merge.StoredRows(work, target, layout), batch.frame.selectExpr(*values), roles, types, batch.reached_keys
+    )
 
 
 def finish_rows(taken: Taken, asked: ImportRequest, note: Callable[[str], None]) -> History:

@@ -14,8 +14,8 @@ from pipetree_assets.merge.batch.declared_columns import declared_type
 from pipetree_assets.merge.schema.types import loses
 from pipetree_assets.merge.sql.frames import flagged, join, with_values
 from pipetree_assets.merge.target import Target
-from pipetree_assets.table.erasing.hashes import Hashes
-from pipetree_assets.table.erasing.key_columns import NamesById, unmaskable_columns
+from pipetree_assets.table.erasing.hashes import Hashes, Keys, Mask
+from pipetree_assets.table.erasing.key_columns import NamesById, column_id, unmaskable_columns
 from pipetree_assets.table.erasing.key_text import key_text_sql, value_text_sql
 from pipetree_assets.table.schema.conversion import NESTED, convert
 from pipetree_assets.table.workspace import Workspace
@@ -30,6 +30,8 @@ class Sifted:
     erased_rows: int = 0
     # The columns that some rows must lose. The frame still has their values, for the user's expressions.
     masked_columns: Collection[str] = ()
+    # The `whole_keys` that had an erased or masked row. They are hashed too once the batch is committed.
+    reached: Sequence[tuple[Keys, Mask]] = ()
 
     def value(self, name: str) -> str:
         """Gives the SQL for what the table may store of a column."""
@@ -64,7 +66,15 @@ def without_erased_keys(
     if not (erased_rows or masked_rows):
         return Sifted(rows.toDF(*fields), is_pinned=True)
     kept = work.materialize(marked.where("not is_erased").select(*slots.values(), "is_masked"))
-    return Sifted(kept.toDF(*fields, _IS_MASKED), True, erased_rows or 0, masked if masked_rows else ())
+    reached = []
+    if shared:
+        key = [name for name in fields if slots[name] in shared]
+        key_text = key_text_sql([_forms(target, slots[name], fields[name])[0] for name in key])
+        mask = frozenset(column_id(target.stored.columns, name) for name in masked)
+        for flag, taken in (("is_erased", None), ("is_masked", mask)):
+            texts = {row[0] for row in marked.where(flag).selectExpr(key_text).distinct().collect()}
+            reached.append(({tuple(column_id(target.stored.columns, name) for name in key): texts}, taken))
+    return Sifted(kept.toDF(*fields, _IS_MASKED), True, erased_rows or 0, masked if masked_rows else (), reached)
 
 
 def _masked_columns(target: Target, own: NamesById, names: Sequence[str]) -> set[str]:

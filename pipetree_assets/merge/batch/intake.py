@@ -32,6 +32,7 @@ from pipetree_assets.merge.target import Target
 from pipetree_assets.partitions.choice import DayChoice
 from pipetree_assets.partitions.days import DAY_COLUMN
 from pipetree_assets.results import Findings, Report
+from pipetree_assets.table.erasing.hashes import Keys, Mask
 from pipetree_assets.table.schema.conversion import NESTED, convert
 from pipetree_assets.table.workspace import Workspace
 
@@ -62,6 +63,8 @@ class Batch:
     source_names: Mapping[str, str] = field(default_factory=dict)
     # How many rows were left out because `pipetree erase` has erased their keys.
     erased_rows: int = 0
+    # See `Sifted.reached`.
+    reached_keys: Sequence[tuple[Keys, Mask]] = ()
     findings: Findings = Findings()
 
     @property
@@ -133,7 +136,13 @@ def take_batch(
     batch = _in_declared_types(table, batch)
     _check_required(table, batch)
     judge_absent_columns(target, [column.name for column in batch.columns], report.note)
-    return replace(batch, source_names=renamed, erased_rows=sifted.erased_rows, findings=report.findings)
+    return replace(
+        batch,
+        source_names=renamed,
+        erased_rows=sifted.erased_rows,
+        reached_keys=sifted.reached,
+        findings=report.findings,
+    )
 
 
 @contextmanager

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from pyspark.sql import types as T
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.model import Table
 from pipetree_assets.merge.batch.intake import Column

@@ -5,11 +5,11 @@ Each step gives its result, or else `Whole` with the reason why the table must b
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.by_name import ByName
 from pipetree_assets.engine.base import union
 from pipetree_assets.errors import ChangesLost

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.engine.sql_text import any_of, quote
 from pipetree_assets.merge.batch.slices import instants, slots_for

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.errors import SourceError, TransientError
 from pipetree_assets.sources.base import Extract, Reader, ReadRequest, Survey
 from pipetree_assets.sources.dynamics.dataverse import Entity, find_entity, stage_parts, unknown_entity

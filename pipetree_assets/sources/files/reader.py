@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
-from functools import cached_property
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, ListedDay, Reader, ReadRequest, Survey
 from pipetree_assets.sources.files.earlier_appends import appended_earlier

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.schema.former_names import RENAME_FILE, FormerNames

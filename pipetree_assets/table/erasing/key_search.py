@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.storage import Location
 from pipetree_assets.storage.parquet import write_parquet
 from pipetree_assets.table.erasing.hashes import Keys, Mask

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.engine.sql_text import null, quote, text, type_name
 from pipetree_assets.table.schema.columns import Columns
 from pipetree_assets.table.schema.conversion import convert, spark_schema

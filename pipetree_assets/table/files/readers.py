@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.engine.base import Engine, union
 from pipetree_assets.engine.sql_text import is_on, quote
 from pipetree_assets.storage import Location

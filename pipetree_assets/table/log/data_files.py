@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.partitions.days import parse_day
 from pipetree_assets.storage import FileInfo, Location
 from pipetree_assets.table.log.deletion_vectors import DeletionVector

@@ -11,13 +11,13 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.errors import CommitConflictError, TransientError, WarehouseError, looks_transient
 from pipetree_assets.storage import Location
 from pipetree_assets.table.log.data_files import DataFile, add_actions, listed_files

@@ -10,12 +10,12 @@ The run that added `town` filled it into the current version and opened none, as
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.engine.sql_text import any_of, null, quote
 from pipetree_assets.errors import SchemaError

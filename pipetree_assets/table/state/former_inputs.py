@@ -9,10 +9,10 @@ import hashlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations, islice, product
 from typing import Any
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.model import Table
 from pipetree_assets.graph.code_version import hash_of, keys_that_shape_rows
 from pipetree_assets.graph.dependencies import Graph

@@ -12,8 +12,8 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.log.data_files import logged_file, unlisted

@@ -6,7 +6,6 @@ file reaches into, and the digits stand for the columns. `v8-bb/part=0/` came la
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +13,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.config.sizes import chosen_file_size

@@ -7,12 +7,12 @@ range, and the engine writes one file for each number.
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import pairwise
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.by_name import spellings
 from pipetree_assets.engine.base import union
 from pipetree_assets.engine.sql_text import quote

@@ -4,12 +4,12 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.sources.files.csv.header_doubts import is_gap, is_typed, is_word
 from pipetree_assets.sources.values.parse import Spelling, matches, parse
 from pipetree_assets.sources.values.spellings import CURRENCY, DAY, SAVED_POINT, normalized
