@@ -65,7 +65,7 @@ TARGETS = [
     Target("snapshot-x10-limited", 2, quantity="memory"),
     Target("snapshot-x4-limited", 1.2, quantity="memory"),
     Target("closed-versions", 1.3, other_case="snapshot"),
-    Target("tables", 30),
+    Target("tables", 7),
     Target("tables-x10", 12, other_case="tables"),
     Target("days-x10", 1.5, other_case="days"),
     Target("events-sequence", 2, other_case="events-arrival"),
