@@ -87,6 +87,9 @@ class LocalLocation(Location):
             for name in names:
                 _flush(Path(folder, name))
             _flush(Path(folder))
+        if self.path.is_dir():
+            # A new folder's own name is in its parent.
+            _flush(self.path.parent)
 
     @contextmanager
     def syncing(self) -> Iterator[None]:
