@@ -374,6 +374,17 @@ def test_a_number_is_one_key_however_it_is_written_and_whatever_type_the_source_
     assert project.rows("lake.code", "id") == [("1.5",)]
 
 
+def test_a_float_is_erased_as_programs_print_it(project):
+    project.tables(reading={"strategy": "append"})
+    numbers = [-0.0, 1e-07, 1e16, 1e20]
+    project.write("data/reading.parquet", [{"id": number} for number in [*numbers, 2.5]])
+    project.build()
+
+    erase(project, *(f"--key=id={number}" for number in numbers))
+
+    assert project.rows("lake.reading", "id") == [(2.5,)]
+
+
 def test_hashes_of_format_2_keep_out_a_decimal_of_a_column_that_is_renamed_later(project):
     digests = [hashlib.sha256(f"salt{text}".encode()).hexdigest() for text in ("7.50", "8")]
     stored = {"salt": "salt", "keys": [{"columns": ["id"], "sha256": digests}]}

@@ -17,6 +17,8 @@ SEPARATOR, NULL = "\x1f", "\x1e"
 # The first group of a match stays. In text only a whole number loses its zeros: `1.50` and `1.5` may be two codes.
 _OF_FRACTION, _OF_WHOLE_NUMBER = "([.][0-9]*[1-9])0+$|[.]0+$", "^(-?[0-9]+)[.]0+$"
 _ZEROS = dict.fromkeys(["decimal", "float", "double", "timestamp"], _OF_FRACTION) | {"string": _OF_WHOLE_NUMBER}
+# Programs print numbers so, as in `-0.0` and `1e+16`.
+_ZERO_OR_EXPONENT = re.compile(r"-0([.]0*)?|-?[0-9]([.][0-9]+)?[eE][-+]?[0-9]{1,3}")
 # A float between these has no exponent.
 _SMALLEST_FLOAT, _LARGEST_FLOAT = 1e-6, 1e18
 
@@ -33,8 +35,17 @@ def key_text_sql(texts: Sequence[str]) -> str:
 
 def as_stored(key: str, type_names: Sequence[str]) -> str:
     """A key that the user has written, as columns of these types have it: `1.50` is `1.5` in a column of numbers."""
-    parts = zip(key.split(SEPARATOR), (_ZEROS.get(_kind(name)) for name in type_names), strict=False)
-    return SEPARATOR.join(re.sub(zeros, r"\1", part) if zeros else part for part, zeros in parts)
+    return SEPARATOR.join(map(_as_stored, key.split(SEPARATOR), map(_kind, type_names)))
+
+
+def _as_stored(value: str, kind: str) -> str:
+    if kind in ("decimal", "float", "double") and _ZERO_OR_EXPONENT.fullmatch(value):
+        number = Decimal(value)
+        if kind == "decimal":
+            value = f"{number:f}" if number else "0"
+        else:
+            return _text(pa.array([float(number)], pa.float32() if kind == "float" else pa.float64()))[0].as_py()
+    return re.sub(_ZEROS[kind], r"\1", value) if kind in _ZEROS else value
 
 
 def loosely(texts: pa.Array) -> pa.Array:
