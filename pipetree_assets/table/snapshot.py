@@ -249,6 +249,10 @@ class Snapshot:
             return Inputs.of(json.loads(self._hint.read_bytes()))
         return None
 
+    def state_to_keep(self) -> State:
+        """Gives the state for a commit that builds nothing. A hint ends with any commit, so the state takes it in."""
+        return replace(self.state, inputs=self.uncommitted_inputs() or self.state.inputs)
+
     @property
     def _hint(self) -> Location:
         return self.state_folder / f"hints/{fingerprint(self.state_number, self.outside_write)}"

@@ -80,6 +80,21 @@ def test_the_same_rows_delivered_again_count_and_an_edited_table_does_not(projec
     assert sensor.at(2, 3) == "Waiting for 1 source(s): files/a for lake.a"
 
 
+@pytest.mark.parametrize("command", [("erase", "--key", "id=1", "--yes"), ("maintain",)])
+def test_files_that_changed_nothing_are_still_old_after_a_command_has_committed(project, sensor, command):
+    feed = {"history": "sequence", "sequence_by": ["at"]}
+    declare(project, keyed={"strategy": "scd1", "business_key": ["id"], "merge": feed})
+    for rows in ("1,1", "2,1", "2,1\n1,1"):
+        project.write("data/keyed.csv", f"id,at\n{rows}\n")
+        project.build()
+    version = project.version("lake.keyed")
+
+    assert project.invoke(*command).exit_code == 0
+
+    assert project.version("lake.keyed") > version == 1
+    assert sensor.at(2, 7).endswith("for lake.keyed")
+
+
 def test_a_backfill_does_not_use_up_a_delivery(project, sensor):
     declare(project, a={"strategy": "replace", "partition_by": "day"})
     project.write("data/a.csv", "day,n\n2026-03-01,1\n2026-03-02,1\n")

@@ -102,7 +102,7 @@ def _commit(search: KeySearch, holding: Holding, execution_id: int) -> int:
             source, root = stored.state_folder / path, stored.state_folder
             copy = _copy(search, source, found, root, f"{events_folder}/events-{place}.parquet", holding.pinned)
             events[path] = copy.path if copy else None
-        state = _next_state(stored.state, [file for file in removed if file.path in holding.files], events)
+        state = _next_state(stored.state_to_keep(), [file for file in removed if file.path in holding.files], events)
         if has_erased_watermark(stored, search):
             state = replace(state, source={key: kept for key, kept in state.source.items() if key != "watermark"})
         if search.mask and holding.files and stored.declared and stored.declared.logic:

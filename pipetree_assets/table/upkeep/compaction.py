@@ -67,7 +67,7 @@ def compact(work: Workspace, table: Snapshot) -> int:
 
 def _compact_events(compactor: "_Compactor") -> list[DataFile]:
     """Gives the files that go."""
-    table, state = compactor.table, compactor.table.state
+    table, state = compactor.table, compactor.table.state_to_keep()
     require_intact(table, [], state.event_files)
     found = ((path, (table.state_folder / path).info()) for path in state.event_files)
     small = [describe(path, file) for path, file in found if file and file.size < _SMALL_EVENTS_BYTES]
