@@ -15,6 +15,7 @@ from pipetree_assets.config.pipeline import Defaults, Pipeline, System
 from pipetree_assets.config.problems import KeyPath, Problems
 from pipetree_assets.config.rules import KEYED, RULES, VIEW_KEYS, idle_checks
 from pipetree_assets.config.systems import read_system
+from pipetree_assets.config.targets import target_faults
 from pipetree_assets.config.values import NAME_PATTERN, NAME_RULE
 from pipetree_assets.config.variables import Variables, read_variables
 from pipetree_assets.errors import ConfigError
@@ -49,6 +50,9 @@ class _Reader:
         if not declared:
             self.problems.add((), "the file has no tables. Declare one under `LAYER.tables`")
         tables = self._by_name(declared)
+        for table in tables.values():
+            for where, cause in target_faults(table, tables, self.systems, self.problems):
+                self.problems.add((*key_path(table), "publish_to", where), cause)
         names = TableNames(tables)
         tables = {fqn: self._with_full_names(table, names) for fqn, table in tables.items()}
         tags = {tag for table in declared if not table.is_view for tag in table.tags}

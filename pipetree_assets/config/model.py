@@ -200,6 +200,10 @@ class Declaration(Section):
     )
     checks: list[Check] = Field(default=[], description="Tests that the batch or the table must pass before the commit")
     freshness: Freshness | None = Field(default=None, description="How old the table's newest data may be")
+    # It changes no row, so it is no part of the table's version.
+    publish_to: Annotated[list[Text], Unique] = Field(
+        default=[], exclude=True, description="The `sql` systems that get a copy: PostgreSQL, or a DuckDB file"
+    )
 
 
 class Table(Declaration):

@@ -14,7 +14,7 @@ Faults = Iterator[tuple[tuple[str | int, ...], str]]
 KEYED = (Strategy.SCD1, Strategy.SCD2)
 _BUILT_IN_CHECKS = ("snapshot_guard", "schema_policy", "freshness")
 _CHECK_KINDS = ("expect", "unique", "min_rows", "references", "sql")
-VIEW_KEYS = {"strategy", "logic", "table_schema", "depends_on", "tags", "description", "owners"}
+VIEW_KEYS = {"publish_to", "strategy", "logic", "table_schema", "depends_on", "tags", "description", "owners"}
 
 
 def _origin(table: Table, system: System | None) -> Faults:

@@ -63,7 +63,7 @@ TABLE_KEYS = {
     "": """
         table_schema source logic depends_on strategy business_key surrogate_key unknown_member merge schema_policy tags
         description owners partition_by partition_expr lookback_days ignore_changes files_replace_days checks columns
-        column_names renamed_from all_rows cluster_by deletion_vectors engine freshness incremental refresh
+        column_names renamed_from all_rows cluster_by deletion_vectors engine freshness incremental refresh publish_to
     """,
     ".source": "system object incremental",
     ".source.incremental": "column overlap deletes",
