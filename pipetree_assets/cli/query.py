@@ -97,24 +97,31 @@ def _json(columns: list[str], rows: Iterable[list[Any]]) -> None:
 @click.argument("name", metavar="TABLE")
 @click.option("--key", "key", multiple=True, metavar="[COLUMN=]VALUE", help="This key's versions; one for each column.")
 @click.option("--run", "execution_id", type=int, metavar="ID", help="What this run changed.")
+@click.option("--since", metavar="TIME", help="Each change since then, and its cause: 2026-03-01, or 2d ago as 2d.")
 @click.option("--logic", "shows_logic", is_flag=True, help="Its logic, with the template rendered.")
 @options.place
-def show(call: Invocation, name: str, key: tuple[str, ...], execution_id: int | None, shows_logic: bool) -> None:
+def show(
+    call: Invocation, name: str, key: tuple[str, ...], execution_id: int | None, since: str | None, shows_logic: bool
+) -> None:
     """Print a table's columns, size and last runs."""
     table = call.graph.pipeline.declared[full_name(call.graph, name)]
-    if bool(key) + (execution_id is not None) + shows_logic > 1:
-        raise UsageError("Give only one of --key, --run and --logic.")
+    if bool(key) + (execution_id is not None) + (since is not None) + shows_logic > 1:
+        raise UsageError("Give only one of --key, --run, --since and --logic.")
     if shows_logic:
         if table.source:
             raise UsageError(f"{table.fqn} has a source, and no logic.")
         click.echo(printable(call.graph.logic[table.fqn].text))
         return
     from pipetree_assets.commands import showing
+    from pipetree_assets.commands.history.listing import changes_since, parse_since
 
     with call.open_platform() as platform:
         if key:
             print_query(call.graph, platform, showing.key_query(platform, table, key))
         elif execution_id is not None:
             click.echo(showing.changes_of_run(call.graph, platform, table, execution_id))
+        elif since is not None:
+            lines = changes_since(call.graph, platform.warehouse, table, parse_since(since))
+            click.echo(platform.redact("\n".join(lines)))
         else:
             click.echo(platform.redact("\n".join(showing.overview(call.graph, platform, table))))

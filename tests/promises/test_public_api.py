@@ -49,7 +49,7 @@ COMMANDS = {
     "verify": f"--config --var --rows --warehouse --memory-limit {SELECTION_FLAGS}",
     "explain": "--config --var --warehouse",
     "freshness": f"--config --var --warehouse {SELECTION_FLAGS}",
-    "show": f"--config --var --key --run --logic {PLACE_FLAGS}",
+    "show": f"--config --var --key --run --since --logic {PLACE_FLAGS}",
     "test": f"--config --var --engine {SELECTION_FLAGS}",
     "new": "",
     "schema": "",

@@ -15,6 +15,8 @@ RENAMED_TO = "pipetree.renamed_to"
 OLDEST_WHOLE = "pipetree.oldest_whole_version"
 # The latest runs whose entries an erasure has removed, so that rollback can say why it can't undo them.
 PURGED_RUNS = "pipetree.purged_runs"
+# The version that a rollback went back to, or -1.
+RESTORED_VERSION = "pipetree.restored_version"
 
 # These are values of `operation`. Neither is a run's write, though both may carry an execution id.
 ERASE, OPTIMIZE = "ERASE", "OPTIMIZE"

@@ -6,13 +6,18 @@ from typing import Any
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.table.files.damage import find_damage, require_intact
 from pipetree_assets.table.log.deleted_rows import to_add_again
-from pipetree_assets.table.log.our_keys import ERASE, EXECUTION_ID, OLDEST_WHOLE, OPTIMIZE, PURGED_RUNS
+from pipetree_assets.table.log.our_keys import (
+    ERASE,
+    EXECUTION_ID,
+    OLDEST_WHOLE,
+    OPTIMIZE,
+    PURGED_RUNS,
+    RESTORED_VERSION,
+)
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.model import State, new_token
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.warehouse import Warehouse
-
-_RESTORED = "pipetree.restored_version"
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ def find_write(table: Snapshot, execution_id: int) -> RunsWrite | None:
         if info.get("operation") == ERASE and (refusal := _refusal_by_erasure(table.fqn, info, execution_id)):
             raise WarehouseError(refusal)
         stands = version <= stands_up_to
-        if _RESTORED in info:
-            stands_up_to = info[_RESTORED] if stands else stands_up_to
+        if RESTORED_VERSION in info:
+            stands_up_to = info[RESTORED_VERSION] if stands else stands_up_to
         elif info.get("operation") in (OPTIMIZE, ERASE) or not (
             EXECUTION_ID in info or table.log.changes_rows(version)
         ):
@@ -77,7 +82,7 @@ def plan_restore(warehouse: Warehouse, table: Snapshot, version: int) -> Restore
     """Raises `WarehouseError` unless all that the old version needs is still there."""
     table.log.require_writable()
     transaction = Transaction(table, "RESTORE")
-    transaction.record({_RESTORED: version})
+    transaction.record({RESTORED_VERSION: version})
     if version < 0:
         transaction.remove(table.log.files)
         return Restore(table, version, State(), transaction)

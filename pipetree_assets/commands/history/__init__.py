@@ -1,0 +1,1 @@
+"""`pipetree show --since`: what changed a table, and why."""
