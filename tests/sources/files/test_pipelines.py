@@ -24,7 +24,7 @@ def declare(project, system, **tables):
 
 
 def declare_documented(project, kind, entity, key, heading):
-    page = (REPOSITORY / f"docs/sources/{kind.replace('_', '-')}.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs/sources/dynamics.md").read_text(encoding="utf-8")
     merge = yaml.safe_load(re.search(f"(?s)# {heading}\n.*?```yaml\n(.*?)```", page)[1])["merge"]
     merges = {"scd1": {name: value for name, value in merge.items() if name != "valid_from"}, "scd2": merge}
     shared = {"source": {"system": "s", "object": entity}, "business_key": [key]}
