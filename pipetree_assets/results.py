@@ -57,6 +57,8 @@ class TableResult:
     failed_checks: list[str] = field(default_factory=list)
     # A hash of the declaration and logic with which the table has succeeded, for `--changed`.
     declaration: str | None = None
+    # For a view that has passed: a fingerprint of its checks and of the rows behind it.
+    checked_inputs: str | None = None
 
     @property
     def has_succeeded(self) -> bool:

@@ -17,7 +17,8 @@ def note_later_failures(request: RunRequest, digest: RunDigest) -> RunDigest:
     log.disabled = True
     try:
         while not latest.interrupted and (waiting := _ready(request, latest)):
-            latest = launch(replace(request, selected=waiting))
+            views = [fqn for fqn in waiting if fqn in request.views]
+            latest = launch(replace(request, selected=[fqn for fqn in waiting if fqn not in views], views=views))
             for fqn in (fqn for fqn in waiting if latest.results[fqn].status == FAILED):
                 digest.results[fqn].notes.append(f"fails too, on the stored rows: {format_error(latest.results[fqn])}")
     finally:
@@ -34,6 +35,6 @@ def _ready(request: RunRequest, digest: RunDigest) -> list[str]:
     with opened(request.settings) as platform:
         stored = {*request.deferred, *platform.warehouse.tables()}
     for fqn in sorted(waiting, key=graph.depth.__getitem__):
-        if all(parent in stored or parent in ready for parent in graph.parents[fqn]):
+        if all(parent in stored or parent in ready for parent in graph.reads[fqn]):
             ready.add(fqn)
     return sorted(ready)

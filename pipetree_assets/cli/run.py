@@ -90,7 +90,7 @@ def run(call: Invocation, diff: str | None, live_html: str | None, verbose: bool
     if live_html:
         from pipetree_assets.report.live_page import LivePage
 
-        page = LivePage(live_html, request.graph, request.selected, dry_run=request.dry_run)
+        page = LivePage(live_html, request.graph, request.steps, dry_run=request.dry_run)
     logging.getLogger("pipetree_assets").setLevel(logging.DEBUG if verbose else logging.NOTSET)
     if not verbose:
         warnings.simplefilter("ignore")
@@ -103,7 +103,7 @@ def run(call: Invocation, diff: str | None, live_html: str | None, verbose: bool
 
     differences: dict[str, Difference] | None = {} if diff else None
     # What users' logic prints must not mix with the digest.
-    with page or nullcontext(), Progress(len(request.selected)) as progress, redirect_stdout(sys.stderr):
+    with page or nullcontext(), Progress(len(request.steps)) as progress, redirect_stdout(sys.stderr):
 
         def on_result(result: TableResult) -> None:
             progress.update(result)

@@ -31,7 +31,9 @@ def with_defaults(defaults: Mapping, table: Any) -> Any:
     strategy = own.get("strategy") or defaults.get("strategy")
     unsuited = {"source"} if own.get("logic") else _OF_LOGIC if own.get("source") else set()
     if strategy == Strategy.VIEW:
-        unsuited = defaults.keys() - VIEW_KEYS
+        # Checks and columns that were written for a layer's stored tables need not hold for a view among them.
+        of_stored_tables = set() if defaults.get("strategy") == Strategy.VIEW else {"checks", "columns"}
+        unsuited = defaults.keys() - VIEW_KEYS | of_stored_tables
     elif strategy not in KEYED:
         unsuited = unsuited | {"merge", "surrogate_key"}
     suited = Mapping()

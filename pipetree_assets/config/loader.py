@@ -13,7 +13,7 @@ from pipetree_assets.config.names import TableNames
 from pipetree_assets.config.notifications import Notifications
 from pipetree_assets.config.pipeline import Defaults, Pipeline, System
 from pipetree_assets.config.problems import KeyPath, Problems
-from pipetree_assets.config.rules import KEYED, RULES, VIEW_KEYS, idle_checks
+from pipetree_assets.config.rules import KEYED, RULES, VIEW_KEYS, VIEW_RULES, idle_checks
 from pipetree_assets.config.systems import read_system
 from pipetree_assets.config.targets import target_faults
 from pipetree_assets.config.values import NAME_PATTERN, NAME_RULE
@@ -95,7 +95,7 @@ class _Reader:
         if table.is_view:
             for key in declaration.model_fields_set - VIEW_KEYS:
                 self.problems.add((*path, key), "a view is not stored, so it can't have this. Put it on a stored table")
-        for rule, keys in RULES[:1] if table.is_view else RULES:
+        for rule, keys in VIEW_RULES if table.is_view else RULES:
             for where, cause in () if keys & faulty else rule(table, system):
                 self.problems.add((*path, *where), cause)
         table = _ignoring_row_order(table, system)

@@ -231,6 +231,11 @@ class Table(Declaration):
         return self.strategy is Strategy.VIEW
 
     @property
+    def is_checked_view(self) -> bool:
+        """Says whether it is a view that a run must judge, and that therefore has a step."""
+        return self.is_view and bool(self.table_checks or any(column.type for column in self.columns.values()))
+
+    @property
     def listed_parents(self) -> list[str]:
         return [] if self.depends_on == "auto" else self.depends_on
 
@@ -317,7 +322,9 @@ class Table(Declaration):
         return {check.references.table for check in self.checks if check.references}
 
     def with_checks(self, checks: list[Check]) -> "Table":
-        """Sorts the declared checks into `checks` and `table_checks`."""
+        """Sorts the declared checks into `checks` and `table_checks`. A view has no batch."""
+        if self.is_view:
+            return self.model_copy(update={"checks": [], "table_checks": checks})
         of_batch, of_table = [], []
         for check in checks:
             is_open = check.unique and not check.scope and check.on_fail != "drop" and self.keeps_history

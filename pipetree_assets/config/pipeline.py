@@ -74,6 +74,11 @@ class Pipeline:
     def views(self) -> dict[str, Table]:
         return {fqn: table for fqn, table in self.declared.items() if table.is_view}
 
+    @cached_property
+    def runnable(self) -> dict[str, Table]:
+        """Returns all that has a step in a run: the stored tables, and the views that have something to check."""
+        return {fqn: table for fqn, table in self.declared.items() if not table.is_view or table.is_checked_view}
+
     @property
     def base_dir(self) -> Path:
         return self.path.parent

@@ -14,7 +14,10 @@ Faults = Iterator[tuple[tuple[str | int, ...], str]]
 KEYED = (Strategy.SCD1, Strategy.SCD2)
 _BUILT_IN_CHECKS = ("snapshot_guard", "schema_policy", "freshness")
 _CHECK_KINDS = ("expect", "unique", "min_rows", "references", "sql")
-VIEW_KEYS = {"publish_to", "strategy", "logic", "table_schema", "depends_on", "tags", "description", "owners"}
+VIEW_KEYS = {
+    *("strategy", "logic", "table_schema", "depends_on", "tags", "description", "owners"),
+    *("checks", "columns", "publish_to"),
+}
 
 
 def _origin(table: Table, system: System | None) -> Faults:
@@ -217,6 +220,18 @@ def _freshness(table: Table, system: System | None) -> Faults:
         yield ("freshness", "warn_after"), "is longer than `fail_after`, so it would never warn"
 
 
+def _view(table: Table, system: System | None) -> Faults:
+    for index, check in enumerate(table.checks):
+        if check.on_fail == "drop":
+            cause = "a view stores nothing, so it has no quarantine. Filter in its query, or use `fail` or `warn`"
+            yield ("checks", index, "on_fail"), cause
+    for name, column in table.columns.items():
+        if column.renamed_from:
+            yield ("columns", name, "renamed_from"), "a view's column has no past to keep. Rename it in the query"
+        if column.drop:
+            yield ("columns", name, "drop"), "a view has the columns of its query. Leave this one out there"
+
+
 def idle_checks(table: Table) -> Faults:
     """Checks that can't fail, such as those of a key, which is judged before them."""
     key = {name.lower() for name in table.business_key} if table.strategy in KEYED else set()
@@ -237,8 +252,10 @@ def idle_checks(table: Table) -> Faults:
         yield ("checks", index), f"`{check.name}` can't fail: {cause}"
 
 
-# Each rule, with the keys that must be valid for its verdict to mean anything. Only the first is for views.
-RULES: list[tuple[Callable[[Table, System | None], Faults], set[str]]] = [
+# Each rule, with the keys that must be valid for its verdict to mean anything.
+Rules = list[tuple[Callable[[Table, System | None], Faults], set[str]]]
+VIEW_RULES: Rules = [(_view, set()), (_origin, {"source", "logic"}), (_declared_columns, set()), (_checks, set())]
+RULES: Rules = [
     (_origin, {"source", "logic"}),
     (_keys, {"strategy", "business_key"}),
     (_columns, set()),

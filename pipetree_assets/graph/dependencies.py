@@ -41,6 +41,7 @@ class Graph:
     """Every mapping is by full name, and every list is in name order.
 
     A view is never built, so `parents`, `children` and `reads` pass through views and name stored tables only.
+    `waits_for` and `awaited_by` order the steps of a run, and so also name the views that have checks.
     """
 
     def __init__(self, pipeline: Pipeline, problems: Problems) -> None:
@@ -71,6 +72,12 @@ class Graph:
         self.children = reversed_edges(self.parents)
         # The same for views too.
         self.reads = {fqn: sorted(behind[fqn]) for fqn in pipeline.declared}
+        # The views that a table or view reads, also through other views.
+        self.views_read = {fqn: sorted(self.views.among(names)) for fqn, names in named.items()}
+        self.waits_for = {
+            fqn: sorted({*behind[fqn], *self.views_read[fqn]} & pipeline.runnable.keys()) for fqn in pipeline.runnable
+        }
+        self.awaited_by = reversed_edges(self.waits_for)
         # The sources of each table's modules. Read now, so that a version describes the files as they were loaded.
         modules = LocalModules(pipeline.base_dir)
         self.modules = {fqn: modules.sources(self._imports(table)) for fqn, table in pipeline.declared.items()}
@@ -123,11 +130,22 @@ class Graph:
     def declaration(self, fqn: str) -> str:
         """A hash of how the table and all above it are declared, for `--changed`."""
         known = self._declarations
+        if view := self.pipeline.views.get(fqn):
+            checks = [check.model_dump(mode="json") for check in view.table_checks]
+            queries = [query.texts for query in self.queries_checked(fqn)]
+            types = {name: column.type for name, column in view.columns.items() if column.type}
+            return hash_of(checks, queries, types, [self.declaration(parent) for parent in self.reads[fqn]])
         for name in (
             [] if fqn in known else sorted(reachable([fqn], self.parents) - known.keys(), key=self.depth.__getitem__)
         ):
             known[name] = self.code(name).declaration([known[parent] for parent in self.parents[name]])
         return known[fqn]
+
+    def queries_checked(self, fqn: str) -> list[Logic]:
+        """Returns the SQL on which a view's verdicts depend: its own, its checks' and that of views they refer to."""
+        checks = self.pipeline.views[fqn].table_checks
+        names = [fqn, *(check.references.table for check in checks if check.references)]
+        return [*(self.logic[name] for name in names if name in self.pipeline.views), *self.check_logic[fqn].values()]
 
     def parents_by_day(self, fqn: str) -> list[str]:
         """Those that are partitioned by a column of the same name as the table is."""
@@ -141,11 +159,17 @@ class Graph:
 
     def handles_pii(self, fqn: str) -> bool:
         """Whether the table, or one that it reads, has a `pii` column."""
-        return any(self.pipeline.tables[name].is_pii(None) for name in [fqn, *self.reads[fqn]])
+        names = [fqn, *self.reads[fqn], *self.views_that_mark_pii(fqn)]
+        return any(self.pipeline.declared[name].is_pii(None) for name in names)
 
     def is_pii(self, fqn: str, column: str | None) -> bool:
         """Whether the table, or any that it comes from, marks a column of this name; given None, any column."""
-        return any(self.pipeline.tables[name].is_pii(column) for name in reachable([fqn], self.reads))
+        return any(self.pipeline.declared[name].is_pii(column) for name in reachable([fqn], self.reads))
+
+    def views_that_mark_pii(self, fqn: str) -> list[str]:
+        """Returns the views that it reads and that say `pii: true` or `pii: false` of a column."""
+        columns = {view: self.pipeline.declared[view].columns.values() for view in self.views_read[fqn]}
+        return [view for view in columns if any(column.pii or column.is_cleared for column in columns[view])]
 
     def is_repeatable(self, fqn: str, is_pure: Callable[[Logic], bool] = lambda logic: logic.pure) -> bool:
         """Whether the batch provably depends on nothing but other tables of the pipeline, or its source's files."""
@@ -183,8 +207,9 @@ class Graph:
 
     def _read_by_checks(self, fqn: str) -> set[str]:
         """A view is left out, since it may read the very table that is being checked."""
-        names = (name for query in self.check_logic[fqn].values() for name in query.tables)
-        return self.views.tables_behind(names) - {fqn}
+        names = [name for query in self.check_logic[fqn].values() for name in query.tables]
+        names += [check.references.table for check in self.pipeline.declared[fqn].table_checks if check.references]
+        return self.views.tables_behind(self.pipeline.declared.keys() & names) - {fqn}
 
     def _judge_views(self) -> None:
         levels: dict[str, int] = {}
@@ -227,8 +252,8 @@ class Graph:
 
     def _with_derived_pii(self) -> dict[str, Table]:
         tables = dict(self.pipeline.declared)
-        for fqn in sorted(self.logic.keys() & self.parents.keys(), key=self.depth.__getitem__):
-            parents = {parent: tables[parent] for parent in self.parents[fqn]}
+        for fqn in sorted(self.logic, key=self.depth.__getitem__):
+            parents = {parent: tables[parent] for parent in [*self.reads[fqn], *self.views_that_mark_pii(fqn)]}
             tables[fqn] = with_derived_pii(tables[fqn], self.logic[fqn], parents, self.resolve)
         return tables
 

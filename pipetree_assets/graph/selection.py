@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
+from typing import Any
 
 from pipetree_assets.errors import ConfigError, SelectionError, did_you_mean
 from pipetree_assets.graph.dependencies import Graph
@@ -56,6 +57,20 @@ def select_tables(
             "or add --with-dependents for the tables that read it."
         )
     raise SelectionError(f"Nothing is selected: excluding {', '.join(sorted(unwanted))} leaves no table.")
+
+
+def select_steps(graph: Graph, **selection: Any) -> tuple[list[str], list[str]]:
+    """Returns the tables that a run builds and the views that it checks. It takes the arguments of `select_tables`."""
+    chosen = [fqn for fqn in select_tables(graph, **selection, with_views=True) if fqn in graph.pipeline.runnable]
+    # If no step is left, `select_tables` says why.
+    chosen = chosen or select_tables(graph, **selection)
+    return [fqn for fqn in chosen if fqn in graph.pipeline.tables], views_to_check(graph, chosen)
+
+
+def views_to_check(graph: Graph, chosen: Iterable[str]) -> list[str]:
+    """Returns the checked views that are chosen or read by what is. Unlike a table, a view has no last good rows."""
+    names = {name for fqn in chosen for name in [fqn, *graph.views_read[fqn]]}
+    return sorted(name for name in names if graph.pipeline.declared[name].is_checked_view)
 
 
 def guarded_tables(graph: Graph, names: Iterable[str]) -> frozenset[str]:

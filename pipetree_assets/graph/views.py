@@ -19,6 +19,10 @@ class Views:
         """Returns the names, with each view replaced by the stored tables that it waits for."""
         return reachable(names, self._parents) - self._names
 
+    def among(self, names: Iterable[str]) -> set[str]:
+        """Returns the views among the names, and the views that those read."""
+        return reachable(names, self._parents) & self._names
+
     def queries_behind(self, names: Collection[str]) -> dict[str, str]:
         """Returns the SQL of the views among these, and of those that they read.
 

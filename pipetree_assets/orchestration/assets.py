@@ -1,4 +1,4 @@
-"""One executable asset per table."""
+"""One executable asset per table, and per view with checks."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,12 +9,13 @@ from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.project import IO_MANAGER, RUN, Project
 from pipetree_assets.orchestration.specs import Specs, TableAsset
 from pipetree_assets.orchestration.step import TableStep
+from pipetree_assets.orchestration.view_step import ViewStep
 
 
 def build_assets(
     project: Project, tables: Iterable[str], views: Iterable[str] = ()
 ) -> list[dg.AssetsDefinition | dg.AssetSpec]:
-    """Returns the tables' assets in order, then those of their sources and of the views, which are never built."""
+    """Returns the tables' assets in order, then those of their sources and of the `views`, which have no step."""
     specs, chosen = Specs(project), list(tables)
     return [*(_asset(project, specs.table(fqn)) for fqn in chosen), *specs.sources(chosen), *map(specs.spec, views)]
 
@@ -24,11 +25,13 @@ def _asset(project: Project, asset: TableAsset) -> dg.AssetsDefinition:
     name = project.op_names[fqn]
     inputs = {f"input_{place}": dep.asset_key for place, dep in enumerate(spec.deps)}
     checks_by_output = {private.output_name(check): check for check in asset.checks.values()}
-    outputs = {"result": dg.Out(io_manager_key=IO_MANAGER, metadata=spec.metadata, code_version=spec.code_version)}
+    stored = dg.Out(io_manager_key=IO_MANAGER, metadata=spec.metadata, code_version=spec.code_version)
+    outputs = {"result": dg.Out(dg.Nothing) if asset.table.is_view else stored}
     outputs |= {output: dg.Out(dg.Nothing) for output in checks_by_output}
 
     def build(context: dg.OpExecutionContext) -> Iterator[Any]:
-        yield from TableStep(context, getattr(context.resources, RUN), fqn, asset).events()
+        step = ViewStep if asset.table.is_view else TableStep
+        yield from step(context, getattr(context.resources, RUN), fqn, asset).events()
 
     def op(op_name: str, ins: Iterable[str]) -> dg.OpDefinition:
         waits_for = {input_name: dg.In(dg.Nothing) for input_name in ins}
@@ -36,7 +39,7 @@ def _asset(project: Project, asset: TableAsset) -> dg.AssetsDefinition:
 
     tables = project.graph.pipeline.tables
     node: dg.OpDefinition | dg.GraphDefinition
-    if any(tables[parent].partition_by for parent in project.graph.parents[fqn]):
+    if any(tables[parent].partition_by for parent in project.graph.reads[fqn]):
         node = _behind_gate(name, op(f"{name}__write", ["ready"]), list(inputs))
     else:
         node = op(name, inputs)

@@ -83,7 +83,7 @@ def answer_open_checks(
         result = digest.results.get(project.table_of_step(step) or "")
         if result is None or result.has_succeeded:
             continue
-        table, metadata = project.graph.pipeline.tables[result.table_fqn], NOT_WRITTEN
+        table, metadata = project.graph.pipeline.declared[result.table_fqn], NOT_WRITTEN
         if key.name == FRESHNESS and table.freshness:
             verdict = age_of(platform.warehouse, table, table.freshness, datetime.now(UTC)).verdict
         elif result.status == FAILED:

@@ -35,11 +35,11 @@ def build_definitions(
     """Turns the pipeline file into Dagster definitions. Loading them starts no engine and opens no table."""
     project = Project(load_graph(path, vars), secret_resolver, credential, adjust_spec)
     settings = settle(project.graph.pipeline.base_dir, warehouse, engine, spark_conf, catalog, memory_limit)
-    tables = project.graph.pipeline.tables
-    assets = build_assets(project, tables, project.graph.pipeline.views)
+    pipeline = project.graph.pipeline
+    assets = build_assets(project, pipeline.runnable, [fqn for fqn in pipeline.views if fqn not in pipeline.runnable])
     return dg.Definitions(
         assets=assets,
-        jobs=build_jobs(project, {fqn: asset.key for fqn, asset in zip(tables, assets, strict=False)}),
+        jobs=build_jobs(project, {fqn: asset.key for fqn, asset in zip(pipeline.runnable, assets, strict=False)}),
         schedules=build_schedules(project),
         sensors=build_sensors(project),
         resources={IO_MANAGER: io_manager_for(settings, storage_options, credential), RUN: run_resource(project)},

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import dagster as dg
 from pydantic import Field
 
+from pipetree_assets.graph.selection import select_steps
 from pipetree_assets.orchestration.project import IO_MANAGER, RUN_TAGS, SELECTION, Project, dagster_names
 
 
@@ -18,7 +19,12 @@ def job_names(project: Project) -> dict[str, str]:
 
 
 def build_jobs(project: Project, keys: Mapping[str, dg.AssetKey]) -> list[dg.JobDefinition]:
-    """`keys` has each table's asset key."""
+    """`keys` has each table's asset key, and that of each view with checks."""
+
+    def steps_of(tag: str) -> list[str]:
+        tables, views = select_steps(project.graph, tags=[tag])
+        return [*tables, *views]
+
     jobs = [
         dg.define_asset_job(
             "all_tables", list(keys.values()), description="Builds every table.", tags={SELECTION: "all tables"}
@@ -26,7 +32,7 @@ def build_jobs(project: Project, keys: Mapping[str, dg.AssetKey]) -> list[dg.Job
         *(
             dg.define_asset_job(
                 name,
-                [keys[fqn] for fqn in project.tagged[tag]],
+                [keys[fqn] for fqn in steps_of(tag)],
                 description=f"Builds the tables tagged `{tag}`.",
                 tags={RUN_TAGS: tag, SELECTION: f"--tag {tag}"},
             )

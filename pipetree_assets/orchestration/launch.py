@@ -100,15 +100,15 @@ def launch(
     graph = request.graph
     for warning in request.warnings:
         _warn(warning)
-    if not request.selected:
+    if not request.steps:
         _warn("--changed: no selected table differs, so nothing was run")
-        now, tables = clock.now(), graph.pipeline.tables.items()
+        now, tables = clock.now(), graph.pipeline.runnable.items()
         skipped = {fqn: TableResult(now, fqn, table.layer, table.strategy.value, SKIPPED) for fqn, table in tables}
         return RunDigest(now, skipped, dry_run=request.dry_run)
     caller = Caller(request, verbose, on_result, _warn, differences)
     project = Project(graph, secret_resolver, credential, caller=caller)
     definitions = dg.Definitions(
-        assets=build_assets(project, request.selected),
+        assets=build_assets(project, request.steps),
         jobs=[dg.define_asset_job("pipetree_command")],
         resources={
             IO_MANAGER: io_manager_for(request.settings, storage_options, credential),

@@ -52,7 +52,7 @@ class Project:
 
     @cached_property
     def op_names(self) -> dict[str, str]:
-        return dagster_names((fqn, fqn.replace(".", "__")) for fqn in self.graph.pipeline.tables)
+        return dagster_names((fqn, fqn.replace(".", "__")) for fqn in self.graph.pipeline.runnable)
 
     @cached_property
     def tagged(self) -> dict[str, list[str]]:

@@ -48,13 +48,13 @@ class RunReport:
         self._was_over = bool(record and record.dagster_run.is_finished)
         started = record and (record.start_time or record.create_timestamp.replace(tzinfo=UTC).timestamp())
         self.execution_id = clock.to_stamp(datetime.fromtimestamp(started, UTC) if started else datetime.now(UTC))
-        self.selected = project.caller.request.selected if project.caller else project.tables_of_run(instance, run)
+        self.selected = project.caller.request.steps if project.caller else project.tables_of_run(instance, run)
         self._results: dict[str, TableResult] = {}
         # When each table's first attempt began, and how many it has had.
         self.started: dict[str, tuple[int, int]] = {}
 
     def new_result(self, fqn: str, status: str, **fields: Any) -> TableResult:
-        table = self._project.graph.pipeline.tables[fqn]
+        table = self._project.graph.pipeline.declared[fqn]
         tags = list(filter(None, self._run.tags.get(RUN_TAGS, "").split(",")))
         fields |= {"run_tags": tags, "dagster_run_id": self._run.run_id}
         return TableResult(self.execution_id, fqn, table.layer, table.strategy.value, status, **fields)
@@ -66,7 +66,7 @@ class RunReport:
         self.announce(result)
         if result.status == FAILED and self._project.caller:
             # A table outside the run passes no failure on.
-            below = reachable([result.table_fqn], self._project.graph.children, within={*self.selected})
+            below = reachable([result.table_fqn], self._project.graph.awaited_by, within={*self.selected})
             for fqn in sorted(below - {result.table_fqn}):
                 self.announce(self.new_result(fqn, UPSTREAM_FAILED))
 
@@ -125,7 +125,7 @@ class RunReport:
         """Returns the selected tables without a result, after marking those that a failure blocks."""
         graph = self._project.graph
         for fqn in sorted(self.selected, key=graph.depth.__getitem__):
-            parents = (self._results.get(parent) for parent in graph.parents[fqn])
+            parents = (self._results.get(parent) for parent in graph.waits_for[fqn])
             if fqn not in self._results and any(p and p.status in (FAILED, UPSTREAM_FAILED) for p in parents):
                 self._results[fqn] = self.new_result(fqn, UPSTREAM_FAILED)
         return [fqn for fqn in self.selected if fqn not in self._results]
@@ -184,7 +184,7 @@ class RunReport:
                 self._results[fqn] = self._cut_short(fqn, error_type, cause)
         for fqn in self._unfinished():
             self._results[fqn] = self.new_result(fqn, SKIPPED, notes=["the run ended before this table began"])
-        tables = self._project.graph.pipeline.tables
+        tables = self._project.graph.pipeline.runnable
         results = {fqn: self._results.get(fqn) or self.new_result(fqn, SKIPPED) for fqn in tables}
         is_dry = bool(self._project.caller and self._project.caller.request.dry_run)
         return RunDigest(self.execution_id, results, interrupted=error_type == "Interrupted", dry_run=is_dry)

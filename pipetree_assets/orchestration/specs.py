@@ -59,8 +59,9 @@ class Specs:
         return spec
 
     def table(self, fqn: str) -> TableAsset:
-        table, spec = self._graph.pipeline.tables[fqn], self.spec(fqn)
-        descriptions = {SCHEMA_POLICY: f"Drift in the batch's columns is within schema_policy {table.schema_policy}."}
+        table, spec = self._graph.pipeline.declared[fqn], self.spec(fqn)
+        policy = f"Drift in the batch's columns is within schema_policy {table.schema_policy}."
+        descriptions = {} if table.is_view else {SCHEMA_POLICY: policy}
         if table.is_guarded:
             limit = table.merge.snapshot_max_missing_ratio
             descriptions[SNAPSHOT_GUARD] = f"At most {limit:.0%} of the active keys are missing from the snapshot."
@@ -74,7 +75,7 @@ class Specs:
             name: dg.AssetCheckSpec(name, asset=spec.key, description=as_markdown(text), blocking=name not in lenient)
             for name, text in descriptions.items()
         }
-        return TableAsset(table, spec.with_io_manager_key(IO_MANAGER), checks, self.key_of)
+        return TableAsset(table, spec if table.is_view else spec.with_io_manager_key(IO_MANAGER), checks, self.key_of)
 
     def sources(self, tables: Iterable[str]) -> list[dg.AssetSpec]:
         read = (self._graph.pipeline.declared[fqn].source for fqn in tables)
@@ -95,8 +96,8 @@ class Specs:
 
     def _table_spec(self, table: Table) -> dg.AssetSpec:
         pipeline, logic = self._graph.pipeline, self._graph.logic.get(table.fqn)
-        # A view has no step to wait for, so a table depends on the tables behind it too.
-        parents = sorted({*self._graph.declared_parents[table.fqn], *self._graph.parents.get(table.fqn, [])})
+        # A view without checks has no step to wait for, so a table depends on the steps behind it too.
+        parents = sorted({*self._graph.declared_parents[table.fqn], *self._graph.waits_for.get(table.fqn, [])})
         deps, file = [_table_key(pipeline.declared[parent]) for parent in parents], str(table.place.path)
         places = [dg.LocalFileCodeReference(file_path=file, line_number=table.place.line, label="declaration")]
         if logic:

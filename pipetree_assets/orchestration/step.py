@@ -109,9 +109,6 @@ class TableStep:
                 result.declaration = self._state.run.graph.declaration(result.table_fqn)
             result.status = SUCCEEDED if result.attempts == 1 else RETRIED
         self._finish(result)
-        if self._state.run.dry_run:
-            passed = [v for v in self._verdicts if v.passed and v.name != SCHEMA_POLICY]
-            result.notes += [f"{verdict.name} passed: {verdict.message}" for verdict in passed]
         if self._is_recorded:
             metadata = materialization_metadata(self.plan, written, result, self._asset.key_of)
             context.add_output_metadata(metadata)
@@ -208,6 +205,9 @@ class TableStep:
             # `run_pipeline` has given these at the start of the run.
             self._warn(note, tell_caller=note not in self._state.stale_inputs.get(result.table_fqn, []))
         self._state.report.record(result)
+        if self._state.run.dry_run and result.status != FAILED:
+            passed = [v for v in self._verdicts if v.passed and v.name != SCHEMA_POLICY]
+            result.notes += [f"{verdict.name} passed: {verdict.message}" for verdict in passed]
 
     def _warn(self, text: str, tell_caller: bool = True) -> None:
         self._context.log.warning(one_line(text))
@@ -216,8 +216,9 @@ class TableStep:
 
     def _standing_warnings(self) -> dict[str, StandingWarning | None]:
         """Returns each check's last warning, which must not turn green while its rows are in the table."""
-        instance, key = self._context.instance, self._asset.spec.key
-        lenient = [check.name for check in self._asset.table.checks if check.on_fail != "fail" and self._is_recorded]
+        instance, key, table = self._context.instance, self._asset.spec.key, self._asset.table
+        checks = table.table_checks if table.is_view else table.checks
+        lenient = [check.name for check in checks if check.on_fail != "fail" and self._is_recorded]
         return {name: StandingWarning.last(instance, dg.AssetCheckKey(key, name)) for name in lenient}
 
     def _checks_of_failure(self) -> Iterator[dg.AssetCheckEvaluation]:

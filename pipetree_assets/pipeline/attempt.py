@@ -24,15 +24,17 @@ if TYPE_CHECKING:
 class Parents:
     """The tables that one table reads. Each is pinned on first use, so all reads of it see one version."""
 
-    def __init__(self, run: Run, child: str, stored: Snapshot) -> None:
+    def __init__(self, run: Run, child: str, stored: Snapshot | None = None) -> None:
+        """`stored` is the child as it is stored, which a view is not."""
         self._run, self._child, self._own_view = run, child, stored
         self.pinned: dict[str, Snapshot] = {}
 
     def __getitem__(self, fqn: str) -> Snapshot:
-        if fqn == self._child and self._run.init and self._own_view.exists:
-            return self._own_view.with_files([], None, partition_by=self._own_view.partition_by)
+        own = self._own_view if fqn == self._child else None
+        if own and self._run.init and own.exists:
+            return own.with_files([], None, partition_by=own.partition_by)
         if fqn not in self.pinned:
-            view = self._own_view if fqn == self._child else self._run.view(fqn)
+            view = own or self._run.view(fqn)
             if not view.state.is_built:
                 raise WarehouseError(f"The input {fqn} has never been built. {self._how_to_build(fqn)}.")
             self.pinned[fqn] = view

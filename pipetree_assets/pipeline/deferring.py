@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pipetree_assets.errors import UsageError
-from pipetree_assets.graph.selection import select_tables
+from pipetree_assets.graph.selection import select_steps
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.pipeline.request import RunRequest
 from pipetree_assets.storage import LocalLocation, Location
@@ -14,7 +14,7 @@ from pipetree_assets.table.warehouse import Warehouse
 
 def with_production(request: RunRequest, platform: Platform) -> RunRequest:
     """Settles the parts of the request that depend on what is stored."""
-    graph, selected, abandoned = request.graph, request.selected, []
+    graph, selected, views, abandoned = request.graph, request.selected, request.views, []
     production = Warehouse(platform.locate(request.defer)) if request.defer else platform.warehouse
     if request.defer and _overlap(production.root, platform.warehouse.root):
         raise UsageError(f"--defer never writes to {production.root}. Name a place apart from it with --warehouse.")
@@ -22,13 +22,14 @@ def with_production(request: RunRequest, platform: Platform) -> RunRequest:
         raise UsageError(f"--defer: {production.root} is no warehouse, or holds no table.")
     if request.changed:
         built = last_declarations(production)
-        changed = [fqn for fqn in graph.pipeline.tables if built.get(fqn) != graph.declaration(fqn)]
-        selected = select_tables(graph, **request.selection, changed=changed)
+        changed = [fqn for fqn in graph.pipeline.runnable if built.get(fqn) != graph.declaration(fqn)]
+        selected, views = select_steps(graph, **request.selection, changed=changed)
         abandoned = unclaimed(production, graph.pipeline.tables.values())
-    inputs = {parent for fqn in selected for parent in graph.reads[fqn]} - {*selected} if request.defer else set()
+    read = {parent for fqn in [*selected, *views] for parent in graph.reads[fqn]}
+    inputs = read - {*selected} if request.defer else set()
     own = {fqn: platform.warehouse.open(graph.pipeline.tables[fqn], starting_over=True) for fqn in inputs}
     deferred = [fqn for fqn, stored in own.items() if not stored.state.is_built]
-    return replace(request, selected=selected, deferred=frozenset(deferred), abandoned=abandoned)
+    return replace(request, selected=selected, views=views, deferred=frozenset(deferred), abandoned=abandoned)
 
 
 def _overlap(one: Location, other: Location) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipetree_assets.errors import UsageError
 from pipetree_assets.graph.dependencies import Graph
-from pipetree_assets.graph.selection import guarded_tables, select_tables, split_values, stale_input_notes
+from pipetree_assets.graph.selection import guarded_tables, select_steps, split_values, stale_input_notes
 from pipetree_assets.logic.settings import Settings, settle, settle_production
 from pipetree_assets.partitions.options import RunOptions, parse_run_options
 
@@ -17,7 +17,9 @@ _FLAGS = {"select": "--select", "tags": "--tag", "exclude_tags": "--exclude-tag"
 @dataclass(frozen=True)
 class RunRequest:
     graph: Graph
+    # The tables to build, and the views to check.
     selected: list[str]
+    views: list[str]
     tags: list[str]
     selection_text: str
     settings: Settings
@@ -37,9 +39,13 @@ class RunRequest:
     abandoned: Sequence[str] = ()
 
     @property
+    def steps(self) -> list[str]:
+        return sorted([*self.selected, *self.views])
+
+    @property
     def warnings(self) -> list[str]:
-        stale = stale_input_notes(self.graph, [*self.selected, *self.deferred])
-        notes = [f"{fqn}: {note}" for fqn in self.selected for note in stale.get(fqn, [])]
+        stale = stale_input_notes(self.graph, [*self.steps, *self.deferred])
+        notes = [f"{fqn}: {note}" for fqn in self.steps for note in stale.get(fqn, [])]
         return [
             *self.graph.warnings,
             *notes,
@@ -66,7 +72,7 @@ def make_request(
     options = parse_run_options(run_options, init=init)
     lists = {name: [value] if isinstance(value := selection[name], str) else list(value or []) for name in _FLAGS}
     selection = {**selection, **lists}
-    selected = select_tables(graph, **selection)
+    selected, views = select_steps(graph, **selection)
     words = [f"{flag} {','.join(split_values(lists[name]))}" for name, flag in _FLAGS.items() if lists[name]]
     words += [f"--{name.replace('_', '-')}" for name in ("with_dependents", "with_ancestors") if selection[name]]
     settings = settle(graph.pipeline.base_dir, **place)
@@ -75,6 +81,7 @@ def make_request(
     return RunRequest(
         graph=graph,
         selected=selected,
+        views=views,
         tags=split_values(lists["tags"]),
         selection_text=" ".join(words + ["--changed"] * changed) or "all tables",
         settings=settings,

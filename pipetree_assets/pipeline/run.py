@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipetree_assets.caching import cached_property
 from pipetree_assets.config.model import Source, Table
 from pipetree_assets.config.pipeline import System
 from pipetree_assets.graph.dependencies import Graph
@@ -14,6 +15,7 @@ from pipetree_assets.report.difference import Difference
 from pipetree_assets.sources.base import ReadRequest
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.storage import Location
+from pipetree_assets.table.run_log import last_checked_inputs
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.model import new_token
 from pipetree_assets.table.warehouse import Warehouse
@@ -47,6 +49,15 @@ class Run:
     def __post_init__(self) -> None:
         for system in self.graph.pipeline.systems.values():
             self.platform.redact.remember(*passwords_in(system.options))
+
+    @cached_property
+    def checked_inputs(self) -> dict[str, str]:
+        """Returns the inputs with which each view last passed its checks. The run log is read once for all views."""
+        try:
+            return last_checked_inputs(self.platform.warehouse)
+        except Exception:
+            # A damaged run log stops no table. Without it, the views are only checked once more.
+            return {}
 
     def view(self, fqn: str) -> Snapshot:
         if fqn in self.previews:

@@ -1,8 +1,9 @@
 """The stage that judges the table as it would be after the write: `sql` checks, and `unique` with `scope: table`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 from pipetree_assets.config.by_name import by_name, spellings
 from pipetree_assets.config.checks import Check
@@ -21,7 +22,7 @@ from pipetree_assets.pipeline.storing import write
 from pipetree_assets.results import Report, Verdict
 from pipetree_assets.table.snapshot import Snapshot
 
-_COUNTED_ROWS, _SHOWN_ROWS, _SHOWN_COLUMNS = 10_000, 3, 8
+COUNTED_ROWS, _SHOWN_ROWS, _SHOWN_COLUMNS = 10_000, 3, 8
 
 
 def check_table(plan: Plan) -> Plan:
@@ -43,7 +44,7 @@ def _judge(plan: Plan, check: Check, files: Mapping[str, Logic], own: Snapshot, 
     run, table = plan.attempt.run, plan.attempt.table
     try:
         logic = files.get(check.name) or _repeats(table, own, check.unique or [])
-        task = Task(logic, run.graph.pipeline.base_dir, limit=_COUNTED_ROWS + 1)
+        task = Task(logic, run.graph.pipeline.base_dir, limit=COUNTED_ROWS + 1)
         with answering(run.platform, task, find, report.note, table.engine) as answer:
             rows = list(answer.rows)
     except PipetreeError as error:
@@ -55,14 +56,20 @@ def _judge(plan: Plan, check: Check, files: Mapping[str, Logic], own: Snapshot, 
     # Anything that a query computes may be made of a `pii` column.
     may_derive = bool(check.sql) and run.graph.is_pii(table.fqn, None)
     masked = {n for n in answer.columns if run.graph.is_pii(table.fqn, n) or (may_derive and n not in plain)}
-    shown = [item for item in enumerate(answer.columns) if item[1] not in AUDIT_COLUMNS] or [*enumerate(answer.columns)]
+    count, such_as = count_and_examples(answer.columns, rows, masked)
+    what = f"{logic.path.name} gives {count} row(s)" if check.sql else f"{count} value(s) repeat in the table"
+    return Verdict(check.name, False, f"{what}, such as {such_as}", check.on_fail == "fail")
+
+
+def count_and_examples(columns: list[str], rows: list[list[Any]], masked: Collection[str]) -> tuple[str, str]:
+    """Describes the rows that a check has found, of which it has read at most one more than `COUNTED_ROWS`."""
+    shown = [item for item in enumerate(columns) if item[1] not in AUDIT_COLUMNS] or [*enumerate(columns)]
     examples = (
         ", ".join(f"{name}={show(row[place], is_pii=name in masked)}" for place, name in shown[:_SHOWN_COLUMNS])
         for row in sorted(rows, key=repr)[:_SHOWN_ROWS]
     )
-    count = f"over {_COUNTED_ROWS}" if len(rows) > _COUNTED_ROWS else len(rows)
-    what = f"{logic.path.name} gives {count} row(s)" if check.sql else f"{count} value(s) repeat in the table"
-    return Verdict(check.name, False, f"{what}, such as ({'), ('.join(examples)})", check.on_fail == "fail")
+    count = f"over {COUNTED_ROWS}" if len(rows) > COUNTED_ROWS else str(len(rows))
+    return count, f"({'), ('.join(examples)})"
 
 
 def _repeats(table: Table, own: Snapshot, columns: list[str]) -> Logic:

@@ -56,6 +56,8 @@ def format_result(result: TableResult, rows: bool = False) -> str:
 
 
 def format_rows(result: TableResult) -> str:
+    if result.strategy == "view":
+        return "checked"
     return f"inserted={result.rows_inserted} updated={result.rows_updated} deleted={result.rows_deleted}"
 
 

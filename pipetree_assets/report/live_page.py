@@ -28,8 +28,9 @@ class LivePage:
 
     def __init__(self, path: str, graph: Graph, selected: Iterable[str], *, dry_run: bool = False) -> None:
         self._path, self._graph, self._dry_run = Path(path), graph, dry_run
-        self._cards = dict.fromkeys(graph.pipeline.tables, Card(NOT_SELECTED)) | dict.fromkeys(selected, Card(WAITING))
-        self._cards |= dict.fromkeys(graph.pipeline.views, Card(VIEW, ["Computed whenever it is read."]))
+        self._cards = dict.fromkeys(graph.pipeline.views, Card(VIEW, ["Computed whenever it is read."]))
+        self._cards |= dict.fromkeys(graph.pipeline.runnable, Card(NOT_SELECTED))
+        self._cards |= dict.fromkeys(selected, Card(WAITING))
         self._started = datetime.now(UTC)
         self._execution_id: int | None = None
         # How the run ended, in words.
@@ -115,7 +116,7 @@ def _with_causes(graph: Graph, cards: Mapping[str, Card]) -> dict[str, Card]:
     blocked = {fqn for fqn, card in cards.items() if card.status == UPSTREAM_FAILED}
     causes = defaultdict(list)
     for failed in sorted(fqn for fqn, card in cards.items() if card.status == FAILED):
-        for fqn in reachable([failed], graph.children, within=blocked) & blocked:
+        for fqn in reachable([failed], graph.awaited_by, within=blocked) & blocked:
             causes[fqn].append(failed)
     return {**cards, **{fqn: replace(cards[fqn], blocked_by=failed) for fqn, failed in causes.items()}}
 

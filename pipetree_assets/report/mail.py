@@ -55,7 +55,7 @@ def run_mail(
         sections.append(_Section("The run died before it could finish", [], shorten(run_error, _MAX_MESSAGE)))
     for result in failed:
         lines = [f"Error: {result.error_type}", f"Attempts: {result.attempts}"]
-        if below := sorted(reachable([result.table_fqn], graph.children, within=blocked) & blocked):
+        if below := sorted(reachable([result.table_fqn], graph.awaited_by, within=blocked) & blocked):
             rest = f" and {len(below) - _MAX_BLOCKED} more" if len(below) > _MAX_BLOCKED else ""
             lines.append(f"Blocked: {', '.join(below[:_MAX_BLOCKED])}{rest}")
         sections.append(

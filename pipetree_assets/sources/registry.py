@@ -13,5 +13,5 @@ def reader_for(request: ReadRequest) -> Reader:
 
 def jars_for(pipeline: Pipeline, selected: Iterable[str]) -> list[str]:
     """Returns what these tables' sources need on Apache Spark, by Maven coordinate."""
-    systems = filter(None, (pipeline.system_of(pipeline.tables[fqn]) for fqn in selected))
+    systems = filter(None, (pipeline.system_of(pipeline.declared[fqn]) for fqn in selected))
     return sorted({jar for system in systems for jar in system.source_type.jars})

@@ -49,6 +49,7 @@ _COLUMNS = pa.schema(
         "refresh_reason": _TEXT,
         "failed_checks": _LIST,
         "declaration": _TEXT,
+        "checked_inputs": _TEXT,
     }
 )
 
@@ -91,6 +92,13 @@ def last_declarations(warehouse: Warehouse) -> dict[str, str | None]:
     sql = f"""select table_fqn, last_value(declaration order by _execution_id) as declaration from log
         where status in ('{SUCCEEDED}', '{RETRIED}') group by table_fqn"""
     return {row["table_fqn"]: row["declaration"] for row in _query(warehouse, sql, needs="declaration")}
+
+
+def last_checked_inputs(warehouse: Warehouse) -> dict[str, str]:
+    """Gives the fingerprint of the inputs with which each view last passed its checks."""
+    sql = """select table_fqn, last_value(checked_inputs order by _execution_id) as inputs from log
+        where checked_inputs is not null group by table_fqn"""
+    return {row["table_fqn"]: row["inputs"] for row in _query(warehouse, sql, needs="checked_inputs")}
 
 
 def last_runs(warehouse: Warehouse, table: Table, count: int, run: int | None = None) -> list[dict[str, Any]]:

@@ -93,7 +93,11 @@ def test_selecting_a_view_leads_to_the_tables_around_it(project):
 @pytest.mark.parametrize(
     ("keys", "text", "expected"),
     [
-        ({"checks": [{"name": "c", "min_rows": 1}]}, "select 1", "checks: a view is not stored"),
+        ({"cluster_by": ["a"]}, "select 1", "cluster_by: a view is not stored"),
+        ({"checks": [{"name": "c", "expect": "a > 0", "on_fail": "drop"}]}, "select 1", "it has no quarantine"),
+        ({"checks": [{"name": "c"}]}, "select 1", "a check has exactly one of"),
+        ({"columns": {"a": {"renamed_from": "b"}}}, "select 1", "Rename it in the query"),
+        ({"columns": {"a": {"drop": True}}}, "select 1", "Leave this one out there"),
         ({"logic": "v.py"}, "select 1", "must be a `.sql` file"),
         ({}, "create temp view a as select 1; select * from a", "a view is one query"),
         ({}, "select * from v", "can't read itself"),

@@ -24,6 +24,8 @@ def lasting_mask(graph: Graph, trail: Trail, trails: Mapping[str, Trail]) -> fro
     """A column that inherits its mark is left to the logic if that reads masked parents only."""
     table, tables = trail.table, graph.pipeline.tables
     is_masked_above = all(fqn in trails or not tables[fqn].is_pii(None) for fqn in graph.parents.get(table.fqn, ()))
+    # A view's own mark masks nothing in the tables behind it.
+    is_masked_above &= not (table.logic and graph.views_that_mark_pii(table.fqn))
     inherited = table.derived_pii if is_masked_above and table.logic else ()
     return frozenset(trail.search.ids_of(table.pii_columns)).difference(trail.search.ids_of(inherited))
 

@@ -117,7 +117,7 @@ def _referenced_values(batch: Batch, reference: Reference, table: Referenced) ->
             raise BatchError(f"{reference.table} has no column `{theirs}`.{did_you_mean(theirs, rows.columns)}")
         column, value = batch.column(ours), comparable(quote(field.name), field.dataType)
         if not isinstance(column.type, T.NullType):
-            _require_matchable(column, reference.table, field)
+            require_matchable(T.StructField(column.name, column.type), reference.table, field)
         # Text against a number is compared as text: a cast the other way fails, or matches `007` with 7.
         if isinstance(column.type, T.StringType | T.NullType):
             value = f"cast({value} as string)"
@@ -132,8 +132,8 @@ def _comparable(column: Column) -> str:
     return comparable(column.slot, column.type)
 
 
-def _require_matchable(ours: Column, table: str, theirs: T.StructField) -> None:
-    types = (ours.type, theirs.dataType)
+def require_matchable(ours: T.StructField, table: str, theirs: T.StructField) -> None:
+    types = (ours.dataType, theirs.dataType)
     if any(isinstance(side, (*NESTED, T.BinaryType)) for side in types):
         can_match = types[0].simpleString() == types[1].simpleString()
     else:

@@ -1,0 +1,1 @@
+"""Checks the views that have `checks` or declared types."""
