@@ -59,6 +59,8 @@ class TableResult:
     declaration: str | None = None
     # For a view that has passed: a fingerprint of its checks and of the rows behind it.
     checked_inputs: str | None = None
+    # For publishing, and not in the row: the id, version and data version of the table and of each parent that it read.
+    versions: dict[str, tuple[str, int, str]] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def has_succeeded(self) -> bool:
@@ -72,7 +74,7 @@ class TableResult:
         return vars(self)[name]
 
     def as_row(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "versions"}
 
 
 @dataclass(frozen=True)

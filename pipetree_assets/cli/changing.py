@@ -50,13 +50,17 @@ def drop(call: Invocation, table: str) -> None:
 @options.place
 def rollback(call: Invocation, execution_id: int, force: bool, keep_sources: bool) -> None:
     """Put the tables that a run wrote back as they were."""
-    from pipetree_assets.commands.rollback import plan_rollback
+    from pipetree_assets.commands.alteration import carry_out
+    from pipetree_assets.commands.rollback import move_of_rollback, plan_rollback
 
     selected = [fqn for fqn in call.selected() if not (keep_sources and call.graph.pipeline.tables[fqn].source)]
     with call.open_run() as run:
+        move = move_of_rollback(run, selected, execution_id)
         if not (steps := plan_rollback(run, selected, execution_id, force=force)):
+            if not call.dry_run:
+                carry_out(run, [], move)
             click.echo(f"Run {execution_id} has been rolled back already.")
-        elif call.offer(run, f"Rolling back run {execution_id}:", steps):
+        elif call.offer(run, f"Rolling back run {execution_id}:", steps, move=move):
             click.echo(f"Rolled back {len(steps)} table(s), as run {run.execution_id}.")
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pipetree_assets.commands.alteration import Alteration
     from pipetree_assets.logic.platform import Platform
     from pipetree_assets.pipeline.run import Run
+    from pipetree_assets.table.run_log import Move
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,14 @@ class Invocation:
         with self.open_platform() as platform, platform.classifying_errors():
             yield Run(self.graph, platform, Secrets(redactor=platform.redact), clock.now())
 
-    def offer(self, run: "Run", title: str, alterations: Sequence["Alteration"], remarks: Sequence[str] = ()) -> bool:
+    def offer(
+        self,
+        run: "Run",
+        title: str,
+        alterations: Sequence["Alteration"],
+        remarks: Sequence[str] = (),
+        move: "Move | None" = None,
+    ) -> bool:
         """Prints the plan, and carries it out if the user agrees. Returns False in a dry run."""
         from pipetree_assets.commands.alteration import carry_out
 
@@ -60,7 +68,7 @@ class Invocation:
             return False
         if not self.yes:
             click.confirm("Go ahead?", abort=True, err=True)
-        carry_out(run, alterations)
+        carry_out(run, alterations, move)
         return True
 
 

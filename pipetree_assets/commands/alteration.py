@@ -3,13 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from pipetree_assets.commands.publishing import Altered, after_command
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import CommitConflictError, MissingFileError, WarehouseError
+from pipetree_assets.pipeline.publishing import stored_version
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import SUCCEEDED, Findings, TableResult
 from pipetree_assets.table import clock
-from pipetree_assets.table.run_log import append_to_run_log
+from pipetree_assets.table.published.model import TableVersion
+from pipetree_assets.table.published.renaming import under_todays_names
+from pipetree_assets.table.published.store import keep_first_state
+from pipetree_assets.table.run_log import Move, append_to_run_log
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.warehouse import QUARANTINE
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,10 @@ def require_renamed(run: Run, table: Table) -> None:
         )
 
 
-def carry_out(run: Run, alterations: Sequence[Alteration]) -> None:
+def carry_out(run: Run, alterations: Sequence[Alteration], move: Move | None = None) -> None:
+    """What is done is published, by `after_command`. A command with a `move` of its own publishes all or nothing."""
     warehouse, results = run.platform.warehouse, list[TableResult]()
+    keep_first_state(warehouse)
     try:
         for alteration in alterations:
             _require_unchanged(alteration)
@@ -59,8 +67,20 @@ def carry_out(run: Run, alterations: Sequence[Alteration]) -> None:
         done = f"{len(results)} table(s) are done" if results else "Nothing was changed"
         raise WarehouseError(f"{error} {done}. The table has changed; run the command again.") from None
     finally:
-        if results:
-            append_to_run_log(warehouse, results, run.token)
+        if move is None:
+            move = _move_of(run, alterations, results)
+        elif len(results) < len(alterations):
+            move = None
+        append_to_run_log(warehouse, results, run.token, move)
+
+
+def _move_of(run: Run, alterations: Sequence[Alteration], results: Sequence[TableResult]) -> Move:
+    warehouse, altered = run.platform.warehouse, {}
+    for alteration, result in zip(alterations, results, strict=False):
+        if not (fqn := alteration.fqn).endswith(QUARANTINE):
+            base = TableVersion.of(stored) if (stored := alteration.stored) and stored.state.is_built else None
+            altered[fqn] = Altered(base, stored_version(warehouse, fqn, result.version_after))
+    return lambda state: after_command(under_todays_names(warehouse, state, run.graph.pipeline.tables), altered)
 
 
 def _apply(alteration: Alteration) -> int | None:

@@ -1,12 +1,23 @@
 """Undoes a run: checks every table that it wrote, and only then restores them."""
 
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+
 from pipetree_assets.commands.alteration import Alteration
+from pipetree_assets.commands.publishing import Altered, after_command
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings
+from pipetree_assets.table.published.model import PublishedState, TableVersion
+from pipetree_assets.table.published.opening import open_version
+from pipetree_assets.table.published.renaming import under_todays_names
+from pipetree_assets.table.published.store import stored_state
+from pipetree_assets.table.run_log import Move, state_after_run
+from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep.restore import Restore, find_write, plan_restore
-from pipetree_assets.table.warehouse import QUARANTINE
+from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
 
 
 def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) -> list[Alteration]:
@@ -40,6 +51,50 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
             "Look up the id in _meta.pipeline_run_log. A rollback is undone by running the pipeline again."
         )
     return steps
+
+
+def move_of_rollback(run: Run, selected: list[str], undone: int) -> Move:
+    """It goes by the tables as they are by then, so a repeat publishes what a killed rollback has restored."""
+    warehouse = run.platform.warehouse
+
+    def move(state: PublishedState) -> PublishedState:
+        state = under_todays_names(warehouse, state, run.graph.pipeline.tables)
+        tables = [warehouse.open(run.graph.pipeline.tables[fqn], starting_over=True) for fqn in selected]
+        altered = {}
+        for table in tables:
+            if (write := find_write(table, undone)) and write.is_undone and not write.later_writers:
+                restored = TableVersion.of(table)
+                altered[table.fqn] = Altered(restored._replace(version=write.version - 1), restored)
+        after = after_command(state, altered)
+        return after if after == state else _without_publication(warehouse, after, tables, altered, undone)
+
+    return move
+
+
+def _without_publication(
+    warehouse: Warehouse, state: PublishedState, tables: list[Snapshot], restored: Collection[str], undone: int
+) -> PublishedState:
+    """A run also publishes what earlier runs wrote, as when it mends a failure. Those tables are held back again."""
+    number = state_after_run(warehouse, undone)
+    after = stored_state(warehouse, number) if number else None
+    before = stored_state(warehouse, after.previous or 0) if after and after.execution_id == undone else None
+    if not (after and before):
+        return state
+    published, held_back, failed = dict(state.tables), dict(state.held_back), dict(state.failed)
+    for table in tables:
+        fqn, latest = table.fqn, TableVersion.of(table)
+        was, became, held = before.version_of(table.id), after.version_of(table.id), before.held_back.get(fqn)
+        if fqn in before.failed:
+            failed.setdefault(fqn, before.failed[fqn])
+        if fqn not in restored and not (became and became.has_rows_of(published.get(fqn))):
+            continue
+        if was and not was.has_rows_of(became) and not was.has_rows_of(latest):
+            with suppress(WarehouseError):
+                published[fqn] = TableVersion.of(open_version(table, was))
+        if fqn in restored or held_back.get(fqn) == after.held_back.get(fqn):
+            held_back.pop(fqn, None)
+            held_back |= {fqn: held._replace(table=latest)} if held and held.table.has_rows_of(latest) else {}
+    return replace(state, tables=published, held_back=held_back, failed=failed)
 
 
 def _step(run: Run, owner: Table, restore: Restore, undone: int, later_writers: list[str]) -> Alteration:

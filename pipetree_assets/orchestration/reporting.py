@@ -6,7 +6,7 @@ the one whose claim was logged first. The failure sensor finishes the job for a 
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,6 +17,7 @@ from pipetree_assets.logic.platform import Platform
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import answer_open_checks
 from pipetree_assets.orchestration.project import RUN_TAGS, SELECTION, Project
+from pipetree_assets.pipeline.publishing import move_of_run
 from pipetree_assets.report.failures import describe
 from pipetree_assets.results import FAILED, SKIPPED, UPSTREAM_FAILED, RunDigest, TableResult
 from pipetree_assets.table import clock
@@ -45,7 +46,7 @@ class RunReport:
         self.secrets = project.secrets(platform)
         record = instance.get_run_record_by_id(run.run_id)
         # Dagster sets a run's resources up again for whoever reads its outputs afterwards.
-        self._was_over = bool(record and record.dagster_run.is_finished)
+        self.was_over = bool(record and record.dagster_run.is_finished)
         started = record and (record.start_time or record.create_timestamp.replace(tzinfo=UTC).timestamp())
         self.execution_id = clock.to_stamp(datetime.fromtimestamp(started, UTC) if started else datetime.now(UTC))
         self.selected = project.caller.request.steps if project.caller else project.tables_of_run(instance, run)
@@ -62,7 +63,7 @@ class RunReport:
     def record(self, result: TableResult) -> None:
         self._results[result.table_fqn] = result
         if not private.is_temporary(self._instance):
-            self._log_event(f"{result.table_fqn}: {result.status}", {_RESULT: json.dumps(result.as_row())})
+            self._log_event(f"{result.table_fqn}: {result.status}", {_RESULT: json.dumps(vars(result))})
         self.announce(result)
         if result.status == FAILED and self._project.caller:
             # A table outside the run passes no failure on.
@@ -75,9 +76,9 @@ class RunReport:
         if self._project.caller:
             self._project.caller.on_result(result)
 
-    def send_if_last(self, *, interrupted: bool) -> RunDigest | None:
-        """Returns the digest, if this process was the one to report a real run."""
-        if self._was_over:
+    def send_if_last(self, *, interrupted: bool, inherited: Collection[str] = ()) -> RunDigest | None:
+        """Returns the digest, if this process was the one to report a real run. See `move_of_run`."""
+        if self.was_over:
             return None
         if self._unfinished():
             self._read_events()
@@ -88,7 +89,7 @@ class RunReport:
             self._project.caller.digest = digest
         if digest.dry_run:
             return None
-        self._write_run_log(digest, again=interrupted)
+        self._write_run_log(digest, inherited, is_cut_short=interrupted)
         has_failed = any(r.status == FAILED and r.error_type != "Interrupted" for r in digest.results.values())
         # A run that was ended from outside may yet be marked as failed, and is then the sensor's to report.
         if has_failed or not interrupted:
@@ -108,7 +109,7 @@ class RunReport:
         self._log_event(self.secrets.redact(cause), {})
         digest = self._digest("RunDied", cause)
         if tags.get(_LOGGED) != self._run.run_id:
-            self._write_run_log(digest, again=True)
+            self._write_run_log(digest, (), is_cut_short=True)
         self._notify(digest, cause, has_failed=True)
         self._mark(_MAILED)
         self._answer_checks(digest)
@@ -189,11 +190,15 @@ class RunReport:
         is_dry = bool(self._project.caller and self._project.caller.request.dry_run)
         return RunDigest(self.execution_id, results, interrupted=error_type == "Interrupted", dry_run=is_dry)
 
-    def _write_run_log(self, digest: RunDigest, *, again: bool) -> None:
+    def _write_run_log(self, digest: RunDigest, inherited: Collection[str], *, is_cut_short: bool) -> None:
+        """A run that was cut short publishes nothing."""
+        warehouse, results = self._platform.warehouse, list(digest.results.values())
         try:
-            append_to_run_log(self._platform.warehouse, list(digest.results.values()), self._run.run_id, again=again)
+            move = None if is_cut_short else move_of_run(self._project.graph, warehouse, results, inherited)
+            append_to_run_log(warehouse, results, self._run.run_id, move, again=is_cut_short)
         except Exception as error:
-            self.warn(f"The run log was not written: {describe(error, self.secrets.redact).message}")
+            cause = describe(error, self.secrets.redact).message
+            self.warn(f"The run log was not written, so nothing was published: {cause}")
         else:
             self._mark(_LOGGED)
 

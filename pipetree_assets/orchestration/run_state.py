@@ -1,13 +1,13 @@
 """The resource `pipetree_run`: a run's typed configuration, its tables' results, and the report at its end."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import dagster as dg
 
 from pipetree_assets.config.model import Table
-from pipetree_assets.errors import TransientError, UsageError
+from pipetree_assets.errors import PipetreeError, TransientError, UsageError
 from pipetree_assets.graph.dependencies import Graph, load_graph
 from pipetree_assets.graph.selection import guarded_tables, stale_input_notes
 from pipetree_assets.logic.platform import Platform
@@ -19,6 +19,7 @@ from pipetree_assets.partitions.options import RunMode, RunOptions, parse_run_op
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.sources.registry import jars_for
 from pipetree_assets.storage import Location
+from pipetree_assets.table.published.store import keep_first_state
 from pipetree_assets.table.warehouse import Warehouse
 
 _BACKFILL = "dagster/backfill"
@@ -66,12 +67,18 @@ class RunState:
             token=dagster_run.run_id,
             accept_deletes=accepted,
         )
+        self._inherited = _built_by(project, instance, _reexecuted(instance, dagster_run)) - {*self.report.selected}
         # The tables that count as built by this run.
-        self.refreshed = {*self.report.selected, *_built_by_related_runs(project, instance, dagster_run)}
+        self.refreshed = {*self.report.selected, *self._inherited}
+        self.refreshed |= _built_by(project, instance, _of_same_backfill(instance, dagster_run))
         self.staging_folders: list[Location] = []
         self.stale_inputs = stale_input_notes(project.graph, self.refreshed, caller.request.deferred if caller else ())
         platform.verbose = bool(caller and caller.verbose)
         platform.need_jars(jars_for(project.graph.pipeline, self.report.selected))
+        if not (self.run.dry_run or self.report.was_over):
+            # A warehouse that can't be used fails each table, and then the run log, with the cause.
+            with suppress(PipetreeError, OSError):
+                keep_first_state(platform.warehouse)
 
     def whole_tags(self, table: Table) -> list[str]:
         """Returns those of the table's scheduled tags of which this run builds every table."""
@@ -85,7 +92,7 @@ class RunState:
             for folder in self.staging_folders:
                 with suppress(OSError, TransientError):
                     folder.delete()
-        digest = self.report.send_if_last(interrupted=is_interrupted)
+        digest = self.report.send_if_last(interrupted=is_interrupted, inherited=self._inherited)
         if digest and self.run.graph.pipeline.views and not (is_interrupted or private.is_temporary(self._instance)):
             built = {fqn for fqn, result in digest.results.items() if result.has_succeeded}
             describe_views(self.project, self.run, self._instance, built, self.report.warn)
@@ -112,16 +119,20 @@ def _with_variables(graph: Graph, variables: Mapping[str, Any]) -> Graph:
     return rendered
 
 
-def _built_by_related_runs(project: Project, instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str]:
-    """Returns the tables built by the runs that this one re-executes, or by the other runs of its backfill."""
-    related = []
-    if backfill := run.tags.get(_BACKFILL):
-        records = instance.get_run_records(dg.RunsFilter(tags={_BACKFILL: backfill}))
-        related = [record.dagster_run for record in records]
+def _of_same_backfill(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[dg.DagsterRun]:
+    backfill = run.tags.get(_BACKFILL)
+    records = instance.get_run_records(dg.RunsFilter(tags={_BACKFILL: backfill})) if backfill else []
+    return [record.dagster_run for record in records]
+
+
+def _reexecuted(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[dg.DagsterRun]:
     earlier: dg.DagsterRun | None = run
     while earlier and (earlier := private.reexecuted_run(instance, earlier)):
-        related.append(earlier)
-    built = (entry for other in related for entry in private.events_of(instance, other.run_id, "ASSET_MATERIALIZATION"))
+        yield earlier
+
+
+def _built_by(project: Project, instance: dg.DagsterInstance, runs: Iterable[dg.DagsterRun]) -> set[str]:
+    built = (entry for other in runs for entry in private.events_of(instance, other.run_id, "ASSET_MATERIALIZATION"))
     return set(filter(None, (project.table_of_step(entry.step_key) for entry in built)))
 
 

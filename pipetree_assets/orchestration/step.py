@@ -102,6 +102,8 @@ class TableStep:
         result.notes += [*self.plan.findings.effects, *written.notes]
         if version is not None:
             result.version_after = version
+        if result.version_after is not None:
+            result.versions = self.plan.versions(max(result.version_after, self.plan.attempt.stored.version))
         if result.status == RUNNING:
             self._judge_freshness()
             # After a run of some days, the others may be of an earlier declaration.

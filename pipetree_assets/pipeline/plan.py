@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipetree_assets.pipeline.attempt import Attempt
 from pipetree_assets.results import Findings
+from pipetree_assets.table.published.model import TableVersion
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.inputs import Inputs
 from pipetree_assets.table.state.model import State
@@ -47,6 +48,17 @@ class Plan:
     def schema(self) -> Mapping[str, Any]:
         """The table's columns as they will be, in Delta's JSON form."""
         return self.merge.write.stored.layout.schema.jsonValue() if self.merge else self.attempt.stored.schema
+
+    def versions(self, version: int) -> dict[str, tuple[str, int, str]]:
+        """Gives `TableResult.versions`, once the table is at this version. A first load does not know its own id."""
+        stored, run = self.attempt.stored, self.attempt.run
+        # With `--defer`, some parents are production's.
+        parents = self.attempt.parents.pinned.items()
+        own = {fqn: p for fqn, p in parents if p.location.url == run.platform.warehouse.location(p.fqn).url}
+        found: dict[str, tuple[str, int, str]] = {fqn: TableVersion.of(parent) for fqn, parent in own.items()}
+        if stored.exists:
+            found[self.attempt.table.fqn] = (stored.id, version, self.state.data_version)
+        return found
 
     def preview(self, staged: Transaction) -> Snapshot:
         """Gives the table as it would be if this write were committed."""

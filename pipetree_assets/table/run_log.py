@@ -1,7 +1,7 @@
-"""The Delta table that has a row for each table of each run."""
+"""The Delta table that has a row for each table of each run. Its commits also move the published state."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +12,8 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import CommitConflictError
 from pipetree_assets.results import FAILED, RETRIED, SKIPPED, SUCCEEDED, TableResult
+from pipetree_assets.table.published.model import PublishedState
+from pipetree_assets.table.published.store import add_state, published_state
 from pipetree_assets.table.snapshot import RUN_LOG
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.warehouse import Warehouse
@@ -50,15 +52,23 @@ _COLUMNS = pa.schema(
         "failed_checks": _LIST,
         "declaration": _TEXT,
         "checked_inputs": _TEXT,
+        "published_state": _NUMBER,
     }
 )
 
 
-def append_to_run_log(warehouse: Warehouse, results: Sequence[TableResult], run: str, *, again: bool = False) -> None:
-    """With `again`, a process that died may have logged this run already."""
-    rows = _rows(results)
+Move = Callable[[PublishedState], PublishedState]
+
+
+def append_to_run_log(
+    warehouse: Warehouse, results: Sequence[TableResult], run: str, move: Move | None = None, *, again: bool = False
+) -> PublishedState:
+    """Adds the rows and moves the published state, in one commit. Gives the state afterwards.
+
+    `move` is called anew if another commit comes first. With `again`, a process that died may have logged this run.
+    """
     with warehouse.turn(RUN_LOG):
-        _append(warehouse, rows, run, again)
+        return _append(warehouse, results, run, move, again)
 
 
 @retry(
@@ -67,15 +77,31 @@ def append_to_run_log(warehouse: Warehouse, results: Sequence[TableResult], run:
     stop=stop_after_attempt(20),
     reraise=True,
 )
-def _append(warehouse: Warehouse, rows: pa.Table, run: str, again: bool) -> None:
+def _append(
+    warehouse: Warehouse, results: Sequence[TableResult], run: str, move: Move | None, again: bool
+) -> PublishedState:
     log = warehouse.open(RUN_LOG)
+    before = published_state(warehouse, log)
     if again and log.version_by(run) is not None:
-        return
+        return before
+    state = move(before) if move else before
+    if state == before and not results:
+        return before
     log.require_writable()
     with Transaction(log, "WRITE") as transaction:
         transaction.set_schema(json.loads(Schema.from_arrow(_COLUMNS).to_json()), None)
-        transaction.write_file([rows], _COLUMNS)
+        if state != before:
+            state = add_state(warehouse, transaction, before, state, results[0]._execution_id if results else None)
+        if results:
+            transaction.write_file([_rows(results, state.number)], _COLUMNS)
         transaction.commit(run)
+    return state
+
+
+def state_after_run(warehouse: Warehouse, execution_id: int) -> int | None:
+    """Gives the number of the state that was published when this run had ended."""
+    sql = f"select max(published_state) as number from log where _execution_id = {execution_id}"
+    return next((row["number"] for row in _query(warehouse, sql, needs="published_state")), None)
 
 
 def last_failed(warehouse: Warehouse, before: int) -> set[str]:
@@ -119,9 +145,10 @@ def _query(warehouse: Warehouse, sql: str, needs: str = "status") -> list[dict[s
     return [row for batch in pa.RecordBatchReader.from_stream(batches) for row in batch.to_pylist()]
 
 
-def _rows(results: Sequence[TableResult]) -> pa.Table:
+def _rows(results: Sequence[TableResult], state: int) -> pa.Table:
     """Goes through JSON, since Arrow would import pandas to convert Python's values, which slows an idle run."""
-    lines = "".join(f"{json.dumps(result.as_row(), ensure_ascii=False)}\n" for result in results).encode()
+    rows = (result.as_row() | {"published_state": state} for result in results)
+    lines = "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows).encode()
     in_one_piece = pj.ReadOptions(use_threads=False, block_size=len(lines))
     columns = pj.ParseOptions(explicit_schema=_COLUMNS, unexpected_field_behavior="ignore")
     return pj.read_json(pa.BufferReader(lines), in_one_piece, columns)

@@ -38,7 +38,7 @@ class Transaction:
         self._table, self._log = table, table.log
         self._commit = Commit(operation, self._log.schema, self._log.partition_by)
         self._folders: list[Location] = []
-        self._state_file: Location | None = None
+        self._named_files: list[Location] = []
         self._arrow_folder = ""
         self._may_stand = False
         # None leaves the table's state as it is.
@@ -101,6 +101,12 @@ class Transaction:
         highest = max(high_water_mark, self._table.high_water_mark)
         self.state = replace(state, version=self._log.version + 1, execution_id=execution_id, high_water_mark=highest)
 
+    def name_file(self, key: str, number: int, file: Location, content: bytes) -> None:
+        """Writes a file beside the table. The log keeps its number under `key`, through checkpoints too."""
+        self._named_files.append(file)
+        file.create(content)
+        self._commit = replace(self._commit, transactions={**self._commit.transactions, key: number})
+
     def record(self, info: Mapping[str, Any]) -> None:
         """Adds these facts to the entry's `commitInfo`."""
         self._commit = replace(self._commit, info={**self._commit.info, **info})
@@ -143,9 +149,9 @@ class Transaction:
     def commit(self, token: str | None = None) -> int:
         """Gives the new version. A later attempt of the same run can find the commit by its `token`."""
         with self:
-            commit = replace(self._commit, added=self._with_safe_statistics(), token=token)
             if self.state:
-                commit = self._write_state(commit, self.state)
+                self._write_state(self.state)
+            commit = replace(self._commit, added=self._with_safe_statistics(), token=token)
             for folder in self._folders:
                 folder.sync()
             # After any error but a conflict the entry may have been written, and then needs its files.
@@ -161,14 +167,14 @@ class Transaction:
         if self._may_stand:
             return
         # The state file must go, or `state_number` could take it for that of the run that won.
-        for written in filter(None, [self._state_file, *self._folders]):
+        for written in [*self._named_files, *self._folders]:
             written.delete()
         # A first load leaves no empty folder, which would count as a table.
         for folder in self._folders if self._log.version < 0 else ():
             if isinstance(folder, LocalLocation):
                 with suppress(OSError):
                     folder.path.parent.rmdir()
-        self._state_file, self._folders = None, []
+        self._named_files, self._folders = [], []
 
     def _with_safe_statistics(self) -> list[DataFile]:
         """The added files, without the lowest and highest values of columns that may hold personal data."""
@@ -180,16 +186,16 @@ class Transaction:
         is_pii = cache(lambda name: name.lower() in marked or self._table.is_pii(name))
         return [file.without_bounds(is_pii) for file in self._commit.added]
 
-    def _write_state(self, commit: Commit, state: State) -> Commit:
-        """Gives the commit that names the new state file."""
+    def _write_state(self, state: State) -> None:
         table, number = self._table, secrets.randbits(63)
         if not table.is_starting_over:
             require_our_calendar(table.log, table.state.version)
         table.columns.former_names.save()
-        state = table.with_ids(state, [field["name"] for field in commit.schema["fields"]])
-        self._state_file = table.state_folder / f"{number}.json"
-        self._state_file.create(table.source_files.pack(state, self.new_folder(table.state_folder)).to_json())
-        transactions = ({HIGH_WATER_MARK: state.high_water_mark} if state.high_water_mark else {}) | {STATE: number}
-        info = {EXECUTION_ID: state.execution_id, STATE: number}
-        versions = {DATA_VERSIONS: [table.state.data_version, state.data_version]}
-        return replace(commit, transactions=transactions, info={**commit.info, **info, **versions})
+        state = table.with_ids(state, [field["name"] for field in self.schema["fields"]])
+        if mark := state.high_water_mark:
+            self._commit = replace(self._commit, transactions={**self._commit.transactions, HIGH_WATER_MARK: mark})
+        # The state's number must be the entry's last line, by which `find_state` knows an entry that is cut short.
+        content = table.source_files.pack(state, self.new_folder(table.state_folder)).to_json()
+        self.name_file(STATE, number, table.state_folder / f"{number}.json", content)
+        versions = [table.state.data_version, state.data_version]
+        self.record({EXECUTION_ID: state.execution_id, STATE: number, DATA_VERSIONS: versions})

@@ -24,6 +24,7 @@ class Warehouse:
         self.root = root
         # No schema can have this name.
         self.dry_runs = root / "_meta/staging/_meta.dry_runs"
+        self.published_folder = root / "_meta/published"
 
     def location(self, fqn: str) -> Location:
         return self.root / _path(fqn)

@@ -23,4 +23,4 @@ def test_a_table_is_renamed_migrated_and_dropped(store, signed_in, tmp_path):
     assert project.rows("lake.b", "postcode", "_is_current") == [("1010", False), ("8001", False), ("SW1A", True)]
 
     assert project.invoke("drop", "b", "--yes", "--warehouse", project.warehouse).exit_code == 0
-    assert {key.split("/")[1] for key in store.keys(project.warehouse)} == {"pipeline_run_log", "erased"}
+    assert {key.split("/")[1] for key in store.keys(project.warehouse)} == {"pipeline_run_log", "published", "erased"}

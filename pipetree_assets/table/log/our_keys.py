@@ -1,9 +1,11 @@
 """What our commits record in the Delta log beside files."""
 
-# These two are `txn` actions, which Delta keeps through checkpoints. The state's number is in `commitInfo` too.
+# These are `txn` actions, which Delta keeps through checkpoints. The state's number is in `commitInfo` too.
 STATE = "pipetree.state"
 # It is in the log so that it outlives a rollback and a lost state file.
 HIGH_WATER_MARK = "pipetree.surrogate_mark"
+# In the run log: the number of the published state.
+PUBLISHED = "pipetree.published"
 
 # The others are keys of `commitInfo`.
 EXECUTION_ID = "pipetree.execution_id"

@@ -1,0 +1,36 @@
+"""Opens a table as a published state has it."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from pipetree_assets.config.model import Table
+from pipetree_assets.errors import WarehouseError
+from pipetree_assets.table.published.model import PublishedState, TableVersion
+from pipetree_assets.table.scan import Scan
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.warehouse import Warehouse
+
+if TYPE_CHECKING:
+    from pipetree_assets.table.workspace import Workspace
+
+
+def open_published(
+    warehouse: Warehouse, state: PublishedState, table: Table | str, work: "Workspace | None" = None
+) -> Snapshot | None:
+    """Gives None for a table that the state lacks. The columns have today's names. See `open_version` for `work`."""
+    latest = warehouse.open(table, starting_over=True)
+    wanted = state.version_of(latest.id)
+    return wanted and open_version(latest, wanted, work)
+
+
+def open_version(latest: Snapshot, wanted: TableVersion, work: "Workspace | None" = None) -> Snapshot:
+    """Gives that version, or the latest if it has the same rows. Pass `work` if logic is to read the snapshot."""
+    if TableVersion.of(latest).has_rows_of(wanted):
+        return latest
+    with suppress(WarehouseError):
+        if not Scan.of(past := latest.at(wanted.version)).is_damaged():
+            return past
+    raise WarehouseError(
+        f"Version {wanted.version} of {latest.fqn} can no longer be read: `maintain` or `erase` has cleared it. "
+        "To keep a state beyond that, use `pipetree pin NAME`."
+    )
