@@ -1,7 +1,7 @@
 """What a command makes of the options that it shares with others: its tables, its warehouse and its consent."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,8 @@ class Invocation:
     # The arguments of `select_tables` and of `settle`, as far as the command has options for them.
     selection: Mapping[str, Any]
     place: Mapping[str, Any]
+    # Reads the pipeline's files again.
+    reload: Callable[[], Graph]
     yes: bool = False
     dry_run: bool = False
 

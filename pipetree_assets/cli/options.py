@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import click
@@ -53,7 +53,8 @@ def pipeline(command: Callable[..., None]) -> Callable[..., None]:
             {name: arguments.pop(name) for name in names if name in arguments}
             for names in (_SELECTION, _PLACE, _CONSENT)
         )
-        command(Invocation(load_graph(config or _USUAL_FILE, given), selection, place, **consent), **arguments)
+        load = partial(load_graph, config or _USUAL_FILE, given)
+        command(Invocation(load(), selection, place, load, **consent), **arguments)
 
     return invoked
 

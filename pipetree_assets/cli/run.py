@@ -6,13 +6,17 @@ import sys
 import warnings
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import asdict, replace
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from pipetree_assets.cli import options
 from pipetree_assets.cli.invocation import Invocation, opened
+from pipetree_assets.config.durations import parse_duration
 from pipetree_assets.errors import UsageError
 from pipetree_assets.graph.remarks import remarks
 from pipetree_assets.partitions.options import RunMode
@@ -21,8 +25,11 @@ from pipetree_assets.report.difference import Difference, format_difference, for
 from pipetree_assets.report.digest import format_digest, format_json, one_line
 from pipetree_assets.report.progress import Progress
 from pipetree_assets.results import SKIPPED, RunDigest, TableResult
+from pipetree_assets.watching import RETAIN_VERSIONS
 
 _RUN_OPTIONS = ("run_mode", "partition_detection", "start_date", "end_date", "window_days")
+_FOR_ONE_RUN = {*_RUN_OPTIONS, "run_options", "init", "accept_deletes", "dry_run", "changed", "defer", "live_html"}
+_FOR_WATCHING = {"every", "retain_versions"}
 _PAGE_START_BYTES = 1 << 16
 
 
@@ -50,6 +57,14 @@ _PAGE_START_BYTES = 1 << 16
 @click.option("--end-date", metavar="DAY", help="For range; included.")
 @click.option("--window-days", metavar="N", help="For incremental, first and last.")
 @click.option("--run-options", metavar="JSON", default="{}", help="The five above as one object. Flags win.")
+@click.option("--watch", is_flag=True, help="Stay up, and build whenever a source has something new.")
+@click.option("--every", metavar="DURATION", help="With --watch: also read the sources that can't be listed, as 5m.")
+@click.option(
+    "--retain-versions",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"With --watch: how many versions of a table stay readable.  [default: {RETAIN_VERSIONS}]",
+)
 @options.place
 @click.option("--max-workers", type=click.IntRange(min=1), default=4, show_default=True, help="Tables built at once.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the digest.")
@@ -62,11 +77,12 @@ def run(call: Invocation, diff: str | None, live_html: str | None, verbose: bool
         raise UsageError("--diff goes with --dry-run. For a run that has written, use `pipetree show TABLE --run ID`.")
     if diff == "markdown" and arguments["as_json"]:
         raise UsageError("Give either --json or --diff markdown.")
+    every = _judge_watch_flags(arguments["watch"], arguments["every"])
     if live_html and Path(live_html).is_file():
         _require_own_page(Path(live_html))
     flags = {name: arguments[name] for name in _RUN_OPTIONS if arguments[name] is not None}
-    request = make_request(
-        call.graph,
+    request_for = partial(
+        make_request,
         selection=call.selection,
         place=call.place,
         init=arguments["init"],
@@ -77,6 +93,7 @@ def run(call: Invocation, diff: str | None, live_html: str | None, verbose: bool
         changed=arguments["changed"],
         accept_deletes=arguments["accept_deletes"],
     )
+    request = request_for(call.graph)
     if request.defer or request.changed:
         from pipetree_assets.pipeline.deferring import with_production
 
@@ -98,6 +115,12 @@ def run(call: Invocation, diff: str | None, live_html: str | None, verbose: bool
     from pipetree_assets.orchestration.dagster_private import import_storage_configs_alone
 
     import_storage_configs_alone()
+    if arguments["watch"]:
+        from pipetree_assets.cli.watch import watch
+
+        settings = {"retain_versions": arguments["retain_versions"] or RETAIN_VERSIONS, "as_json": arguments["as_json"]}
+        watch(request, lambda: request_for(call.reload()), every=every, verbose=verbose, **settings)
+        return
     from pipetree_assets.cli.later_failures import note_later_failures
     from pipetree_assets.orchestration.launch import launch
 
@@ -119,6 +142,25 @@ def run(call: Invocation, diff: str | None, live_html: str | None, verbose: bool
         digest = replace(digest, results={fqn: r for fqn, r in digest.results.items() if r.status != SKIPPED})
     click.echo(_report(request, digest, differences, "json" if arguments["as_json"] else diff))
     sys.exit(digest.exit_code)
+
+
+def _judge_watch_flags(is_watching: bool, every: str | None) -> timedelta | None:
+    """Refuses the flags that don't go together with or without `--watch`, and gives the duration of `--every`."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if context.get_parameter_source(option.name or "") is not ParameterSource.COMMANDLINE:
+            continue
+        if is_watching and option.name in _FOR_ONE_RUN:
+            raise UsageError(f"{option.opts[0]} is for one run, and --watch makes many. Make that run first.")
+        if not is_watching and option.name in _FOR_WATCHING:
+            raise UsageError(f"{option.opts[0]} goes with --watch.")
+    try:
+        duration = None if every is None else parse_duration(every)
+    except ValueError as error:
+        raise UsageError(f"--every: {error}.") from None
+    if duration is not None and duration < timedelta(seconds=1):
+        raise UsageError(f"--every is at least 1s, not {every}.")
+    return duration
 
 
 def _report(request: RunRequest, digest: RunDigest, differences: dict[str, Difference] | None, form: str | None) -> str:

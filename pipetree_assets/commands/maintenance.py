@@ -10,7 +10,7 @@ from pipetree_assets.pipeline.refresh.lag import children_behind
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.report.failures import describe
 from pipetree_assets.table.snapshot import RUN_LOG
-from pipetree_assets.table.upkeep.maintenance import Maintenance
+from pipetree_assets.table.upkeep.maintenance import Maintenance, Policy
 from pipetree_assets.table.upkeep.moving import heir_of
 from pipetree_assets.table.upkeep.vacuum import is_disk_full, is_stale
 from pipetree_assets.table.warehouse import QUARANTINE
@@ -39,18 +39,8 @@ def maintain(graph: Graph, platform: Platform, selected: list[str], retain_days:
     warehouse = platform.warehouse
     if not any(warehouse.root.children()):
         return []
-    outcomes = []
-    for owner in [*selected, RUN_LOG]:
-        for fqn in (owner, owner + QUARANTINE):
-            outcome = Maintained(fqn)
-            try:
-                if any(warehouse.location(fqn).children()) or any(warehouse.staging_folder(fqn).children()):
-                    outcomes.append(outcome)
-                    with warehouse.turn(owner) as is_alone, platform.classifying_errors():
-                        _maintain(graph, platform, outcome, retain_days, is_alone)
-            except Exception as error:
-                message = _STILL_FULL if is_disk_full(error) else describe(error, platform.redact).message
-                outcome.error = one_line(message)
+    policy = Policy(retain_days)
+    outcomes = [outcome for fqn in [*selected, RUN_LOG] for outcome in maintain_table(graph, platform, fqn, policy)]
     for fqn in sorted(set(warehouse.tables()) - graph.pipeline.tables.keys()):
         heir = heir_of(fqn, graph.pipeline.tables.values())
         fate = f"the next run renames it to {heir}" if heir else f"`pipetree drop {fqn}` removes it"
@@ -62,16 +52,35 @@ def maintain(graph: Graph, platform: Platform, selected: list[str], retain_days:
     return outcomes
 
 
-def _maintain(graph: Graph, platform: Platform, outcome: Maintained, retain_days: float, is_alone: bool) -> None:
-    maintenance = Maintenance(platform.warehouse, outcome.fqn, graph.pipeline.tables.get(outcome.fqn))
+def maintain_table(graph: Graph, platform: Platform, owner: str, policy: Policy) -> list[Maintained]:
+    """Maintains the table and its quarantine table, as far as they exist."""
+    warehouse, outcomes = platform.warehouse, []
+    for fqn in (owner, owner + QUARANTINE):
+        outcome = Maintained(fqn)
+        try:
+            if any(warehouse.location(fqn).children()) or any(warehouse.staging_folder(fqn).children()):
+                outcomes.append(outcome)
+                with warehouse.turn(owner) as is_alone, platform.classifying_errors():
+                    _maintain(graph, platform, outcome, policy, is_alone)
+        except Exception as error:
+            message = _STILL_FULL if is_disk_full(error) else describe(error, platform.redact).message
+            outcome.error = one_line(message)
+    return outcomes
+
+
+def _maintain(graph: Graph, platform: Platform, outcome: Maintained, policy: Policy, is_alone: bool) -> None:
+    maintenance = Maintenance(platform.warehouse, outcome.fqn, graph.pipeline.tables.get(outcome.fqn), policy)
     try:
         if (compacted := maintenance.compact(lambda: platform.engine)) is None:
             outcome.note = "; the disk has no room to compact it, so run this again once it has"
-        outcome.compacted, table = compacted or 0, maintenance.open()
+        outcome.compacted = compacted or 0
+        if not policy.vacuums:
+            return
+        table = maintenance.open()
         behind = children_behind(graph, platform.warehouse, table)
         if behind:
             outcome.note += f"; its changes are kept until they are taken in by {', '.join(behind)}"
         awaited = max(behind.values(), key=len, default=())
-        outcome.deleted, outcome.expired = maintenance.vacuum(table, retain_days, is_alone, awaited)
+        outcome.deleted, outcome.expired = maintenance.vacuum(table, is_alone, awaited)
     except CommitConflictError:
         outcome.note = "; a run was writing it, so the rest waits for the next time"

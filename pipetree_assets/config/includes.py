@@ -22,7 +22,7 @@ class Joined:
         self.root = Mapping()
         self.layers: list[str] = []
         self.variables = Mapping()
-        self._read: set[Path] = set()
+        self.read: set[Path] = set()
         self._add(problems.file, {}, {})
 
     def _add(self, file: str, includers: dict[Path, str], inherited: dict[str, Mapping]) -> set[str]:
@@ -31,7 +31,7 @@ class Joined:
         if not isinstance(document, Mapping | None):
             raise ConfigError(f"{file}:1: a pipeline file is a mapping of layers, each with `tables`.")
         document, real = document or Mapping(), Path(file).expanduser().resolve()
-        self._read.add(real)
+        self.read.add(real)
         defaults, filled = dict(inherited), set()
         for key, value in document.items():
             place = document.places[key]
@@ -67,7 +67,7 @@ class Joined:
             self._problems.add(("include",), f"these files include each other: {' -> '.join(cycle)}", place)
         elif len(includers) > _MAX_NESTING:
             self._problems.add(("include",), f"files are nested past the limit of {_MAX_NESTING} levels", place)
-        elif real not in self._read:
+        elif real not in self.read:
             return self._add(file, includers, defaults)
         return set()
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ def read_pipeline(problems: Problems, variables: Mapping[str, Any]) -> Pipeline:
     """Reads as much of `problems.file` as is valid, so that later steps can add their own problems."""
     files = Joined(problems)
     problems.root = files.root
-    return _Reader(files.root, problems).read(files.layers, read_variables(files.variables, variables, problems))
+    pipeline = _Reader(files.root, problems).read(files.layers, read_variables(files.variables, variables, problems))
+    return replace(pipeline, files=frozenset(files.read))
 
 
 def key_path(table: Table) -> KeyPath:

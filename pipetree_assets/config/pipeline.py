@@ -64,6 +64,8 @@ class Pipeline:
     # Tables and views by full name, in name order.
     declared: dict[str, Table]
     variables: Variables
+    # The pipeline file and those that it includes.
+    files: frozenset[Path] = frozenset()
 
     @cached_property
     def tables(self) -> dict[str, Table]:
@@ -86,3 +88,8 @@ class Pipeline:
     def system_of(self, table: Table) -> System | None:
         """Returns None for a table with logic."""
         return self.systems.get(table.source.system) if table.source else None
+
+    def is_listable(self, table: Table) -> bool:
+        """Says whether the table has a source that shows, without being read, if it has something new."""
+        system = self.system_of(table)
+        return bool(system and system.source_type.is_listable)

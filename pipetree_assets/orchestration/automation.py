@@ -1,6 +1,7 @@
 """A schedule and a sensor for each scheduled tag, and the sensors that watch the whole pipeline."""
 
 import json
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import dagster as dg
@@ -11,15 +12,8 @@ from pipetree_assets.orchestration.freshness_sensor import freshness_sensor
 from pipetree_assets.orchestration.jobs import job_names
 from pipetree_assets.orchestration.project import IO_MANAGER, Project, dagster_names
 from pipetree_assets.orchestration.reporting import RunReport
+from pipetree_assets.orchestration.watch_sensor import watch_sensor
 from pipetree_assets.pipeline.run import Run
-
-_UNDER_WAY = [
-    dg.DagsterRunStatus.NOT_STARTED,
-    dg.DagsterRunStatus.QUEUED,
-    dg.DagsterRunStatus.STARTING,
-    dg.DagsterRunStatus.STARTED,
-    dg.DagsterRunStatus.CANCELING,
-]
 
 
 def build_schedules(project: Project) -> list[dg.ScheduleDefinition]:
@@ -36,11 +30,13 @@ def build_schedules(project: Project) -> list[dg.ScheduleDefinition]:
     ]
 
 
-def build_sensors(project: Project) -> list[dg.SensorDefinition]:
+def build_sensors(project: Project, keys: Mapping[str, dg.AssetKey]) -> list[dg.SensorDefinition]:
+    """`keys` has each table's asset key."""
     names, jobs = _names(project), job_names(project)
     sensors = [_delivery_sensor(project, tag, f"{names[tag]}_sensor", jobs[tag]) for tag in project.crons]
     has_freshness = any(table.freshness for table in project.graph.pipeline.tables.values())
-    return [*sensors, _failure_sensor(project), *([freshness_sensor(project)] if has_freshness else [])]
+    others = [watch_sensor(project, keys), freshness_sensor(project) if has_freshness else None]
+    return [*sensors, _failure_sensor(project), *filter(None, others)]
 
 
 def _names(project: Project) -> dict[str, str]:
@@ -71,12 +67,12 @@ def _delivery_sensor(project: Project, tag: str, name: str, job: str) -> dg.Sens
         run = Run(project.graph, platform, project.secrets(platform), execution_id=0)
         doubts = last.get("doubts", {})
         # Files that a run has yet to commit would look new.
-        busy = _runs_under_way(project, context.instance, tag)
+        busy = project.runs_under_way(context.instance, project.tagged[tag])
         tables = [] if busy else [pipeline.tables[fqn] for fqn in project.tagged[tag]]
         deliveries = filter(None, (WatchedSource.of(run, context.instance, table) for table in tables))
         missing = list(filter(None, (delivery.missing(tag, doubts) for delivery in deliveries)))
         # A listing takes time, in which a run may have begun.
-        busy = busy or _runs_under_way(project, context.instance, tag)
+        busy = busy or project.runs_under_way(context.instance, project.tagged[tag])
         if (missing or busy) and last.get("waiting") and last["tick"] != key:
             from pipetree_assets.orchestration.notifying import notify
             from pipetree_assets.report.mail import late_run_mail
@@ -92,13 +88,6 @@ def _delivery_sensor(project: Project, tag: str, name: str, job: str) -> dg.Sens
         return dg.RunRequest(run_key=key)
 
     return sensor
-
-
-def _runs_under_way(project: Project, instance: dg.DagsterInstance, tag: str) -> list[str]:
-    """Names the runs that build any table of the tag, whoever started them."""
-    runs = (record.dagster_run for record in instance.get_run_records(dg.RunsFilter(statuses=_UNDER_WAY)))
-    tagged = set(project.tagged[tag])
-    return [f"run {run.run_id[:8]}" for run in runs if tagged.intersection(project.tables_of_run(instance, run))]
 
 
 def _failure_sensor(project: Project) -> dg.SensorDefinition:

@@ -283,9 +283,9 @@ class RunningPlan:
         capture = self._stack.enter_context(manager.capture_logs(key))
         return dg.DagsterEvent.capture_logs(self._context, self._plan.step_keys_to_execute, key, capture)
 
-    def take_interrupt(self) -> bool:
+    def take_interrupt(self, *, is_asked_for: bool = False) -> bool:
         """Returns True once for each Ctrl-C or termination."""
-        if is_interrupted := self._active.check_for_interrupts():
+        if is_interrupted := is_asked_for or self._active.check_for_interrupts():
             self._active.mark_interrupted()
         return is_interrupted
 

@@ -37,11 +37,12 @@ def build_definitions(
     settings = settle(project.graph.pipeline.base_dir, warehouse, engine, spark_conf, catalog, memory_limit)
     pipeline = project.graph.pipeline
     assets = build_assets(project, pipeline.runnable, [fqn for fqn in pipeline.views if fqn not in pipeline.runnable])
+    keys = {fqn: asset.key for fqn, asset in zip(pipeline.runnable, assets, strict=False)}
     return dg.Definitions(
         assets=assets,
-        jobs=build_jobs(project, {fqn: asset.key for fqn, asset in zip(pipeline.runnable, assets, strict=False)}),
+        jobs=build_jobs(project, keys),
         schedules=build_schedules(project),
-        sensors=build_sensors(project),
+        sensors=build_sensors(project, keys),
         resources={IO_MANAGER: io_manager_for(settings, storage_options, credential), RUN: run_resource(project)},
         executor=executor,
     )

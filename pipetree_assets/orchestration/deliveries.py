@@ -9,11 +9,10 @@ the warehouse for the delivery that a table took in, and one for each tag that i
     tag_finance runs                table, daily, finance
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Self
 
 import dagster as dg
 
@@ -21,10 +20,9 @@ from pipetree_assets.config.model import Source, Table
 from pipetree_assets.logic.computed_by import EngineStamps
 from pipetree_assets.logic.settings import ENGINES
 from pipetree_assets.orchestration import dagster_private as private
+from pipetree_assets.pipeline.listing import list_source
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.failures import describe
-from pipetree_assets.sources.base import Survey
-from pipetree_assets.sources.registry import reader_for
 from pipetree_assets.table.state.former_inputs import FormerHashes
 from pipetree_assets.table.state.model import State, fingerprint
 
@@ -36,17 +34,12 @@ class WatchedSource:
 
     def __init__(self, run: Run, instance: dg.DagsterInstance, table: Table, source: Source) -> None:
         self._run, self._instance, self._table, self._source = run, instance, table, source
-        self._system = run.graph.pipeline.systems[source.system]
 
     @classmethod
     def of(cls, run: Run, instance: dg.DagsterInstance, table: Table) -> Self | None:
         """Gives None unless the table reads files."""
-        system = run.graph.pipeline.system_of(table)
-        return (
-            cls(run, instance, table, table.source)
-            if table.source and system and system.source_type.is_listable
-            else None
-        )
+        is_listable = run.graph.pipeline.is_listable(table)
+        return cls(run, instance, table, table.source) if table.source and is_listable else None
 
     def missing(self, tag: str, doubts: dict[str, str]) -> str | None:
         """Describes the source that the tag is waiting for. Gives None once it has new files.
@@ -59,7 +52,7 @@ class WatchedSource:
         try:
             stored = run.platform.warehouse.open(self._table)
             state = stored.state
-            survey = self._survey(state.source)
+            survey = list_source(run, self._table, state)
             if not survey.nothing_new and (survey.fingerprint is None or not state.is_built):
                 return None
             delivery, receipts = _identify(survey.fingerprint, state), self._receipts()
@@ -103,11 +96,6 @@ class WatchedSource:
         # A name with a leading dot is a file that is being written.
         return {file.path for file in files if not file.path.startswith(".")}
 
-    def _survey(self, memory: Mapping[str, Any]) -> Survey:
-        staging = self._run.platform.warehouse.staging_folder(self._table.fqn)
-        request = self._run.read_request(self._table, self._source, self._system, staging)
-        return reader_for(replace(request, memory=memory, spark=_no_engine)).survey()
-
 
 def _identify(listing: str | None, state: State) -> str:
     """A source that delivers each file once has no listing. Its delivery is all the files that the table has read."""
@@ -117,7 +105,3 @@ def _identify(listing: str | None, state: State) -> str:
 def _receipt(delivery: str, tag: str) -> str:
     # A tag may differ from another only in case, which some disks ignore.
     return f"{delivery}-{fingerprint(tag)[:12]}"
-
-
-def _no_engine() -> NoReturn:
-    raise dg.DagsterInvariantViolationError("A listing must not need an engine.")

@@ -39,10 +39,11 @@ class _ThreadExecutor(dg.Executor):
 
     def _run_steps(self, plan: private.RunningPlan) -> Iterator[dg.DagsterEvent]:
         state, workers = plan.resource(RUN), _Workers(plan)
+        watching = state and state.project.watching
         if not (state and state.project.caller):
             yield plan.capture_output()
         while workers.running or not plan.is_complete:
-            if plan.take_interrupt():
+            if plan.take_interrupt(is_asked_for=bool(watching and watching.cancel.is_set())):
                 if state:
                     state.run.cancel()
                 yield from workers.wind_down()

@@ -72,6 +72,21 @@ class PipetreeIOManager(dg.ConfigurableIOManager):
         raise WarehouseError(f"{failure.type}: {failure.message}")
 
 
+@private.infer_config_schema_once
+class _BorrowingIOManager(PipetreeIOManager):
+    lent: dg.ResourceDependency[Any]
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        self._platform = self.lent
+        yield self
+
+
+def io_manager_on(platform: Platform) -> PipetreeIOManager:
+    """Gives one that works on this open platform, and leaves its engine running for the next run."""
+    return _BorrowingIOManager(warehouse=platform.settings.warehouse, lent=platform)
+
+
 def as_settings(options: StorageOptions | None) -> dict[str, str]:
     return {} if options is None or isinstance(options, LocalConfig) else options.str_dict()
 

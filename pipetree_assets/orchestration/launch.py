@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,8 @@ from pipetree_assets.graph.dependencies import load_graph
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.assets import build_assets
 from pipetree_assets.orchestration.executor import DEFAULT_WORKERS, thread_executor
-from pipetree_assets.orchestration.io_manager import StorageOptions, as_settings, io_manager_for
-from pipetree_assets.orchestration.project import IO_MANAGER, RUN, RUN_TAGS, SELECTION, Caller, Project
+from pipetree_assets.orchestration.io_manager import StorageOptions, as_settings, io_manager_for, io_manager_on
+from pipetree_assets.orchestration.project import IO_MANAGER, RUN, RUN_TAGS, SELECTION, Caller, Project, Watching
 from pipetree_assets.orchestration.run_state import run_resource
 from pipetree_assets.orchestration.spark_session import open_platform
 from pipetree_assets.pipeline.deferring import with_production
@@ -96,22 +96,27 @@ def launch(
     storage_options: StorageOptions | None = None,
     secret_resolver: Callable[[str], str] | None = None,
     credential: Any = None,
+    watching: Watching | None = None,
 ) -> RunDigest:
     graph = request.graph
-    for warning in request.warnings:
+    for warning in () if watching else request.warnings:
         _warn(warning)
     if not request.steps:
         _warn("--changed: no selected table differs, so nothing was run")
         now, tables = clock.now(), graph.pipeline.runnable.items()
         skipped = {fqn: TableResult(now, fqn, table.layer, table.strategy.value, SKIPPED) for fqn, table in tables}
         return RunDigest(now, skipped, dry_run=request.dry_run)
-    caller = Caller(request, verbose, on_result, _warn, differences)
+    caller = Caller(request, verbose, on_result, watching.warn if watching else _warn, differences, watching)
     project = Project(graph, secret_resolver, credential, caller=caller)
+    if watching:
+        io_manager = io_manager_on(watching.lender.platform)
+    else:
+        io_manager = io_manager_for(request.settings, storage_options, credential)
     definitions = dg.Definitions(
         assets=build_assets(project, request.steps),
         jobs=[dg.define_asset_job("pipetree_command")],
         resources={
-            IO_MANAGER: io_manager_for(request.settings, storage_options, credential),
+            IO_MANAGER: io_manager,
             RUN: run_resource(project),
             "io_manager": dg.mem_io_manager,
         },
@@ -120,6 +125,7 @@ def launch(
     job = definitions.resolve_job_def("pipetree_command")
     options = {name: value for name, value in vars(request.options).items() if value is not None}
     options |= {"init": request.init, "accept_deletes": sorted(request.accept_deletes)}
+    options |= {"round": asdict(watching.round)} if watching else {}
     run_config = {
         "resources": {RUN: {"config": json.loads(json.dumps(options, default=str))}},
         "execution": {"config": {"max_workers": request.max_workers}},

@@ -1,6 +1,7 @@
 """A loaded pipeline with what its caller adds to it. Assets, resources and sensors close over one."""
 
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,10 +14,12 @@ from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.pipeline.request import RunRequest
+from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.difference import Difference
 from pipetree_assets.results import RunDigest, TableResult
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table.state.model import fingerprint
+from pipetree_assets.watching.rounds import Round
 
 IO_MANAGER = "pipetree_io_manager"
 RUN = "pipetree_run"
@@ -24,6 +27,25 @@ RUN = "pipetree_run"
 RUN_TAGS = "pipetree/tags"
 SELECTION = "pipetree/selection"
 _SCHEDULED_BY_NAME = {"hourly": "0 * * * *", "daily": "0 2 * * *", "weekly": "0 2 * * 1", "monthly": "0 2 1 * *"}
+_UNDER_WAY = [
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+    dg.DagsterRunStatus.CANCELING,
+]
+
+
+@dataclass(frozen=True)
+class Watching:
+    """What `pipetree run --watch` gives each of its rounds."""
+
+    # Its engine and its secrets outlast the round.
+    lender: Run
+    round: Round
+    # Once it is set, the round ends as after Ctrl-C.
+    cancel: threading.Event
+    warn: Callable[[str], None]
 
 
 @dataclass
@@ -36,6 +58,7 @@ class Caller:
     on_warning: Callable[[str], None]
     # With `--diff`, the run fills this.
     differences: dict[str, Difference] | None
+    watching: Watching | None = None
     digest: RunDigest | None = None
 
 
@@ -48,7 +71,13 @@ class Project:
     caller: Caller | None = None
 
     def secrets(self, platform: Platform) -> Secrets:
+        if self.watching:
+            return self.watching.lender.secrets
         return Secrets(self.secret_resolver, self.credential, platform.redact)
+
+    @property
+    def watching(self) -> Watching | None:
+        return self.caller.watching if self.caller else None
 
     @cached_property
     def op_names(self) -> dict[str, str]:
@@ -72,6 +101,12 @@ class Project:
     def tables_of_run(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[str]:
         """Returns the tables that the run is to build."""
         return sorted(set(filter(None, map(self.table_of_step, private.planned_steps(instance, run)))))
+
+    def runs_under_way(self, instance: dg.DagsterInstance, tables: Iterable[str]) -> list[str]:
+        """Names the runs that build any of these tables, whoever started them."""
+        runs = (record.dagster_run for record in instance.get_run_records(dg.RunsFilter(statuses=_UNDER_WAY)))
+        wanted = set(tables)
+        return [f"run {run.run_id[:8]}" for run in runs if wanted.intersection(self.tables_of_run(instance, run))]
 
     def table_of_step(self, step_key: str | None) -> str | None:
         return self._tables_by_op.get((step_key or "").partition(".")[0])

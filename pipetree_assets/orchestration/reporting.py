@@ -16,13 +16,14 @@ from pipetree_assets.graph.walking import reachable, reversed_edges
 from pipetree_assets.logic.platform import Platform
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import answer_open_checks
-from pipetree_assets.orchestration.project import RUN_TAGS, SELECTION, Project
+from pipetree_assets.orchestration.project import RUN, RUN_TAGS, SELECTION, Project
 from pipetree_assets.pipeline.publishing import move_of_run
 from pipetree_assets.report.failures import describe
 from pipetree_assets.results import FAILED, SKIPPED, UPSTREAM_FAILED, RunDigest, TableResult
 from pipetree_assets.table import clock
 from pipetree_assets.table.run_log import append_to_run_log, last_failed
 from pipetree_assets.table.state.model import new_token
+from pipetree_assets.watching.rounds import Round
 
 _RESULT, _CLAIM = "pipetree/result", "pipetree/claim"
 # Run tags. Their value is the run's id, because re-executing a run copies its tags.
@@ -50,6 +51,10 @@ class RunReport:
         started = record and (record.start_time or record.create_timestamp.replace(tzinfo=UTC).timestamp())
         self.execution_id = clock.to_stamp(datetime.fromtimestamp(started, UTC) if started else datetime.now(UTC))
         self.selected = project.caller.request.steps if project.caller else project.tables_of_run(instance, run)
+        config: Any = run.run_config.get("resources", {})
+        given = config.get(RUN, {}).get("config", {}).get("round")
+        # None unless `--watch` or the watch sensor has started the run.
+        self.round = None if given is None else Round(**given)
         self._results: dict[str, TableResult] = {}
         # When each table's first attempt began, and how many it has had.
         self.started: dict[str, tuple[int, int]] = {}
@@ -90,7 +95,7 @@ class RunReport:
         if digest.dry_run:
             return None
         self._write_run_log(digest, inherited, is_cut_short=interrupted)
-        has_failed = any(r.status == FAILED and r.error_type != "Interrupted" for r in digest.results.values())
+        has_failed = any(r.status == FAILED and r.error_type != "Interrupted" for r in self._news(digest))
         # A run that was ended from outside may yet be marked as failed, and is then the sensor's to report.
         if has_failed or not interrupted:
             self._notify(digest, None, has_failed=has_failed)
@@ -110,9 +115,19 @@ class RunReport:
         digest = self._digest("RunDied", cause)
         if tags.get(_LOGGED) != self._run.run_id:
             self._write_run_log(digest, (), is_cut_short=True)
-        self._notify(digest, cause, has_failed=True)
+        self._notify(digest, cause, has_failed=not (self.round and self.round.follows_death))
         self._mark(_MAILED)
         self._answer_checks(digest)
+
+    def results_in_events(self) -> dict[str, TableResult]:
+        """Returns what a run that has ended has recorded of its tables."""
+        self._read_events()
+        self._unfinished()
+        return self._results
+
+    def _news(self, digest: RunDigest) -> list[TableResult]:
+        """Leaves out the results whose failure or warning an earlier round has told of."""
+        return [result for result in digest.results.values() if not self.round or self.round.is_news(result)]
 
     def _answer_checks(self, digest: RunDigest) -> None:
         if private.is_temporary(self._instance) or all(digest.results[fqn].has_succeeded for fqn in self.selected):
@@ -195,7 +210,8 @@ class RunReport:
         warehouse, results = self._platform.warehouse, list(digest.results.values())
         try:
             move = None if is_cut_short else move_of_run(self._project.graph, warehouse, results, inherited)
-            append_to_run_log(warehouse, results, self._run.run_id, move, again=is_cut_short)
+            rows = list(filter(self.round.is_worth_logging, results)) if self.round else results
+            append_to_run_log(warehouse, rows, self._run.run_id, move, again=is_cut_short)
         except Exception as error:
             cause = describe(error, self.secrets.redact).message
             self.warn(f"The run log was not written, so nothing was published: {cause}")
@@ -208,7 +224,7 @@ class RunReport:
             return
         graph, notifications = self._project.graph, self._project.graph.pipeline.notifications
         recovered = self._recovered(digest) if "recovery" in notifications.occasions else []
-        has_warning = any(result.has_warning for result in digest.results.values())
+        has_warning = any(result.has_warning for result in self._news(digest))
         applies = {"failure": has_failed, "warning": has_warning, "recovery": bool(recovered)}
         if not (occasions := [occasion for occasion in notifications.occasions if applies[occasion]]):
             return
@@ -221,7 +237,7 @@ class RunReport:
 
     def _recovered(self, digest: RunDigest) -> list[str]:
         try:
-            failed = last_failed(self._platform.warehouse, before=digest.execution_id)
+            failed = self.round.failing if self.round else last_failed(self._platform.warehouse, digest.execution_id)
         except Exception as error:
             self.warn(f"The run log can't tell what has recovered: {describe(error, self.secrets.redact).message}")
             return []

@@ -21,6 +21,7 @@ from pipetree_assets.sources.registry import jars_for
 from pipetree_assets.storage import Location
 from pipetree_assets.table.published.store import keep_first_state
 from pipetree_assets.table.warehouse import Warehouse
+from pipetree_assets.watching.upkeep import keep_up
 
 _BACKFILL = "dagster/backfill"
 _CONFIG = {
@@ -38,6 +39,7 @@ _CONFIG = {
     "window_days": dg.Field(
         dg.Any, is_required=False, description="For incremental, first and last: a number of days."
     ),
+    "round": dg.Field(dg.Permissive(), is_required=False, description="Set by the sensor pipetree_watch."),
 }
 
 
@@ -50,6 +52,7 @@ class RunState:
             raise dg.DagsterInvariantViolationError("Tables can be built only within a Dagster run.")
         given = dict(context.resource_config)
         init, caller = given.pop("init"), project.caller
+        is_round = given.pop("round", None) is not None
         accepted = guarded_tables(project.graph, given.pop("accept_deletes"))
         production = caller and caller.request.defer
         self.project, self._instance = project, instance
@@ -66,13 +69,16 @@ class RunState:
             production=Warehouse(platform.locate(production)) if production else None,
             token=dagster_run.run_id,
             accept_deletes=accepted,
+            waits_for_writers=is_round,
         )
         self._inherited = _built_by(project, instance, _reexecuted(instance, dagster_run)) - {*self.report.selected}
         # The tables that count as built by this run.
         self.refreshed = {*self.report.selected, *self._inherited}
         self.refreshed |= _built_by(project, instance, _of_same_backfill(instance, dagster_run))
         self.staging_folders: list[Location] = []
-        self.stale_inputs = stale_input_notes(project.graph, self.refreshed, caller.request.deferred if caller else ())
+        deferred = caller.request.deferred if caller else ()
+        # A round leaves out the parents that have nothing new.
+        self.stale_inputs = {} if is_round else stale_input_notes(project.graph, self.refreshed, deferred)
         platform.verbose = bool(caller and caller.verbose)
         platform.need_jars(jars_for(project.graph.pipeline, self.report.selected))
         if not (self.run.dry_run or self.report.was_over):
@@ -93,6 +99,8 @@ class RunState:
                 with suppress(OSError, TransientError):
                     folder.delete()
         digest = self.report.send_if_last(interrupted=is_interrupted, inherited=self._inherited)
+        if digest and self.report.round and not is_interrupted:
+            keep_up(self.run, digest, self.report.round.retain_versions, self.report.warn)
         if digest and self.run.graph.pipeline.views and not (is_interrupted or private.is_temporary(self._instance)):
             built = {fqn for fqn, result in digest.results.items() if result.has_succeeded}
             describe_views(self.project, self.run, self._instance, built, self.report.warn)

@@ -183,7 +183,9 @@ class TableStep:
         return self._state.run.redact_for(self._result.table_fqn, text)
 
     def _will_retry(self, failure: Failure) -> bool:
-        return failure.is_transient and self._result.attempts < ATTEMPTS
+        # The next round tries a table again that has failed before. To wait here would hold up all others.
+        was_failing = (earlier := self._state.report.round) and self._result.table_fqn in earlier.failing
+        return failure.is_transient and self._result.attempts < ATTEMPTS and not was_failing
 
     def _fail(self, failure: Failure) -> NoReturn:
         result, text = self._result, f"{failure.type}: {failure.message}"

@@ -44,6 +44,8 @@ class Run:
     production: Warehouse | None = None
     # The tables whose guard lets any deletes through in this run.
     accept_deletes: frozenset[str] = frozenset()
+    # A round starts as soon as a file shows, and so must leave alone those that are still being written.
+    waits_for_writers: bool = False
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
@@ -91,6 +93,7 @@ class Run:
             engine=self.platform.settings.engine,
             spark=lambda: self.platform.engine.session,
             pause=self.pause,
+            waits_for_writers=self.waits_for_writers,
         )
 
     def redact(self, text: str) -> str:

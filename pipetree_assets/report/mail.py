@@ -75,6 +75,11 @@ def freshness_mail(ages: Mapping[str, tuple[str, str]]) -> Mail:
     return _compose(subject, [_Section("Freshness", [f"{fqn}: {message}" for fqn, (_, message) in ages.items()])])
 
 
+def watch_mail(file: str, trouble: str, cause: str) -> Mail:
+    """Tells of a failure of `--watch` that is no table's."""
+    return _compose(f"Watching {file}: {trouble}", [_Section(trouble, [], shorten(cause, _MAX_MESSAGE))])
+
+
 def late_run_mail(tag: str, tick: datetime, missing: list[str], runs_under_way: list[str]) -> Mail:
     """Tells that a tag's sensor still waits at the next tick, for sources or for other runs of its tables."""
     when = f"{tick:%Y-%m-%d %H:%M %Z}".strip()

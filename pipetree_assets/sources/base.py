@@ -72,6 +72,8 @@ class ReadRequest:
     has_erased_keys: Callable[[], bool] = lambda: False
     # None for a table without rows.
     last_append: Callable[[], LastAppend | None] = lambda: None
+    # A file on a disk counts only once nobody has written to it for a moment.
+    waits_for_writers: bool = False
 
     def options(self, model: type[Model]) -> Model:
         """Returns the system's options, with secrets and variables looked up."""

@@ -35,7 +35,7 @@ ATTRIBUTES = {
 COMMANDS = {
     "run": f"--config --var {SELECTION_FLAGS} {PLACE_FLAGS} --init --dry-run --max-workers --json --live-html "
     "--verbose --yes --run-mode --partition-detection --no-partition-detection --start-date --end-date --window-days "
-    "--run-options --defer --changed --diff --hide-skipped --accept-deletes",
+    "--run-options --defer --changed --diff --hide-skipped --accept-deletes --watch --every --retain-versions",
     "import": f"--config --var --from --valid-from --valid-to --open-end --surrogate-key --option {PLACE_FLAGS} --yes "
     "--dry-run",
     "erase": f"--config --var --key --keys-from --mask --undeclared --yes --dry-run {SELECTION_FLAGS} {PLACE_FLAGS}",
@@ -172,6 +172,7 @@ def test_names_in_dagster():
         "daily_schedule",
         "daily_sensor",
         "pipetree_failures",
+        "pipetree_watch",
     }
     assert set(repository.get_top_level_resources()) == {"pipetree_io_manager", "pipetree_run"}
     keys = {key.to_user_string() for key in repository.asset_graph.get_all_asset_keys()}

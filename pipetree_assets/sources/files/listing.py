@@ -3,6 +3,7 @@
 import fnmatch
 import hashlib
 import re
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,7 @@ _ENDING = re.compile(r"((?:\.[A-Za-z0-9]+)*)$")
 _VISIBLE = r"(?!\.|~\$|_[^/=]*(?:/|$)|[^/]*\.(?i:tmp)(?:/|$))"
 _NO_VALUE = ("", "__HIVE_DEFAULT_PARTITION__")
 _REQUESTS_AT_ONCE = 16
+_QUIET_SECONDS = 1
 
 _Result = TypeVar("_Result")
 
@@ -67,6 +69,12 @@ def find_files(request: ReadRequest, path: str, latest: bool = False) -> list[Li
         return [_describe_extract(file, match) for file, match in found]
     column = None if request.table.partition_expr else request.table.partition_by
     return [_describe(file, match.groupdict().get("date"), column) for file, match in found]
+
+
+def is_being_written(request: ReadRequest, file: FileInfo) -> bool:
+    """An object store shows a file only once it is whole."""
+    is_recent = abs(time.time() - file.modified) < _QUIET_SECONDS
+    return request.waits_for_writers and isinstance(file.location, LocalLocation) and is_recent
 
 
 def fingerprint(files: Iterable[FileInfo], settings: str) -> str:

@@ -10,7 +10,7 @@ from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, ListedDay, Reader, ReadRequest, Survey
 from pipetree_assets.sources.files.earlier_appends import appended_earlier
 from pipetree_assets.sources.files.ledger import Ledger
-from pipetree_assets.sources.files.listing import ListedFile, find_files, fingerprint, unchanged
+from pipetree_assets.sources.files.listing import ListedFile, find_files, fingerprint, is_being_written, unchanged
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.storage import FileInfo
 
@@ -63,6 +63,8 @@ class FileSourceReader(Reader):
         return [match for match in self._files if match.file.path not in taken]
 
     def survey(self) -> Survey:
+        if any(is_being_written(self.request, match.file) for match in self._files):
+            return Survey(nothing_new=True)
         days: dict[date, list[FileInfo]] = defaultdict(list)
         for match in self._files:
             if match.day:

@@ -8,7 +8,7 @@ from pipetree_assets.caching import cached_property
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, Reader, ReadRequest, Survey
 from pipetree_assets.sources.files.ledger import Ledger
-from pipetree_assets.sources.files.listing import ListedFile, find_files, unchanged
+from pipetree_assets.sources.files.listing import ListedFile, find_files, is_being_written, unchanged
 from pipetree_assets.sources.files.options import FileOptions
 from pipetree_assets.sources.files.reader import no_match
 from pipetree_assets.storage import FileInfo
@@ -27,7 +27,7 @@ class StorageStreamReader(Reader):
         if not found and not self._ledger.entries:
             self.request.note(f"{no_match(self.request, self._options.path)} The table was left alone.")
         unread = {file.path for file in self._ledger.unread(match.file for match in found)}
-        return [match for match in found if match.file.path in unread]
+        return [m for m in found if m.file.path in unread and not is_being_written(self.request, m.file)]
 
     def survey(self) -> Survey:
         return Survey(nothing_new=not self._new_files)

@@ -43,7 +43,7 @@ _SMALL_EVENTS_BYTES = 4 << 20
 _Rewrite = tuple[list[DataFile], list[DataFile]]
 
 
-def compact(work: Workspace, table: Snapshot) -> int:
+def compact(work: Workspace, table: Snapshot, *, small_files_only: bool = False) -> int:
     """Gives the number of files that were rewritten."""
     log, schema = table.log, spark_schema(table.log.schema["fields"])
     with Transaction(table, OPTIMIZE) as transaction:
@@ -55,7 +55,8 @@ def compact(work: Workspace, table: Snapshot) -> int:
                 as_stored = table.declared.model_copy(update={"partition_by": log.partition_by})
                 writer = replace(writer, clustering=Clustering.of(as_stored, schema, table.state))
             in_files = StructType([field for field in schema if field.name != log.partition_by])
-            removed, added = _Compactor(writer, in_files, table).rewrite(log.files)
+            compactor = _Compactor(writer, in_files, table)
+            removed, added = (compactor.join_small if small_files_only else compactor.rewrite)(log.files)
             transaction.remove(removed)
             transaction.add(added)
         if count := len(transaction.removed) + len(old_events):
@@ -94,6 +95,23 @@ class _Compactor:
             gone, new = self._clustered(pool) if is_open else self._closed_versions(pool)
             removed += gone
             added += [replace(file, partition_value=day or None) for file in new]
+        return _checked(removed, added)
+
+    def join_small(self, files: Sequence[DataFile]) -> _Rewrite:
+        """A file takes part only once the smaller ones together are half its size, so no row is written often."""
+        removed, added = [], []
+        for (day, _), pool in groupby(sorted(filter(self._is_small, files), key=_pool), _pool):
+            gone = sorted(pool, key=lambda file: file.size)
+            smaller = sum(file.size for file in gone)
+            while gone and gone[-1].size > 2 * (smaller := smaller - gone[-1].size):
+                gone.pop()
+            if self.writer.clustering.fields and gone:
+                written = self.writer.write_in_ranges(self._rows(gone), self.writer.count(gone))
+                new = [replace(file, partition_value=day or None) for file in written]
+            else:
+                gone, new = self.joined(list(_neighbours(sorted(gone, key=_age))))
+            removed += gone
+            added += new
         return _checked(removed, added)
 
     def joined(self, groups: Sequence[list[DataFile]]) -> _Rewrite:

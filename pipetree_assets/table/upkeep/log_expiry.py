@@ -20,6 +20,10 @@ def log_retention(log: DeltaLog) -> float:
     return int(found[1]) * _SECONDS[found[2]]
 
 
+def sets_log_retention(log: DeltaLog) -> bool:
+    return not {"delta.logRetentionDuration", "delta.enableExpiredLogCleanup"}.isdisjoint(log.properties)
+
+
 def expire_log(log: DeltaLog, seconds: float, needed_from: int) -> int:
     """Every version from `needed_from` on, and each of the last `seconds`, can still be read. It counts what goes."""
     _, listed = (log.location / "_delta_log").children()

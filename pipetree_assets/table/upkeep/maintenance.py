@@ -9,7 +9,7 @@ from pipetree_assets.config.model import Table
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.log.delta_log import RECENT_COMMITS
 from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
-from pipetree_assets.table.upkeep.log_expiry import expire_log, log_retention
+from pipetree_assets.table.upkeep.log_expiry import expire_log, log_retention, sets_log_retention
 from pipetree_assets.table.upkeep.old_days import convert_old_days
 from pipetree_assets.table.upkeep.vacuum import DAY, Vacuum, is_disk_full
 from pipetree_assets.table.warehouse import Warehouse
@@ -21,6 +21,16 @@ _MOST_ROOM_ASKED, _ROOM_FOR_A_COMMIT = 256 << 20, 64 << 10
 
 
 @dataclass(frozen=True)
+class Policy:
+    retain_days: float
+    # Of the versions of those days, at most so many are retained, and the log expires with them.
+    retain_versions: int | None = None
+    # The compaction leaves large files as they are, even those with deletion vectors, and so is quick.
+    small_files_only: bool = False
+    vacuums: bool = True
+
+
+@dataclass(frozen=True)
 class Maintenance:
     """Each step raises `CommitConflictError` if the table is written meanwhile."""
 
@@ -28,6 +38,7 @@ class Maintenance:
     fqn: str
     # None for a quarantine table and the run log.
     declared: Table | None
+    policy: Policy
 
     def open(self) -> Snapshot:
         """A table whose state is lost raises, and is left as it is."""
@@ -45,7 +56,8 @@ class Maintenance:
             return None
         staging = self.warehouse.staging_folder(self.fqn) / table.new_folder_name()
         try:
-            return compact(Workspace(start_engine, staging), self.open() if convert_old_days(table) else table)
+            table = self.open() if convert_old_days(table) else table
+            return compact(Workspace(start_engine, staging), table, small_files_only=self.policy.small_files_only)
         except Exception as error:
             if is_disk_full(error):
                 return None
@@ -53,14 +65,17 @@ class Maintenance:
         finally:
             staging.delete()
 
-    def vacuum(self, table: Snapshot, retain_days: float, is_alone: bool, awaited: Collection[int]) -> tuple[int, int]:
+    def vacuum(self, table: Snapshot, is_alone: bool, awaited: Collection[int]) -> tuple[int, int]:
         """Counts the files that it deleted beside the log, and in it. `Vacuum` explains the arguments."""
         log, is_run_log = table.log, self.fqn == RUN_LOG
-        vacuum = Vacuum(table, retain_days, is_alone, awaited)
+        retain_days, most = self.policy.retain_days, self.policy.retain_versions
+        vacuum = Vacuum(table, retain_days, is_alone, awaited, most)
         deleted = vacuum.run(self.warehouse.staging_folder(self.fqn))
         # A table's entries since its last run tell whether another program has changed it.
         needed_from = log.version - RECENT_COMMITS if is_run_log else table.state.version
         seconds = max(retain_days * DAY, 0 if is_run_log else log_retention(log))
+        if most is not None and log.version - vacuum.oldest_whole_version >= most and not sets_log_retention(log):
+            seconds = 0
         return deleted, expire_log(log, seconds, min(needed_from, vacuum.oldest_whole_version))
 
 

@@ -36,6 +36,8 @@ class Vacuum:
     is_alone: bool
     # Versions whose changes a child has yet to take in. They are retained whatever their age.
     awaited: Collection[int] = ()
+    # Versions before the newest so many count as old.
+    most_versions: int | None = None
 
     @property
     def _log(self) -> DeltaLog:
@@ -110,7 +112,8 @@ class Vacuum:
         for version in range(self._log.version, -1, -1):
             info = self._log.commit_info(version)
             is_old = info and info.get("timestamp", float("inf")) / 1000 <= time.time() - self.retain_days * DAY
-            if is_old and version not in self.awaited:
+            is_surplus = self.most_versions is not None and version <= self._log.version - self.most_versions
+            if (is_old or is_surplus) and version not in self.awaited:
                 break
             versions.append(version)
             if info is None:

@@ -1,0 +1,139 @@
+"""`pipetree run --watch`: one round after another in this process, on one engine."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from functools import lru_cache
+
+from pipetree_assets.orchestration.launch import launch
+from pipetree_assets.orchestration.project import Watching
+from pipetree_assets.orchestration.spark_session import open_platform
+from pipetree_assets.pipeline.request import RunRequest
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.report.digest import one_line
+from pipetree_assets.report.failures import describe
+from pipetree_assets.results import RunDigest
+from pipetree_assets.sources.secrets import Secrets
+from pipetree_assets.table import clock
+from pipetree_assets.watching.agenda import Agenda
+from pipetree_assets.watching.edits import EditWatch
+from pipetree_assets.watching.lookout import Lookout
+from pipetree_assets.watching.rounds import Round
+
+log = logging.getLogger("pipetree_assets")
+
+# The embedded engine never frees about 0.1 MB for each table that it builds.
+BUILDS_PER_PROCESS = 2000
+_SHORTEST_PAUSE_SECONDS = 0.1
+# While nothing is new, the pause is this many times as long as the look.
+_PAUSE_PER_LOOK = 10
+_RELOAD_SECONDS = 5
+
+
+class Watcher:
+    def __init__(
+        self,
+        reload: Callable[[], RunRequest],
+        agenda: Agenda,
+        on_round: Callable[[RunDigest, Round], None],
+        *,
+        every: timedelta | None,
+        retain_versions: int,
+        verbose: bool,
+    ) -> None:
+        self.agenda = agenda
+        # `stop` lets the round under way finish, and `cancel` cuts it short.
+        self.stop, self.cancel = threading.Event(), threading.Event()
+        self._reload, self._on_round = reload, on_round
+        self._every, self._retain_versions, self._verbose = every, retain_versions, verbose
+        began, self._request = time.time(), reload()
+        self._edits = EditWatch(self._request.graph, began)
+        # While the edited files can't be loaded: when that was last tried.
+        self._broken_at: float | None = None
+        self._is_down = False
+        self._builds = 0
+        # A note that each round has is shown once.
+        self._warn = lru_cache(1000)(lambda text: log.warning("%s", one_line(text)))
+        self._open()
+
+    def watch(self) -> None:
+        """Returns once `stop` is set, or when it is time for a new process."""
+        try:
+            while not (self.stop.is_set() or self._is_worn_out):
+                self._follow_edits()
+                began, graph, watched = time.monotonic(), self._request.graph, self._request.steps
+                chosen = self.agenda.next_round(graph, watched, self._lookout, time.time(), self._every)
+                if chosen:
+                    self._build(chosen)
+                else:
+                    self.stop.wait(max(_SHORTEST_PAUSE_SECONDS, _PAUSE_PER_LOOK * min(time.monotonic() - began, 1)))
+        finally:
+            self._run.platform.close()
+
+    @property
+    def _is_worn_out(self) -> bool:
+        """A new process has to load the files, so it waits until they are right."""
+        is_embedded = self._request.settings.engine == "embedded"
+        return is_embedded and self._builds >= BUILDS_PER_PROCESS and self._follow_edits(at_once=True)
+
+    def _build(self, chosen: list[str]) -> None:
+        earlier, digest = replace(self.agenda.round, retain_versions=self._retain_versions), None
+        watching = Watching(self._run, earlier, self.cancel, self._warn)
+        views = sorted({*chosen} & {*self._request.views})
+        request = replace(self._request, selected=sorted({*chosen} - {*views}), views=views)
+        try:
+            digest = launch(request, verbose=self._verbose, watching=watching)
+        except Exception as error:
+            self._alert("No round can be started", error, is_news=not self._is_down)
+        self._is_down = digest is None
+        self.agenda.note_results(self._request.graph, chosen, digest.results if digest else {}, time.time())
+        self._builds += len(chosen)
+        if digest:
+            self._on_round(digest, earlier)
+        if not (digest and digest.succeeded):
+            # The engine may have lost its connection, or a secret may have been replaced.
+            self._run.platform.close()
+            self._open()
+
+    def _open(self) -> None:
+        platform = open_platform(self._request.settings)
+        self._run = Run(self._request.graph, platform, Secrets(redactor=platform.redact), 0, waits_for_writers=True)
+        self._lookout = Lookout(self._run, self._request.steps)
+        for warning in self._request.warnings:
+            self._warn(warning)
+
+    def _follow_edits(self, *, at_once: bool = False) -> bool:
+        """Takes the files as they are now if they are valid, and says whether they are."""
+        if self._broken_at is None:
+            if not (at_once or self._edits.have_ended()):
+                return True
+        # The fix may be a new file in a folder that is not looked at.
+        elif time.monotonic() - self._broken_at < _RELOAD_SECONDS and not self._edits.have_ended():
+            return False
+        began = time.time()
+        try:
+            self._request = self._reload()
+        except Exception as error:
+            self._alert("The edited pipeline is not used until it is valid", error, is_news=self._broken_at is None)
+            self._broken_at = time.monotonic()
+            return False
+        self._edits, self._broken_at = EditWatch(self._request.graph, began), None
+        if not at_once:
+            log.warning("The pipeline's files were edited, and have been loaded again.")
+        self.agenda.retry_now()
+        self._run.platform.close()
+        self._open()
+        return True
+
+    def _alert(self, what: str, error: Exception, *, is_news: bool) -> None:
+        from pipetree_assets.orchestration.notifying import notify
+        from pipetree_assets.report.mail import watch_mail
+
+        cause, pipeline = describe(error, self._run.redact).message, self._request.graph.pipeline
+        if is_news:
+            log.error("%s: %s", what, one_line(cause))
+            mail, key = watch_mail(pipeline.path.name, what, cause), f"{self._request.settings.warehouse} {clock.now()}"
+            notify(mail, ["failure"], pipeline.notifications, self._run.secrets, key, self._warn)
