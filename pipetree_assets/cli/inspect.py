@@ -3,15 +3,19 @@
 import json
 from collections import Counter
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import click
 
 from pipetree_assets.cli import options
 from pipetree_assets.cli.invocation import Invocation
-from pipetree_assets.errors import ConfigError, SelectionError
+from pipetree_assets.errors import ConfigError, PipetreeError, SelectionError, UsageError
 from pipetree_assets.graph.remarks import certain_failures, remarks
 from pipetree_assets.graph.selection import select_tables
 from pipetree_assets.report.digest import one_line, printable
+
+if TYPE_CHECKING:
+    from pipetree_assets.report.page.catalog import StoredFacts
 
 
 @click.command()
@@ -39,12 +43,36 @@ def validate(call: Invocation, list_tags: bool, strict: bool) -> None:
 @options.pipeline
 @click.option("--format", "form", type=click.Choice(["text", "mermaid", "html"]), default="text", show_default=True)
 @options.selection
+@options.warehouse
 def draw(call: Invocation, form: str) -> None:
-    """Print the tables and their dependencies."""
-    from pipetree_assets.report.pictures import render_graph
+    """Print the tables and their dependencies; as html, with a catalog of their columns."""
+    from pipetree_assets.report.pictures import render_catalog, render_graph
 
-    picture = render_graph(call.graph, call.selected(with_views=True), form)
-    click.echo(picture.encode() if form == "html" else picture)
+    selected, now = call.selected(with_views=True), datetime.now(UTC)
+    if form == "html":
+        click.echo(render_catalog(call.graph, set(selected), _stored_facts(call, now), now).encode())
+    elif call.place["warehouse"] is not None:
+        raise UsageError("--warehouse goes with --format html.")
+    else:
+        click.echo(render_graph(call.graph, selected, form))
+
+
+def _stored_facts(call: Invocation, now: datetime) -> "dict[str, StoredFacts] | None":
+    """The page is of use without a warehouse too, so only one that was named on the command line must be there."""
+    from pipetree_assets.commands.stored_facts import stored_facts
+
+    is_named = call.place["warehouse"] is not None
+    try:
+        with call.open_platform() as platform:
+            if platform.warehouse.tables():
+                return stored_facts(call.graph, platform.warehouse, now)
+            if is_named:
+                raise UsageError(f"There are no tables in {platform.warehouse.root}. Check --warehouse.")
+    except PipetreeError as error:
+        if is_named:
+            raise
+        click.echo(f"WARNING The page has no sizes and no stored columns: {error}", err=True)
+    return None
 
 
 @click.command()

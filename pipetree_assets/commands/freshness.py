@@ -22,6 +22,8 @@ _AHEAD = timedelta(days=1)
 class Age:
     status: Literal["fresh", "warn", "fail"]
     message: str
+    # The message is that of an error, which kept the age from being told.
+    is_error: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -35,9 +37,9 @@ def age_of(warehouse: Warehouse, table: Table, rule: Freshness, now: datetime) -
         stored = warehouse.open(table)
         if not stored.state.is_built:
             return Age(worst, "it has never been built")
-        newest = _newest_value(stored, rule.column, now) if rule.column else _last_change(stored)
+        newest = _newest_value(stored, rule.column, now) if rule.column else last_change(stored)
     except (PipetreeError, OSError) as error:
-        return Age("fail", str(error))
+        return Age("fail", str(error), is_error=True)
     if newest is None:
         return Age(worst, f"it has no `{rule.column}` up to today" if rule.column else "its rows have never changed")
     what = f"the newest `{rule.column}` is" if rule.column else "the last change of rows is"
@@ -49,7 +51,7 @@ def age_of(warehouse: Warehouse, table: Table, rule: Freshness, now: datetime) -
     return Age("fresh", message)
 
 
-def _last_change(stored: Snapshot) -> datetime | None:
+def last_change(stored: Snapshot) -> datetime | None:
     if stored.outside_write is not None and (at := stored.committed_at(stored.outside_write)):
         return at
     return clock.from_stamp(stored.state.now) if stored.state.now else None

@@ -1,24 +1,30 @@
 """The graph as text, Mermaid and HTML."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import stale_input_notes
 from pipetree_assets.report.page import NOT_SELECTED, SELECTED, Card, Heading, render_page
+from pipetree_assets.report.page.catalog import StoredFacts, catalog_json
 
 
 def render_graph(graph: Graph, selected: Iterable[str], format: str) -> str:
-    return {"text": _text, "mermaid": _mermaid, "html": _html}[format](graph, set(selected))
+    return {"text": _text, "mermaid": _mermaid, "html": render_catalog}[format](graph, set(selected))
 
 
-def _html(graph: Graph, selected: set[str]) -> str:
+def render_catalog(
+    graph: Graph, selected: set[str], stored: Mapping[str, StoredFacts] | None = None, read_at: datetime | None = None
+) -> str:
     notes = stale_input_notes(graph, selected)
     cards = {
         fqn: Card(SELECTED if fqn in selected else NOT_SELECTED, notes=notes.get(fqn, []))
         for fqn in graph.declared_parents
     }
-    return render_page(graph, cards, Heading(f"{len(cards)} table{'s' * (len(cards) > 1)}"))
+    facts = f"Sizes and freshness as of {read_at:%Y-%m-%d %H:%M} UTC" if stored and read_at else ""
+    heading = Heading(f"{len(cards)} table{'s' * (len(cards) > 1)}", facts)
+    return render_page(graph, cards, heading, catalog_json(graph, stored or {}))
 
 
 def _text(graph: Graph, selected: set[str]) -> str:

@@ -40,7 +40,7 @@ COMMANDS = {
     "--dry-run",
     "erase": f"--config --var --key --keys-from --mask --undeclared --yes --dry-run {SELECTION_FLAGS} {PLACE_FLAGS}",
     "validate": "--config --var --list-tags --strict",
-    "graph": f"--config --var --format {SELECTION_FLAGS}",
+    "graph": f"--config --var --format --warehouse {SELECTION_FLAGS}",
     "sql": f"--config --var --format --raw --embedded-only {PLACE_FLAGS}",
     "migrate": f"--config --var --yes --dry-run {SELECTION_FLAGS} {PLACE_FLAGS}",
     "drop": f"--config --var --yes --dry-run {PLACE_FLAGS}",

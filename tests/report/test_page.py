@@ -277,3 +277,64 @@ def test_searching_300_tables(tmp_path, page):
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+
+
+def test_the_catalog_of_a_warehouse_with_odd_names(project, page):
+    odd, markup = "<img/src>&amp#`'\"", "</script><!--<b id='injected'>&amp;"
+    project.write("data/orders.parquet", [{"id": 1, odd: "a value of a row", "__proto__": 2.5, "at": "2001-01-01"}])
+    quoted = odd.replace("`", "``")
+    query = f"select id, `{quoted}` as remark, __proto__ * 2 as amount from lake.orders -- {markup}"
+    project.write("seen.sql", query)
+    project.write("total.sql", "select sum(amount) as total, max(remark) as last_remark from lake.seen")
+    project.tables(
+        orders={
+            "strategy": "scd1",
+            "business_key": ["id"],
+            "description": markup,
+            "owners": ["team:sales"],
+            "columns": {odd: {"description": markup, "pii": True}},
+            "checks": [{"name": "plain", "expect": f'at <> "{markup}"', "on_fail": "warn"}],
+            "freshness": {"column": "at", "fail_after": "1d"},
+        },
+        seen={"logic": "seen.sql", "strategy": "view"},
+        total={"logic": "total.sql", "depends_on": "auto", "strategy": "replace"},
+    )
+    project.build()
+    done = project.command("graph", "--format", "html", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert not re.search(r"\| +(dagster|pyspark|pysail)$", done.stderr, re.MULTILINE) and "deltalake" in done.stderr
+    assert "a value of a row" not in done.stdout and str(project.folder) not in done.stdout
+    requests, address = [], project.write("catalog.html", done.stdout).as_uri()
+    page.on("request", lambda request: requests.append(request.url))
+    details = page.get_by_role("region", name="Details")
+
+    def marked():
+        return details.locator("section:visible .marked").locator("th, td").all_inner_texts()
+
+    page.goto(f"{address}#table=lake.seen&column=remark")
+    assert marked() == ["remark pii", "string", f"{markup}\nfrom\nlake.orders.{odd}\nfeeds\nlake.total.last_remark"]
+    assert details.locator("pre:visible").inner_text() == query
+    details.get_by_role("button", name=odd).click()
+    assert marked()[0] == f"{odd} pii"
+    for words in (f"\n{markup}\n", "team:sales", "1 row(s), ", "past fail_after 1d", f'at <> "{markup}"\twarns'):
+        assert words in details.inner_text()
+    page.reload()
+    assert marked()[0] == f"{odd} pii"
+    page.go_back()
+    assert marked()[0] == "remark pii"
+    assert page.locator("#injected, img").count() == 0 and set(requests) == {address}
+
+    def find(words):
+        page.get_by_role("searchbox").fill(words)
+        return page.locator("#matches button").all_inner_texts()
+
+    assert find("remark") == ["lake.seen\nremark", "lake.total\nlast_remark"]
+    assert find("column:remark") == find("seen.rem") == ["lake.seen\nremark"]
+    assert find("owner:sales") == find("freshness:fail") == ["lake.orders"]
+    assert find("inserted") == [] and len(find("_inserted")) == 2
+    assert find("") == ["lake.orders", "lake.seen", "lake.total"]
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.keyboard.type("__proto\n")
+    assert marked()[:2] == ["__proto__", "double"]
+    assert details.evaluate("panel => panel.scrollWidth") == details.bounding_box()["width"] == 390
+    page.keyboard.press("Escape")
+    assert page.locator("input:focus").count() == 1 and "table=" not in page.url

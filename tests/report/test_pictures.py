@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from pipetree_assets.report.graph_layout import lay_out
+from pipetree_assets.report.page.graph_layout import lay_out
 from pipetree_assets.report.pictures import render_graph
 from tests.config.files import graph_of, platform
 
@@ -51,7 +51,8 @@ def test_mermaid(graph):
 def test_html_needs_no_other_file(graph):
     page = render_graph(graph, SELECTED, "html")
     assert not re.search(r"src=|href=|url\(|@import|https?:", page)
-    assert "not selected</i><br>strategy: replace<br>tags: daily, crm" in page
+    about = re.search(r'<section id="about-bronze.client".*?</p>', page)[0]
+    assert re.sub("<.*?>", "", about) == "bronze.client– not selected replace #daily #crm"
     assert re.findall(r'<pre class="note">(.*?)</pre>', page) == ["input not refreshed: bronze.client"]
 
 

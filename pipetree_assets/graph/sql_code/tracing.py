@@ -276,6 +276,14 @@ class CopyTracer(Tracer):
         return found | {("", call.sql_name()) for call in expression.find_all(*_NORMALIZING)}
 
 
+class UnchangedTracer(Tracer):
+    """Adds `COMPUTED` to the origins of each column that is more than a known column under some name."""
+
+    def _origins(self, expression: exp.Expr, scope: _Scope) -> Origins:
+        found = super()._origins(expression, scope)
+        return found if found and isinstance(expression.unalias(), exp.Column) else found | {COMPUTED}
+
+
 def _is_copy(value: exp.Expr) -> bool:
     if isinstance(value, exp.Coalesce):
         return all(_is_copy(part) or part.is_number or part.is_string for part in [value.this, *value.expressions])

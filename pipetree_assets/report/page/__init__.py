@@ -1,6 +1,6 @@
 """The graph as one HTML page that needs no other file.
 
-An element with `data-live` may change during a run. The open page copies those from the newer file: see page.js.
+An element with `data-live` may change during a run. The open page copies those from the newer file: see live.js.
 """
 
 import time
@@ -15,7 +15,7 @@ from itertools import accumulate
 from pipetree_assets import results
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.report.digest import printable
-from pipetree_assets.report.graph_layout import ROW_HEIGHT, lay_out
+from pipetree_assets.report.page.graph_layout import ROW_HEIGHT, lay_out
 
 # The status of a table that a run would take, where there is no run.
 SELECTED = "selected"
@@ -34,6 +34,7 @@ _SYMBOLS = {
     VIEW: "◇",
     NOT_SELECTED: "–",
 }
+_SCRIPTS = ["search.js", "entry.js", "drawing.js", "live.js", "page.js"]
 _CHARACTER_WIDTH = 8
 _MAX_EDGES_IN_FULL = 120
 
@@ -70,11 +71,14 @@ class _Drawing:
     edges: str
 
 
-def render_page(graph: Graph, cards: Mapping[str, Card], heading: Heading) -> str:
+def render_page(graph: Graph, cards: Mapping[str, Card], heading: Heading, catalog: str = "[]") -> str:
+    """`catalog` comes from `catalog_json`. A run's page has none, since it is written and loaded again and again."""
     drawing = _draw(graph)
     counts = Counter(card.status for card in cards.values())
+    # Without a selection, that a table is selected says nothing.
+    body_class = "unselective" if counts.keys() == {SELECTED} else ""
     legend = "".join(
-        f'<button id="count-{place}" data-live data-status="{status}">'
+        f'<button id="count-{place}" data-live data-status="{status}" data-find="status:{status}">'
         + (f"<i>{symbol}</i> {counts[status]} {status}" if counts[status] else "")
         + "</button>"
         for place, (status, symbol) in enumerate(_SYMBOLS.items())
@@ -82,6 +86,7 @@ def render_page(graph: Graph, cards: Mapping[str, Card], heading: Heading) -> st
     tables = "\n".join(_card(graph, fqn, cards[fqn], place) for fqn, place in drawing.places.items())
     details = "\n".join(_details(graph, fqn, cards[fqn]) for fqn in drawing.places)
     assets, name = files(__package__), graph.pipeline.path.name
+    script = "\n".join(assets.joinpath(file).read_text("utf-8") for file in _SCRIPTS)
     heartbeat = f' data-heartbeat="{time.time() * 1000:.0f}"' if heading.is_under_way else ""
     return f"""<!doctype html>
 <html lang="en">
@@ -89,12 +94,13 @@ def render_page(graph: Graph, cards: Mapping[str, Card], heading: Heading) -> st
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title id="title" data-live>{_text(" · ".join(filter(None, [heading.summary, name, heading.facts])))}</title>
 <style>{assets.joinpath("page.css").read_text("utf-8")}</style>
-<body data-run="{heading.run}"{heartbeat}>
+<body class="{body_class}" data-run="{heading.run}"{heartbeat}>
 <header>
 <h1 id="headline" data-live>{_text(name)}: {_text(heading.summary)} <small>{_text(heading.facts)}</small></h1>
-<p id="legend">{legend}</p>
+<input type="search" placeholder="Find a table or column" aria-label="Find tables and columns" spellcheck="false"
+ title="Press /. Words, or gold.*, column:email, owner:finance, tag:daily, status:failed, freshness:fail">
 <output id="found"></output>
-<input type="search" placeholder="gold.*, tag:daily, status:failed" aria-label="Find tables">
+<p id="legend">{legend}</p>
 <div id="zoom" role="group" aria-label="Zoom">
 <button data-factor="0.8" aria-label="Zoom out">−</button><button data-factor="1.25" aria-label="Zoom in">+</button>
 <button id="fit">Fit</button>
@@ -102,18 +108,18 @@ def render_page(graph: Graph, cards: Mapping[str, Card], heading: Heading) -> st
 <p id="banner">{_text(heading.banner)}</p>
 <p id="silence" role="alert" hidden></p>
 </header>
-<aside>
-<nav id="matches" aria-label="Tables found"></nav>
+<nav id="matches" aria-label="Tables"></nav>
 <div id="details" role="region" aria-label="Details" tabindex="-1" hidden>
-<menu><button id="copy">Copy</button><button id="close">Close</button></menu>
+<menu><button id="copy">Copy</button><button id="widen" aria-pressed="false">Wide</button>\
+<button id="close">Close</button></menu>
 {details}
 </div>
-</aside>
 <main><div style="width:{drawing.width}px;height:{drawing.height}px">
 {drawing.edges}
 {tables}
 </div></main>
-<script>{assets.joinpath("page.js").read_text("utf-8")}</script>
+<script id="catalog" type="application/json">{catalog}</script>
+<script>{script}</script>
 </body>
 </html>"""
 
@@ -135,24 +141,28 @@ def _card(graph: Graph, fqn: str, card: Card, place: str) -> str:
 
 def _details(graph: Graph, fqn: str, card: Card) -> str:
     table = graph.pipeline.declared[fqn]
-    facts = [f"strategy: {table.strategy}", f"tags: {', '.join(table.tags) or 'none'}", *card.details]
-    parts = {
+    tags = "".join(f' <button class="chip" data-find="tag:{tag}">#{tag}</button>' for tag in table.tags)
+    news = {
         "Error": card.error and f"<pre>{_text(card.error)}</pre>",
         "Blocked by the failure of": _links(card.blocked_by),
         "Notes": "".join(f'<pre class="note">{_text(note)}</pre>' for note in card.notes),
-        "Parents": _links(graph.declared_parents[fqn]),
-        "Children": _links(graph.declared_children[fqn]),
     }
+    neighbours = {"Parents": _links(graph.declared_parents[fqn]), "Children": _links(graph.declared_children[fqn])}
     return (
         f'<section id="about-{_text(fqn)}" data-live data-status="{card.status}" hidden><h2>{_text(fqn)}</h2>'
-        f"<p><i>{_SYMBOLS[card.status]} {card.status}</i><br>{'<br>'.join(map(_text, facts))}</p>"
-        + "".join(f"<h3>{title}</h3>{content}" for title, content in parts.items() if content)
-        + "</section>"
+        f'<p><i>{_SYMBOLS[card.status]} {card.status}</i> <span class="chip">{table.strategy}</span>{tags}</p>'
+        + "".join(f"<p>{_text(line)}</p>" for line in card.details)
+        # entry.js puts the catalog's entry around the `div`.
+        + f"{_parts(news)}<div>{_parts(neighbours)}</div></section>"
     )
 
 
+def _parts(parts: Mapping[str, str]) -> str:
+    return "".join(f"<h3>{title}</h3>{content}" for title, content in parts.items() if content)
+
+
 def _links(tables: Sequence[str]) -> str:
-    return "".join(f"<button>{_text(fqn)}</button>" for fqn in tables)
+    return "".join(f'<button class="link">{_text(fqn)}</button> ' for fqn in tables)
 
 
 # A live page is drawn again after every change of status.
