@@ -86,7 +86,7 @@ def _facts(graph: Graph, table: Table, stored: StoredFacts) -> dict[str, str | N
         "Holds": _what_it_holds(table),
         "Owners": ", ".join(table.owners),
         "Size": stored.size,
-        "Last change": stored.changed_at and f"{stored.changed_at:%Y-%m-%d %H:%M} UTC",
+        "Last change": f"{stored.changed_at:%Y-%m-%d %H:%M} UTC" if stored.changed_at else None,
         "Freshness": stored.freshness[1] if stored.freshness else freshness,
         "Source": f"{table.source.object} of {system.name} ({system.type})" if table.source and system else None,
         "Logic": os.path.relpath(table.logic, graph.pipeline.base_dir) if table.logic else None,
@@ -111,8 +111,9 @@ def _what_it_holds(table: Table) -> str:
 
 
 def _column(table: Table, column: CatalogColumn, censor: Censor) -> dict[str, Any]:
-    roles = {"key": table.business_key, "surrogate key": [table.surrogate_key], "partition": [table.partition_by]}
-    marks = [role for role, names in roles.items() if column.name.lower() in (name and name.lower() for name in names)]
+    roles = [(name, "key") for name in table.business_key]
+    roles += [(table.surrogate_key or "", "surrogate key"), (table.partition_by or "", "partition")]
+    marks = [role for name, role in roles if name.lower() == column.name.lower()]
     return {
         "name": column.name,
         "type": column.type,
