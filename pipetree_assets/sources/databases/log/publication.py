@@ -24,8 +24,8 @@ class Publication:
         self._read()
 
     def _read(self) -> None:
-        found = self._server.ask(_PUBLICATION, self._name)
-        self._oid, self._revision, self._has_all_changes = found[0] if found else (0, "", True)
+        found = self._server.ask(_PUBLICATION, self._name) or [(0, "", True)]
+        self._oid, self._revision, self._has_all_changes = found[0]
         self._members = {row[0]: row[1:] for row in self._server.ask(_MEMBERS, self._oid)}
 
     def entry(self, table: SourceTable) -> str:
