@@ -62,6 +62,10 @@ class MissingFileError(WarehouseError):
     reported_as = "WarehouseError"
 
 
+class TargetError(PipetreeError):
+    """A target of `publish_to` can't be reached, or can't take what is published."""
+
+
 class EngineError(PipetreeError):
     """The engine can't start, ran out of resources, or failed on a query."""
 

@@ -77,6 +77,25 @@ class TableResult:
         return {name: value for name, value in asdict(self).items() if name != "versions"}
 
 
+@dataclass
+class TargetResult:
+    """What was sent to one system of `publish_to`."""
+
+    system: str
+    # The tables and views whose copies were brought up to date. A changed row is one deleted and one inserted.
+    tables: list[str] = field(default_factory=list)
+    rows_inserted: int = 0
+    rows_deleted: int = 0
+    duration_ms: int = 0
+    notes: list[str] = field(default_factory=list)
+    error_type: str | None = None
+    error_message: str | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self.error_type is not None
+
+
 @dataclass(frozen=True)
 class RunDigest:
     """The outcome of a run. `results` has every table of the file, by full name, in name order."""
@@ -85,6 +104,19 @@ class RunDigest:
     results: dict[str, TableResult]
     interrupted: bool = False
     dry_run: bool = False
+    # By system. A dry, deferred or interrupted run has none.
+    targets: dict[str, TargetResult] = field(default_factory=dict)
+    # Why the run log was not written, so that nothing was published.
+    publishing_error: str | None = None
+
+    @property
+    def unpublished(self) -> list[str]:
+        """Names what publishing has failed to reach."""
+        return ["the run log"] if self.publishing_error else [f"target {each.system}" for each in self.failed_targets]
+
+    @property
+    def failed_targets(self) -> list[TargetResult]:
+        return [target for target in self.targets.values() if target.has_failed]
 
     @property
     def succeeded(self) -> bool:
@@ -94,6 +126,8 @@ class RunDigest:
     def exit_code(self) -> int:
         if self.interrupted:
             return 130
+        if self.unpublished:
+            return 1
         return int(any(result.status in (FAILED, UPSTREAM_FAILED) for result in self.results.values()))
 
 

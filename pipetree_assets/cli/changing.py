@@ -6,6 +6,7 @@ import click
 
 from pipetree_assets.cli import options
 from pipetree_assets.cli.invocation import Invocation
+from pipetree_assets.cli.targets import publishing_run
 
 
 @click.command()
@@ -18,7 +19,7 @@ def migrate(call: Invocation) -> None:
     selected = call.selected()
     from pipetree_assets.commands.migrating.plan import plan_migrations
 
-    with call.open_run() as run:
+    with publishing_run(call) as run:
         if not (steps := plan_migrations(run, selected)):
             click.echo("Nothing to migrate: every selected table that is built is as its file declares.")
         elif call.offer(run, "Migrating:", steps):
@@ -34,7 +35,7 @@ def drop(call: Invocation, table: str) -> None:
     """Delete a table for good, with its quarantine and state."""
     from pipetree_assets.commands.drop import plan_drop
 
-    with call.open_run() as run:
+    with publishing_run(call) as run:
         step = plan_drop(run, table)
         if call.offer(run, "Dropping:", [step]):
             click.echo(f"Dropped {step.fqn}, as run {run.execution_id}.")
@@ -54,7 +55,7 @@ def rollback(call: Invocation, execution_id: int, force: bool, keep_sources: boo
     from pipetree_assets.commands.rollback import move_of_rollback, plan_rollback
 
     selected = [fqn for fqn in call.selected() if not (keep_sources and call.graph.pipeline.tables[fqn].source)]
-    with call.open_run() as run:
+    with publishing_run(call) as run:
         move = move_of_rollback(run, selected, execution_id)
         if not (steps := plan_rollback(run, selected, execution_id, force=force)):
             if not call.dry_run:

@@ -6,6 +6,7 @@ import click
 
 from pipetree_assets.cli import options
 from pipetree_assets.cli.invocation import Invocation
+from pipetree_assets.cli.targets import publishing_run
 from pipetree_assets.report.digest import one_line
 
 
@@ -32,7 +33,7 @@ def erase(call: Invocation, pairs: tuple[str, ...], files: tuple[Path, ...], mas
     from pipetree_assets.commands.erasing.plan import column_names, open_tables, plan_erase
 
     selected = call.selected()
-    with call.open_run() as run:
+    with publishing_run(call) as run:
         stored = open_tables(run)
         tables, columns = call.graph.pipeline.tables, column_names(stored)
         keys = asked_keys(pairs, files, tables, columns, lambda note: click.echo(one_line(note), err=True))

@@ -9,6 +9,7 @@ import yaml
 
 from pipetree_assets.cli import options
 from pipetree_assets.cli.invocation import Invocation
+from pipetree_assets.cli.targets import publishing_run
 from pipetree_assets.commands.importing.request import ImportRequest
 from pipetree_assets.graph.selection import select_tables
 
@@ -66,7 +67,7 @@ def import_(
     asked = ImportRequest(path, valid_from, valid_to, surrogate_key, open_end.date() if open_end else None, option)
     from pipetree_assets.commands.importing.plan import plan_import
 
-    with call.open_run() as run:
+    with publishing_run(call) as run:
         if (alteration := plan_import(run, call.graph.pipeline.tables[fqn], asked)) is None:
             click.echo(f"{fqn} has been imported from there already. Nothing was changed.")
         elif call.offer(run, f"Importing {run.redact(path)}:", [alteration]):

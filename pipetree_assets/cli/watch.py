@@ -20,7 +20,7 @@ from pipetree_assets.cli import INTERRUPTED
 from pipetree_assets.errors import UsageError
 from pipetree_assets.orchestration.watcher import Watcher
 from pipetree_assets.pipeline.request import RunRequest
-from pipetree_assets.report.digest import format_result
+from pipetree_assets.report.digest import format_result, format_target
 from pipetree_assets.results import RunDigest
 from pipetree_assets.watching.agenda import Agenda
 from pipetree_assets.watching.lookout import unlistable
@@ -50,6 +50,11 @@ def watch(
             # A closed terminal or pipe is no reason to stop.
             with suppress(OSError):
                 click.echo(json.dumps(result.as_row()) if as_json else line, output)
+        for target in digest.targets.values():
+            is_news = target.has_failed != (f"target {target.system}" in earlier.unpublished)
+            if is_news or (target.tables and not as_json):
+                with suppress(OSError):
+                    click.echo(f"{digest.execution_id}  {format_target(target)}", sys.stderr if as_json else output)
 
     agenda = _inherited_agenda() or _begin(request, every)
     watcher = Watcher(reload, agenda, show, every=every, retain_versions=retain_versions, verbose=verbose)

@@ -12,7 +12,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from types import SimpleNamespace
@@ -23,6 +23,7 @@ from dagster._config.pythonic_config import resource as pythonic_resource
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION
+from dagster._core.errors import raise_execution_interrupts
 from dagster._core.events import EngineEventData
 from dagster._core.execution.api import ExecuteRunWithPlanIterable, execute_run_iterator
 from dagster._core.execution.compute_logs import create_compute_log_file_key
@@ -228,6 +229,11 @@ def execute(job: dg.JobDefinition, instance: dg.DagsterInstance, **run_settings:
         events = execute_run_iterator(InMemoryJob(job), run, instance)
         failures = [event for event in events if event.is_job_failure or event.is_resource_init_failure]
     return [str(part) for event in failures for part in (event.message, error_of(event)) if part]
+
+
+def raising_interrupts() -> AbstractContextManager[None]:
+    """Outside a step, Dagster only notes a Ctrl-C. Within this, it raises `DagsterExecutionInterruptedError`."""
+    return raise_execution_interrupts()
 
 
 @contextmanager

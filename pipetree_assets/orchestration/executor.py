@@ -11,6 +11,7 @@ import dagster as dg
 
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.project import RUN
+from pipetree_assets.report.digest import format_target
 
 DEFAULT_WORKERS = 4
 _POLL_SECONDS = 0.1
@@ -35,7 +36,17 @@ class _ThreadExecutor(dg.Executor):
         return private.RETRIES_ENABLED
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        return private.execute_plan(plan_context, execution_plan, self._run_steps)
+        states = []
+
+        def run_steps(plan: private.RunningPlan) -> Iterator[dg.DagsterEvent]:
+            states.append(plan.resource(RUN))
+            return self._run_steps(plan)
+
+        yield from private.execute_plan(plan_context, execution_plan, run_steps)
+        # Publishing comes after the last step, so no step's failure tells Dagster of it.
+        for digest in filter(None, (state.report.digest for state in states if state)):
+            if causes := [*filter(None, [digest.publishing_error]), *map(format_target, digest.failed_targets)]:
+                raise dg.Failure("\n".join(causes), allow_retries=False)
 
     def _run_steps(self, plan: private.RunningPlan) -> Iterator[dg.DagsterEvent]:
         state, workers = plan.resource(RUN), _Workers(plan)

@@ -7,6 +7,7 @@ the one whose claim was logged first. The failure sensor finishes the job for a 
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,16 +19,21 @@ from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import answer_open_checks
 from pipetree_assets.orchestration.project import RUN, RUN_TAGS, SELECTION, Project
 from pipetree_assets.pipeline.publishing import move_of_run
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.report.digest import format_target
 from pipetree_assets.report.failures import describe
 from pipetree_assets.results import FAILED, SKIPPED, UPSTREAM_FAILED, RunDigest, TableResult
 from pipetree_assets.table import clock
 from pipetree_assets.table.run_log import append_to_run_log, last_failed
 from pipetree_assets.table.state.model import new_token
+from pipetree_assets.targets.sending import send_to_targets
 from pipetree_assets.watching.rounds import Round
 
 _RESULT, _CLAIM = "pipetree/result", "pipetree/claim"
 # Run tags. Their value is the run's id, because re-executing a run copies its tags.
 _LOGGED, _MAILED = "pipetree/logged", "pipetree/mail_settled"
+# A run tag with `RunDigest.unpublished` as JSON.
+UNPUBLISHED = "pipetree/unpublished"
 _EVENTS = ("ENGINE_EVENT", "STEP_START", "STEP_FAILURE", "STEP_SKIPPED")
 _INTERRUPTED = ("Interrupted", "The run was interrupted.")
 _STEP_DIED = "The table's process died. It may have been killed for lack of memory."
@@ -56,6 +62,8 @@ class RunReport:
         # None unless `--watch` or the watch sensor has started the run.
         self.round = None if given is None else Round(**given)
         self._results: dict[str, TableResult] = {}
+        # It is set when this process reports the run.
+        self.digest: RunDigest | None = None
         # When each table's first attempt began, and how many it has had.
         self.started: dict[str, tuple[int, int]] = {}
 
@@ -81,7 +89,7 @@ class RunReport:
         if self._project.caller:
             self._project.caller.on_result(result)
 
-    def send_if_last(self, *, interrupted: bool, inherited: Collection[str] = ()) -> RunDigest | None:
+    def send_if_last(self, run: Run, *, interrupted: bool, inherited: Collection[str] = ()) -> RunDigest | None:
         """Returns the digest, if this process was the one to report a real run. See `move_of_run`."""
         if self.was_over:
             return None
@@ -90,12 +98,19 @@ class RunReport:
             if not interrupted and (self._unfinished() or not self._wins_claim()):
                 return None
         digest = self._digest(*_INTERRUPTED) if interrupted else self._digest()
+        if not digest.dry_run:
+            digest = replace(digest, publishing_error=self._write_run_log(digest, inherited, is_cut_short=interrupted))
+        if not (interrupted or digest.publishing_error):
+            digest = self._with_targets(run, digest)
+        self.digest = digest
         if self._project.caller:
             self._project.caller.digest = digest
         if digest.dry_run:
             return None
-        self._write_run_log(digest, inherited, is_cut_short=interrupted)
         has_failed = any(r.status == FAILED and r.error_type != "Interrupted" for r in self._news(digest))
+        has_failed |= bool(set(digest.unpublished).difference(self.round.unpublished if self.round else ()))
+        if digest.unpublished:
+            private.add_run_tags(self._instance, self._run, {UNPUBLISHED: json.dumps(digest.unpublished)})
         # A run that was ended from outside may yet be marked as failed, and is then the sensor's to report.
         if has_failed or not interrupted:
             self._notify(digest, None, has_failed=has_failed)
@@ -205,8 +220,8 @@ class RunReport:
         is_dry = bool(self._project.caller and self._project.caller.request.dry_run)
         return RunDigest(self.execution_id, results, interrupted=error_type == "Interrupted", dry_run=is_dry)
 
-    def _write_run_log(self, digest: RunDigest, inherited: Collection[str], *, is_cut_short: bool) -> None:
-        """A run that was cut short publishes nothing."""
+    def _write_run_log(self, digest: RunDigest, inherited: Collection[str], *, is_cut_short: bool) -> str | None:
+        """A run that was cut short publishes nothing. Returns the cause of a failure."""
         warehouse, results = self._platform.warehouse, list(digest.results.values())
         try:
             move = None if is_cut_short else move_of_run(self._project.graph, warehouse, results, inherited)
@@ -215,8 +230,18 @@ class RunReport:
         except Exception as error:
             cause = describe(error, self.secrets.redact).message
             self.warn(f"The run log was not written, so nothing was published: {cause}")
-        else:
-            self._mark(_LOGGED)
+            return f"The run log was not written: {cause}"
+        self._mark(_LOGGED)
+        return None
+
+    def _with_targets(self, run: Run, digest: RunDigest) -> RunDigest:
+        try:
+            digest = replace(digest, targets=send_to_targets(run, around_each=private.raising_interrupts))
+        except dg.DagsterExecutionInterruptedError:
+            return replace(digest, interrupted=True)
+        for target in () if private.is_temporary(self._instance) else digest.targets.values():
+            self._log_event(format_target(target), {})
+        return digest
 
     def _notify(self, digest: RunDigest, run_error: str | None, *, has_failed: bool) -> None:
         # The channels in the file are production's.

@@ -70,7 +70,6 @@ class RunState:
             token=dagster_run.run_id,
             accept_deletes=accepted,
             waits_for_writers=is_round,
-            selected=frozenset(self.report.selected),
         )
         self._inherited = _built_by(project, instance, _reexecuted(instance, dagster_run)) - {*self.report.selected}
         # The tables that count as built by this run.
@@ -99,7 +98,7 @@ class RunState:
             for folder in self.staging_folders:
                 with suppress(OSError, TransientError):
                     folder.delete()
-        digest = self.report.send_if_last(interrupted=is_interrupted, inherited=self._inherited)
+        digest = self.report.send_if_last(self.run, interrupted=is_interrupted, inherited=self._inherited)
         if digest and self.report.round and not is_interrupted:
             keep_up(self.run, digest, self.report.round.retain_versions, self.report.warn)
         if digest and self.run.graph.pipeline.views and not (is_interrupted or private.is_temporary(self._instance)):

@@ -1,5 +1,6 @@
 """The sensor that does in Dagster what `pipetree run --watch` does."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict
 
@@ -7,7 +8,7 @@ import dagster as dg
 
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.project import IO_MANAGER, RUN, SELECTION, Project
-from pipetree_assets.orchestration.reporting import RunReport
+from pipetree_assets.orchestration.reporting import UNPUBLISHED, RunReport
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.table.state.model import new_token
 from pipetree_assets.watching.agenda import Agenda
@@ -45,6 +46,7 @@ def watch_sensor(project: Project, keys: Mapping[str, dg.AssetKey]) -> dg.Sensor
             reports = (RunReport(project, platform, context.instance, run, context.log.warning) for run in ended)
             results = {fqn: result for report in reports for fqn, result in report.results_in_events().items()}
             agenda.note_results(graph, [fqn for fqn in tables if fqn in watched], results, now)
+            agenda.note_publishing([name for run in ended for name in json.loads(run.tags.get(UNPUBLISHED, "[]"))], now)
         run = Run(graph, platform, project.secrets(platform), execution_id=0, waits_for_writers=True)
         chosen, token = agenda.next_round(graph, watched, Lookout(run, watched), now), new_token()
         agenda.pending = (token, chosen) if chosen else None

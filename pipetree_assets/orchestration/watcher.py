@@ -18,6 +18,7 @@ from pipetree_assets.report.failures import describe
 from pipetree_assets.results import RunDigest
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table import clock
+from pipetree_assets.targets.sending import send_to_targets
 from pipetree_assets.watching.agenda import Agenda
 from pipetree_assets.watching.edits import EditWatch
 from pipetree_assets.watching.lookout import Lookout
@@ -68,6 +69,8 @@ class Watcher:
                 chosen = self.agenda.next_round(graph, watched, self._lookout, time.time(), self._every)
                 if chosen:
                     self._build(chosen)
+                elif self.agenda.publishing.troubles and time.time() >= self.agenda.publishing.retry_at:
+                    self._catch_up()
                 else:
                     self.stop.wait(max(_SHORTEST_PAUSE_SECONDS, _PAUSE_PER_LOOK * min(time.monotonic() - began, 1)))
         finally:
@@ -92,11 +95,18 @@ class Watcher:
         self.agenda.note_results(self._request.graph, chosen, digest.results if digest else {}, time.time())
         self._builds += len(chosen)
         if digest:
+            self.agenda.note_publishing(digest.unpublished, time.time())
             self._on_round(digest, earlier)
         if not (digest and digest.succeeded):
             # The engine may have lost its connection, or a secret may have been replaced.
             self._run.platform.close()
             self._open()
+
+    def _catch_up(self) -> None:
+        """A target that comes back need not wait for the next change."""
+        earlier, digest = self.agenda.round, RunDigest(clock.now(), {}, targets=send_to_targets(self._run))
+        self.agenda.note_publishing(digest.unpublished, time.time())
+        self._on_round(digest, earlier)
 
     def _open(self) -> None:
         platform = open_platform(self._request.settings)

@@ -2,8 +2,9 @@
 
 import json
 import re
+from dataclasses import asdict
 
-from pipetree_assets.results import RunDigest, TableResult
+from pipetree_assets.results import FAILED, SUCCEEDED, RunDigest, TableResult, TargetResult
 
 # Colour codes, control characters, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,13 +29,14 @@ def format_digest(digest: RunDigest) -> str:
     remarks = ["interrupted"] * digest.interrupted + ["dry run, nothing was written"] * digest.dry_run
     head = " - ".join([f"Run {digest.execution_id}: {verdict} (exit code {digest.exit_code})", *remarks])
     lines = (f"  {format_result(digest.results[fqn], rows=digest.dry_run)}" for fqn in sorted(digest.results))
-    return "\n".join([head, *lines])
+    return "\n".join([head, *lines, *(f"  {format_target(target)}" for target in digest.targets.values())])
 
 
 def format_json(digest: RunDigest, **more: object) -> str:
     rows = [digest.results[fqn].as_row() for fqn in sorted(digest.results)]
-    whole = {"execution_id": digest.execution_id, "exit_code": digest.exit_code, "tables": rows, **more}
-    return json.dumps(whole, indent=2)
+    whole = {"execution_id": digest.execution_id, "exit_code": digest.exit_code, "tables": rows}
+    targets = {"targets": list(map(asdict, digest.targets.values()))} if digest.targets else {}
+    return json.dumps(whole | targets | more, indent=2)
 
 
 def format_result(result: TableResult, rows: bool = False) -> str:
@@ -55,6 +57,20 @@ def format_result(result: TableResult, rows: bool = False) -> str:
     return "  ".join(parts)
 
 
+def format_target(target: TargetResult) -> str:
+    name = f"target {one_line(target.system)}"
+    parts = [f"{FAILED if target.has_failed else SUCCEEDED:<18} {name:<30} {target.duration_ms}ms"]
+    if target.has_failed:
+        parts.append(shorten(one_line(format_error(target)), _MAX_ERROR))
+    elif target.tables or target.rows_deleted:
+        parts.append(f"tables={len(target.tables)} inserted={target.rows_inserted} deleted={target.rows_deleted}")
+    else:
+        parts.append("up to date")
+    if target.notes:
+        parts.append(f"notes: {'; '.join(map(one_line, target.notes))}")
+    return "  ".join(parts)
+
+
 def format_rows(result: TableResult) -> str:
     if result.strategy == "view":
         return "checked"
@@ -67,5 +83,5 @@ def format_days(days: list[str]) -> str:
     return f"days: {len(days)} from {min(days)} to {max(days)}"
 
 
-def format_error(result: TableResult) -> str:
+def format_error(result: TableResult | TargetResult) -> str:
     return ": ".join(filter(None, [result.error_type, result.error_message]))

@@ -44,7 +44,7 @@ def run_mail(
     succeeded = sum(result.has_succeeded for result in results)
     counts = f"{len(failed)} failed, {len(blocked)} blocked, {succeeded} succeeded"
     tables = {
-        "FAILED": [result.table_fqn for result in failed],
+        "FAILED": [*(result.table_fqn for result in failed), *digest.unpublished],
         "WARNED": [result.table_fqn for result in results if result.has_warning],
         "RECOVERED": recovered,
     }
@@ -61,6 +61,11 @@ def run_mail(
         sections.append(
             _Section(f"{result.table_fqn} failed", lines, shorten(result.error_message or "", _MAX_MESSAGE))
         )
+    if digest.publishing_error:
+        sections.append(_Section("Nothing was published", [], shorten(digest.publishing_error, _MAX_MESSAGE)))
+    for target in digest.failed_targets:
+        quoted = shorten(target.error_message or "", _MAX_MESSAGE)
+        sections.append(_Section(f"The target {target.system} failed", [f"Error: {target.error_type}"], quoted))
     if recovered:
         sections.append(_Section("Recovered", [f"{fqn} failed last time, and has succeeded" for fqn in recovered]))
     if notes := [f"{result.table_fqn}: {note}" for result in results for note in result.notes]:

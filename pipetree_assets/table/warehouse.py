@@ -25,6 +25,7 @@ class Warehouse:
         # No schema can have this name.
         self.dry_runs = root / "_meta/staging/_meta.dry_runs"
         self.published_folder = root / "_meta/published"
+        self.targets_folder = root / "_meta/targets"
 
     def location(self, fqn: str) -> Location:
         return self.root / _path(fqn)

@@ -1,6 +1,6 @@
 """The engine and the staging folder that one attempt works with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -15,7 +15,7 @@ from pipetree_assets.engine.pyspark_private import nullable
 from pipetree_assets.errors import TransientError
 from pipetree_assets.storage import Location
 from pipetree_assets.storage.parquet import write_parquet
-from pipetree_assets.table.files.parquet_files import opened
+from pipetree_assets.table.files.parquet_files import live_batches, opened
 from pipetree_assets.table.log.data_files import DataFile, count_rows, describe
 from pipetree_assets.table.state.model import new_token
 
@@ -52,6 +52,12 @@ class Workspace:
         folder = self._staging / new_token()
         self.engine.write_parquet(frame, folder)
         return self._files_in(folder)
+
+    def batches(self, frame: DataFrame) -> Iterator[pa.RecordBatch]:
+        """Gives the rows through staged files, so that neither engine has to hold them all."""
+        for file in self.stage(frame):
+            with opened(file) as parquet:
+                yield from live_batches(parquet, None)
 
     def stage_files(self, frame: DataFrame) -> list[DataFile]:
         """Stages the frame, and describes each file by its footer."""

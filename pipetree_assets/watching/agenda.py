@@ -17,11 +17,15 @@ _WARN_AGAIN_SECONDS = 24 * 3600
 
 
 class Setback(BaseModel):
-    """A table has failed in each of its last rounds."""
+    """A table, or publishing, has failed in each of its last rounds."""
 
     wait: float = 1
     retry_at: float = 0
     troubles: list[str] = []
+
+    def back_off(self, now: float) -> None:
+        self.wait = min(2 * self.wait, _LONGEST_WAIT_SECONDS)
+        self.retry_at = now + self.wait
 
 
 class Agenda(BaseModel):
@@ -34,6 +38,8 @@ class Agenda(BaseModel):
     warned: dict[str, float] = {}
     # When all tables were last due.
     all_due_at: float = 0
+    # Its troubles are what the last round could not publish to.
+    publishing: Setback = Setback()
 
     def next_round(
         self, graph: Graph, watched: list[str], lookout: Lookout, now: float, every: timedelta | None = None
@@ -59,7 +65,7 @@ class Agenda(BaseModel):
     @property
     def round(self) -> Round:
         troubles = (trouble for setback in self.failing.values() for trouble in setback.troubles)
-        return Round(sorted(self.failing), [*troubles, *self.warned])
+        return Round(sorted(self.failing), [*troubles, *self.warned], unpublished=self.publishing.troubles)
 
     def note_results(self, graph: Graph, chosen: list[str], results: Mapping[str, TableResult], now: float) -> None:
         """A chosen table without a result counts as failed, since its run has died."""
@@ -70,10 +76,13 @@ class Agenda(BaseModel):
                 self._note_success(graph, result, now)
             elif not (result and result.status == UPSTREAM_FAILED):
                 setback = self.failing.setdefault(fqn, Setback())
-                setback.wait = min(2 * setback.wait, _LONGEST_WAIT_SECONDS)
-                setback.retry_at = now + setback.wait
+                setback.back_off(now)
                 trouble = trouble_of(result) if result and result.status == FAILED else DIED
                 setback.troubles = sorted({*setback.troubles, trouble})
+
+    def note_publishing(self, unpublished: list[str], now: float) -> None:
+        self.publishing = Setback(wait=self.publishing.wait if unpublished else 1, troubles=unpublished)
+        self.publishing.back_off(now)
 
     def retry_now(self) -> None:
         for setback in self.failing.values():

@@ -25,6 +25,8 @@ class Round:
     told: Sequence[str] = ()
     # How many of a table's newest versions stay readable.
     retain_versions: int = RETAIN_VERSIONS
+    # What the last round could not publish to, as `RunDigest.unpublished` has it.
+    unpublished: Sequence[str] = ()
 
     @property
     def follows_death(self) -> bool:

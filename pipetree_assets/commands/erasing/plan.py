@@ -23,6 +23,7 @@ from pipetree_assets.table.erasing.search import has_key_columns
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep.moving import heir_of
 from pipetree_assets.table.warehouse import QUARANTINE
+from pipetree_assets.targets.sending import what_stays_in_targets
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ def _remarks(
     }
     yield from (sentence.format(", ".join(sorted(names))) for sentence, names in lists.items() if names)
     yield from (f"{fqn}: {doubt}." for fqn in sorted(unjudged) for doubt in trails[fqn].doubts)
+    yield from what_stays_in_targets(run)
     yield "Sources, backups, a store's own old versions of files, sent mail and Dagster's own logs are not touched."
 
 
