@@ -114,6 +114,12 @@ CASES |= {
         Load({"k": [1], "v": pa.nulls(1)}, [(1, None)]),
         Load({"k": [1], "v": ["x"]}, fails=("SchemaError", "retyped: v")),
     ),
+    "once_filled_then_respelled": Case(
+        keyed("replace"),
+        Load({"k": [1], "v": [5]}),
+        Load({"k": [1], "V": pa.nulls(1, LONG)}),
+        Load({"k": [1], "V": ["x"]}, reports={"schema_changes": ["retyped: V (bigint -> string)"]}),
+    ),
 }
 for strategy in ("scd2", "append", "replace"):
     CASES[f"member_key_never_filled_{strategy}"] = Case(

@@ -70,10 +70,12 @@ def _unfilled(write: Write, rows: Written, events: Written) -> list[str]:
     evidence = [events] if holds_only_member else [events, rows]
     names = [field.name for field in layout.schema.fields if not isinstance(field.dataType, NESTED)]
     own = {field.name for field in layout.fields} | ({"_valid_from"} if target.is_feed else set())
+    # A `replace` table takes the batch's spelling of a name.
+    filled = {name.lower() for name in target.schema.names if name not in target.state.unfilled}
     return [
         name
         for name in names
         if name in own
-        and (name in target.state.unfilled or name not in target.schema.names)
+        and name.lower() not in filled
         and not any(each.paths if name == layout.partition_by else each.may_have_values(name) for each in evidence)
     ]
