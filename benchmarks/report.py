@@ -15,7 +15,10 @@ _QUANTITIES = {"time": ("seconds", "s"), "memory": ("gigabytes", "GB"), "written
 
 
 def write_page(template: Path, page: Path, cases: Mapping[str, Case], results: Results) -> str:
-    """Writes `template` to `page` with new text between its markers, and the chart beside it. Gives the tables."""
+    """Writes `template` to `page` with new text between its markers, and the chart beside it.
+
+    Gives what the page leaves out: each contender's range, memory and bytes written, and the targets.
+    """
     head, begun, rest = template.read_text(encoding="utf-8").partition(_BEGIN)
     _, ended, tail = rest.partition(_END)
     if not (begun and ended):
@@ -24,7 +27,8 @@ def write_page(template: Path, page: Path, cases: Mapping[str, Case], results: R
     figures = _table("Case | Contender | Time | Range | Peak memory | Written | Repeats", _figures(cases, results))
     chart = page.with_suffix(".svg")
     chart.write_text(_chart(cases, results), encoding="utf-8")
-    parts = [targets, f"![The time of each contender in each case]({chart.name})", figures, _circumstances(results)]
+    summary = _table("Case | Time | Memory | Others", _summary(cases, results))
+    parts = [f"![The time of each contender in each case]({chart.name})", summary, _circumstances(results)]
     page.write_text(head + "\n\n".join([_BEGIN, *parts, _END]) + tail, encoding="utf-8")
     return f"{figures}\n\n{targets}"
 
@@ -83,6 +87,21 @@ def _measured(name: str, case: Case, results: Results) -> dict[str, Result]:
 
 def _time(result: Result) -> str:
     return f"{'over ' * result.stopped}{result.seconds:.1f} s"
+
+
+def _summary(cases: Mapping[str, Case], results: Results) -> Iterator[list[str]]:
+    """One row for each case. Its first contender is always ours."""
+    for name, case in cases.items():
+        times = {
+            contender: ("failed" if result.failure else _time(result)) + _age(results, result)
+            for contender, result in _measured(name, case, results).items()
+        }
+        if (ours := results.get((name, case.contenders[0]))) is None:
+            continue
+        title = case.title + ("" if case.contenders[0] == US else ", with deletion vectors")
+        memory = "" if ours.failure else f"{ours.gigabytes:.1f} GB"
+        own_time = times.pop(case.contenders[0])
+        yield [title, own_time, memory, ", ".join(f"{contender} {time}" for contender, time in times.items())]
 
 
 def _figures(cases: Mapping[str, Case], results: Results) -> Iterator[list[str]]:
