@@ -2,12 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from functools import partial
 
 from pipetree_assets.commands.freshness import age_of, last_change
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import PipetreeError
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.report.page.catalog import StoredFacts
+from pipetree_assets.table.published.model import PublishedState
+from pipetree_assets.table.published.store import published_state
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.warehouse import Warehouse
 
@@ -16,12 +19,12 @@ _THREADS = 8
 
 
 def stored_facts(graph: Graph, warehouse: Warehouse, now: datetime) -> dict[str, StoredFacts]:
-    tables = graph.pipeline.tables
+    tables, facts_of = graph.pipeline.tables, partial(_facts, warehouse, published_state(warehouse), now)
     with ThreadPoolExecutor(_THREADS) as threads:
-        return dict(zip(tables, threads.map(lambda table: _facts(warehouse, table, now), tables.values()), strict=True))
+        return dict(zip(tables, threads.map(facts_of, tables.values()), strict=True))
 
 
-def _facts(warehouse: Warehouse, table: Table, now: datetime) -> StoredFacts:
+def _facts(warehouse: Warehouse, published: PublishedState, now: datetime, table: Table) -> StoredFacts:
     try:
         stored = warehouse.open(table)
         scan, changed_at = Scan.of(stored), last_change(stored)
@@ -36,7 +39,8 @@ def _facts(warehouse: Warehouse, table: Table, now: datetime) -> StoredFacts:
         freshness = (age.status, f"{age.status}; see `pipetree freshness`" if is_private else age.message)
     if not stored.state.is_built:
         return StoredFacts(size="It has not been built.", freshness=freshness)
-    return StoredFacts({column.name: column.type_name for column in stored.columns}, _size(scan), changed_at, freshness)
+    types = {column.name: column.type_name for column in stored.columns}
+    return StoredFacts(types, _size(scan), changed_at, freshness, published.cause_for(stored.id))
 
 
 def _size(scan: Scan) -> str:

@@ -100,7 +100,7 @@ class _Reader:
         for rule, keys in VIEW_RULES if table.is_view else RULES:
             for where, cause in () if keys & faulty else rule(table, system):
                 self.problems.add((*path, *where), cause)
-        table = _ignoring_row_order(table, system)
+        table = _dated_by_log(_ignoring_row_order(table, system))
         for where, cause in () if faulty else idle_checks(table):
             self.problems.warn((*path, *where), cause)
         return self._with_files(table, path)
@@ -194,6 +194,12 @@ class _Reader:
             if getattr(table, key) != "auto"
         }
         return table.with_checks(checks).model_copy(update=lists)
+
+
+def _dated_by_log(table: Table) -> Table:
+    if not (table.captures_log and table.strategy.keeps_versions):
+        return table
+    return table.model_copy(update={"merge": table.merge.model_copy(update={"history": "log"})})
 
 
 def _ignoring_row_order(table: Table, system: System | None) -> Table:

@@ -65,6 +65,9 @@ class Source(Section):
     incremental: Incremental | None = Field(
         default=None, description="Read only changed rows, from a server or a custom reader. Not for `replace`"
     )
+    capture: Literal["log"] | None = Field(
+        default=None, description="`log` reads every committed change from PostgreSQL's log. Not for `replace`"
+    )
 
 
 class Merge(Section):
@@ -79,9 +82,10 @@ class Merge(Section):
         default=0.5, ge=0, le=1, description="The share of active keys, 0 to 1, that a snapshot may lack"
     )
     snapshot_allow_empty: bool = Field(default=False, description="Accept a snapshot with no rows")
-    history: Literal["arrival", "sequence", "dated"] = Field(
+    history: Literal["arrival", "sequence", "dated", "log"] = Field(
         default="arrival",
-        description="The same table in any order: `sequence` for feeds with `sequence_by`, `dated` for daily snapshots",
+        description="The same table in any order: `sequence` for feeds with `sequence_by`, `dated` for daily "
+        "snapshots. `log` comes with `source.capture`",
     )
     skip_days: list[values.Day] = Field(
         default=[], description="With `history: dated`: days whose extracts are left out, or withdrawn if loaded"
@@ -254,9 +258,13 @@ class Table(Declaration):
         return bool(self.source and self.source.incremental and self.source.incremental.deletes)
 
     @property
+    def captures_log(self) -> bool:
+        return bool(self.source and self.source.capture)
+
+    @property
     def is_guarded(self) -> bool:
         """Says whether a key that the source lacks is deleted, which the snapshot guard watches over."""
-        return self.merge.snapshot or self.compares_keys
+        return self.merge.snapshot or self.compares_keys or self.captures_log
 
     @property
     def flags_deletes(self) -> bool:

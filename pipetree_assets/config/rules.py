@@ -12,6 +12,7 @@ from pipetree_assets.config.source_types import SOURCE_TYPES
 Faults = Iterator[tuple[tuple[str | int, ...], str]]
 
 KEYED = (Strategy.SCD1, Strategy.SCD2)
+_BY_EVENTS = ("sequence", "dated")
 _BUILT_IN_CHECKS = ("snapshot_guard", "schema_policy", "freshness")
 _CHECK_KINDS = ("expect", "unique", "min_rows", "references", "sql")
 VIEW_KEYS = {
@@ -138,6 +139,26 @@ def _why_keys_cannot_be_compared(table: Table, system: System | None) -> Iterato
         yield "finds deletes, which `delete_mode: ignore` then leaves out. Take one of them away"
 
 
+def _capture(table: Table, system: System | None) -> Faults:
+    merge, path = table.merge, ("source", "capture")
+    if merge.history == "log" and not (table.captures_log and table.strategy.keeps_versions):
+        yield ("merge", "history"), "`history: log` needs scd2 and `source.capture: log`"
+    if not (table.source and table.captures_log):
+        return
+    url = system.options.get("url") if system else None
+    if system and (system.type != "sql" or (isinstance(url, str) and re.match(r"(?!postgres)[\w+]+://", url))):
+        yield path, f"is for a sql system with a PostgreSQL `url`, which `{system.name}` is not"
+    if table.strategy is Strategy.REPLACE:
+        yield path, "is for scd1, scd2 and append. For the source's rows as they are, use scd1 with `delete_mode: hard`"
+    if table.strategy is Strategy.APPEND and not table.business_key:
+        yield ("business_key",), "`capture: log` needs a `business_key`, by which the log names each row"
+    if table.source.incremental:
+        yield ("source", "incremental"), "`capture: log` reads only changes by itself. Take one of them out"
+    needless = {"snapshot": merge.snapshot, "sequence_by": merge.sequence_by, "history": merge.history in _BY_EVENTS}
+    for key in (key for key, is_set in needless.items() if is_set):
+        yield ("merge", key), "is not for `capture: log`, which has all changes and deletes in their order. Take it out"
+
+
 def _dated(table: Table, system: System | None) -> Faults:
     merge, path = table.merge, ("merge", "history")
     if table.strategy not in KEYED:
@@ -262,6 +283,7 @@ RULES: Rules = [
     (_declared_columns, set()),
     (_merge, {"strategy"}),
     (_source, {"strategy"}),
+    (_capture, {"strategy", "source", "business_key"}),
     (_dated, {"strategy", "source", "logic"}),
     (_partitions, {"strategy", "partition_by"}),
     (_refresh, {"strategy"}),

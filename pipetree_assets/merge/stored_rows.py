@@ -10,11 +10,13 @@ from pyspark.sql import types as T
 from pipetree_assets.caching import cached_property
 from pipetree_assets.engine.sql_text import null, quote
 from pipetree_assets.merge.batch.slices import Slices
-from pipetree_assets.merge.schema.layout import Field, Layout, new
+from pipetree_assets.merge.schema.layout import Field, Layout, new, old
+from pipetree_assets.merge.sql.windows import Window, first_of_each
 from pipetree_assets.merge.target import Target
 from pipetree_assets.storage import Location
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.schema.conversion import convert
+from pipetree_assets.table.schema.log_changes import COMMITTED_AT
 from pipetree_assets.table.schema.row_places import FILE, POSITION
 from pipetree_assets.table.workspace import Workspace
 from pipetree_assets.table.writing.column_patches import is_worth_patching
@@ -118,4 +120,11 @@ class StoredRows:
     @property
     def _has_deletion_vectors(self) -> bool:
         """Whether the table has some now, or may have after this write."""
-        return uses_deletion_vectors(self.target.table) or self.scan.has_deletion_vectors
+        return uses_deletion_vectors(self.target.table, self.target.stored) or self.scan.has_deletion_vectors
+
+
+def latest_appended(stored: StoredRows, rows: DataFrame) -> DataFrame:
+    """Gives the live rows among those that an `append` table has from a log: each key's last, unless it is a delete."""
+    layout = stored.layout
+    last_first = [f"{slot} desc nulls last" for slot in [*old(layout.named([COMMITTED_AT])), "_inserted_at"]]
+    return first_of_each(rows, Window(old(layout.keys), last_first)).where("not _is_deleted")

@@ -70,6 +70,7 @@ class RunState:
             token=dagster_run.run_id,
             accept_deletes=accepted,
             waits_for_writers=is_round,
+            selected=frozenset(self.report.selected),
         )
         self._inherited = _built_by(project, instance, _reexecuted(instance, dagster_run)) - {*self.report.selected}
         # The tables that count as built by this run.

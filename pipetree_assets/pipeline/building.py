@@ -39,7 +39,7 @@ def plan_rows(attempt: Attempt, upstream: Upstream, scope: Nothing | Whole | Day
     try:
         return _plan_scope(attempt, upstream, target, scope)
     except NeedsWhole as lacking:
-        # `compare_keys` has found keys that only a read from the source's start brings.
+        # Only a whole read brings the keys that `compare_keys` has found, or a value that a log lacks.
         attempt.report.note(str(lacking))
         return _plan_scope(attempt, Upstream(attempt, is_second_read=True), target, scope)
 
@@ -80,4 +80,6 @@ def _plan_scope(attempt: Attempt, upstream: Upstream, target: merge.Target, scop
             inputs = inputs.in_doubt()
         write = merge.decide_write(stored, change, inputs, delivery.memory)
     findings = attempt.report.findings + report.findings
-    return Plan(attempt, PlannedWrite(write, checked.rejected, delivery.verify), findings, inputs.source)
+    return Plan(
+        attempt, PlannedWrite(write, checked.rejected, delivery.verify, delivery.release), findings, inputs.source
+    )

@@ -1,17 +1,22 @@
 """Opens a table's source, and tells its reader what the table remembers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pipetree_assets.config.model import AUDIT_COLUMNS
+from pipetree_assets.config.model import AUDIT_COLUMNS, Source, Table
+from pipetree_assets.errors import WarehouseError
 from pipetree_assets.pipeline.attempt import Attempt
-from pipetree_assets.sources.base import LastAppend, Reader
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.sources.base import LastAppend, Reader, ReadRequest, SharedRun
 from pipetree_assets.sources.registry import reader_for
 from pipetree_assets.storage import Location
 from pipetree_assets.table import clock
+from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.model import State
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -21,42 +26,64 @@ def open_source(attempt: Attempt, *, is_second_read: bool) -> Reader | None:
     run, table = attempt.run, attempt.table
     if table.source is None:
         return None
-    names = attempt.stored.stored_fields.names if attempt.state.is_built else []
-    added_by_us = {*AUDIT_COLUMNS, (table.surrogate_key or "").lower()}
-
-    def source_name(column: str) -> str:
-        return attempt.state.source_names.get(column, column)
-
-    filled = (field for field in _filled_columns(attempt) if field.name not in AUDIT_COLUMNS)
-    types = table.by_either_name({source_name(field.name): field.type for field in filled})
 
     def read_delta(location: Location, version: int) -> "DataFrame | None":
         engine = run.platform.engine
         return engine.read_delta(engine.session, location, version) if engine.reaches(location) else None
 
-    system = run.graph.pipeline.systems[table.source.system]
     staging = attempt.staging / ("whole_source" if is_second_read else "source")
+    request = remembering(run, table, table.source, attempt.stored, staging)
+    is_trial = run.dry_run or run.production is not None
     request = replace(
-        run.read_request(table, table.source, system, staging),
-        init=run.init,
-        full=is_second_read or run.options.run_mode == "full",
-        stored_types=types,
-        memory=attempt.state.source,
+        request,
+        full=is_second_read or request.full,
         note=attempt.report.note,
         read_delta=read_delta,
-        has_erased_keys=lambda: bool(attempt.stored.erasures.hashes),
-        last_append=lambda: _last_append(attempt, system.name),
-        stored_names=[source_name(name) for name in names if name.lower() not in added_by_us],
+        last_append=lambda: _last_append(attempt, request.system.name),
+        run=SharedRun(run.token, is_trial, lambda: log_requests(run, request.system.name, run.selected - {table.fqn})),
     )
     return reader_for(request)
 
 
-def _filled_columns(attempt: Attempt) -> Sequence[pa.Field]:
-    if not attempt.state.is_built:
+def remembering(run: Run, table: Table, source: Source, stored: Snapshot, staging: Location) -> ReadRequest:
+    """Gives a request with all that the stored table has to tell its reader."""
+    state = State() if run.init else stored.state
+    names = stored.stored_fields.names if state.is_built else []
+    added_by_us = {*AUDIT_COLUMNS, (table.surrogate_key or "").lower()}
+
+    def source_name(column: str) -> str:
+        return state.source_names.get(column, column)
+
+    filled = (field for field in _filled_columns(table, stored, state) if field.name not in AUDIT_COLUMNS)
+    return replace(
+        run.read_request(table, source, run.graph.pipeline.systems[source.system], staging),
+        init=run.init,
+        full=run.options.run_mode == "full",
+        stored_types=table.by_either_name({source_name(field.name): field.type for field in filled}),
+        memory=state.source,
+        has_erased_keys=lambda: bool(stored.erasures.hashes),
+        stored_names=[source_name(name) for name in names if name.lower() not in added_by_us],
+    )
+
+
+def log_requests(run: Run, system: str, among: Collection[str]) -> list[ReadRequest]:
+    """Gives a request for each of these tables that captures the system's log."""
+    requests = []
+    for fqn, table in run.graph.pipeline.tables.items():
+        if fqn in among and table.source and table.captures_log and table.source.system == system:
+            # A table that can't be opened says so in its own step.
+            with suppress(WarehouseError):
+                stored, staging = run.open(fqn, starting_over=run.init), run.platform.warehouse.staging_folder(fqn)
+                requests.append(remembering(run, table, table.source, stored, staging))
+    return requests
+
+
+def _filled_columns(table: Table, stored: Snapshot, state: State) -> Sequence[pa.Field]:
+    if not state.is_built:
         return []
     # A computed partition column says nothing about the source's column of that name.
-    unknown = {*attempt.state.unfilled, attempt.stored.partition_by if attempt.table.partition_expr else None}
-    return [field for field in attempt.stored.stored_fields if field.name not in unknown]
+    unknown = {*state.unfilled, stored.partition_by if table.partition_expr else None}
+    return [field for field in stored.stored_fields if field.name not in unknown]
 
 
 def _last_append(attempt: Attempt, system: str) -> LastAppend | None:

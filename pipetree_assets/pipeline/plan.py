@@ -24,6 +24,8 @@ class PlannedWrite:
     rejected: "Rejected | None" = None
     # Raises `TransientError` if the source's files have changed since the guard and the checks saw them.
     verify_source: Callable[[], None] = lambda: None
+    # Lets the source's reader delete what only this write needed.
+    release_source: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def quarantine(run: Run, main: merge.StoredRows, rejected: Rejected) -> None:
         table_schema=owner.table_schema,
         name=owner.name + QUARANTINE,
         # It takes every row, also one that an incremental read has brought before.
-        source=owner.source.model_copy(update={"incremental": None}) if owner.source else None,
+        source=owner.source.model_copy(update={"incremental": None, "capture": None}) if owner.source else None,
         strategy=Strategy.APPEND,
         columns={name.lower(): DeclaredColumn(pii=True) for name in names if found.is_pii(name)},
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from pipetree_assets.errors import BatchError
 from pipetree_assets.logic.computed_by import ComputedBy
 from pipetree_assets.merge.batch.days import cut_to_days, days_in
 from pipetree_assets.merge.batch.intake import Batch, take_batch
+from pipetree_assets.merge.batch.log_changes import take_changes
 from pipetree_assets.merge.judging.checks import Referenced
 from pipetree_assets.merge.preparing.other_slices import cut_to_slices
 from pipetree_assets.merge.schema.types import storable
@@ -44,6 +46,7 @@ class Delivery:
     keys: DataFrame | None = None
     # The engine that computed a table's logic; None for a source.
     computed_by: ComputedBy | None = None
+    release: Callable[[], None] = lambda: None
 
     @property
     def findings(self) -> Findings:
@@ -61,6 +64,8 @@ def read(attempt: Attempt, upstream: Upstream, target: Target, scope: Whole | Da
     attempt.run.stop_if_cancelled()
     if not isinstance(extract.data, ParquetFiles):
         batch = take_batch(work, target, extract.data, extract.data.schema, is_pinned=False)
+    elif extract.changes:
+        batch = take_changes(work, target, *source_frame(work, extract.data), extract.changes, _quarantined(attempt))
     elif target.table.merge.is_dated and days:
         batch = batch_of_extracts(work, target, extract.data, extract.days, days)
     else:
@@ -70,7 +75,15 @@ def read(attempt: Attempt, upstream: Upstream, target: Target, scope: Whole | Da
         # A lower watermark only makes the next run read some rows again.
         memory = attempt.state.source
     keys = source_frame(work, extract.keys)[0] if isinstance(extract.keys, ParquetFiles) else extract.keys
-    return Delivery(batch, memory, extract.verify, extract.is_once_only, keys)
+    release = partial(extract.release, bool(batch.erased_rows or batch.reached_keys))
+    return Delivery(batch, memory, extract.verify, extract.is_once_only, keys, release=release)
+
+
+def _quarantined(attempt: Attempt) -> Scan | None:
+    if not (attempt.state.is_built and any(check.on_fail == "drop" for check in attempt.table.checks)):
+        return None
+    stored = attempt.run.platform.warehouse.open_quarantine(attempt.stored)
+    return Scan.of(stored) if stored.state.is_built else None
 
 
 def cut_to_scope(attempt: Attempt, upstream: Upstream, scope: Whole | Days | Keys, delivery: Delivery) -> Batch:

@@ -46,6 +46,8 @@ class Run:
     accept_deletes: frozenset[str] = frozenset()
     # A round starts as soon as a file shows, and so must leave alone those that are still being written.
     waits_for_writers: bool = False
+    # The tables that the whole run builds, in this process and in others.
+    selected: frozenset[str] = frozenset()
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
@@ -94,6 +96,7 @@ class Run:
             spark=lambda: self.platform.engine.session,
             pause=self.pause,
             waits_for_writers=self.waits_for_writers,
+            warehouse=self.platform.warehouse.root,
         )
 
     def redact(self, text: str) -> str:

@@ -1,5 +1,8 @@
 """The last two stages of a table's way, which the IO manager runs."""
 
+from contextlib import suppress
+
+from pipetree_assets.errors import TransientError
 from pipetree_assets.pipeline.plan import Plan
 from pipetree_assets.table.changes import Changes
 from pipetree_assets.table.transaction import Transaction
@@ -35,6 +38,9 @@ def commit(plan: Plan, transaction: Transaction) -> int | None:
                     quarantine(run, plan.merge.write.stored, plan.merge.rejected)
                 run.stop_if_cancelled()
             version = commit_files(plan.merge.write, transaction, run.token)
+            # What stays is garbage for `maintain`, and no reason to fail a table that has committed.
+            with suppress(OSError, TransientError):
+                plan.merge.release_source()
         elif plan.renewed_days:
             transaction.set_state(stored.state.with_day_inputs(plan.renewed_days), run.execution_id)
             version = transaction.commit()

@@ -16,6 +16,7 @@ from pipetree_assets.config.options import Options
 from pipetree_assets.config.pipeline import System
 from pipetree_assets.errors import SourceError, did_you_mean
 from pipetree_assets.storage import FileInfo, Location
+from pipetree_assets.table.schema.log_changes import LogChanges
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -32,6 +33,18 @@ class LastAppend:
     started: float
     dated: float
     is_of_this_system: bool
+
+
+@dataclass(frozen=True)
+class SharedRun:
+    """What a reader needs to take several tables of one run up to the same point."""
+
+    # It is the same in all of the run's processes.
+    token: str
+    # A dry or deferred run must consume nothing at the source, and leave nothing there.
+    is_trial: bool
+    # For the run's other tables that capture this system's log.
+    other_requests: Callable[[], Sequence["ReadRequest"]]
 
 
 @dataclass(frozen=True)
@@ -74,6 +87,10 @@ class ReadRequest:
     last_append: Callable[[], LastAppend | None] = lambda: None
     # A file on a disk counts only once nobody has written to it for a moment.
     waits_for_writers: bool = False
+    # Where a log's changes are landed.
+    warehouse: Location | None = None
+    # None for a survey outside a run, such as a sensor's.
+    run: SharedRun | None = None
 
     def options(self, model: type[Model]) -> Model:
         """Returns the system's options, with secrets and variables looked up."""
@@ -177,6 +194,10 @@ class Extract:
     rows_by_file: Sequence[int] = ()
     # The business key of every row that the source has, in the key's order. The table deletes all other keys.
     keys: "ParquetFiles | DataFrame | None" = None
+    # With `capture: log`: the rows are changes, which this describes.
+    changes: LogChanges | None = None
+    # Called after the commit, with whether the rows held erased keys. The reader deletes what it need not keep.
+    release: Callable[[bool], None] = lambda holds_erased_keys: None
 
 
 class Reader(ABC):

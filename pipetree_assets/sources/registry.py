@@ -8,7 +8,8 @@ from pipetree_assets.sources.base import Reader, ReadRequest
 
 
 def reader_for(request: ReadRequest) -> Reader:
-    return resolve_name(f"pipetree_assets.sources.{request.system.source_type.reader}")(request)
+    reader = "databases.log.reader:LogReader" if request.source.capture else request.system.source_type.reader
+    return resolve_name(f"pipetree_assets.sources.{reader}")(request)
 
 
 def jars_for(pipeline: Pipeline, selected: Iterable[str]) -> list[str]:

@@ -65,7 +65,7 @@ TABLE_KEYS = {
         description owners partition_by partition_expr lookback_days ignore_changes files_replace_days checks columns
         column_names renamed_from all_rows cluster_by deletion_vectors engine freshness incremental refresh publish_to
     """,
-    ".source": "system object incremental",
+    ".source": "system object incremental capture",
     ".source.incremental": "column overlap deletes",
     ".merge": """
         history sequence_by valid_from first_version delete_when delete_mode ignore_columns skip_days on_duplicate

@@ -68,3 +68,20 @@ def test_without_a_warehouse_it_has_only_the_columns_and_lineage_that_are_certai
     write(tmp_path, "no Delta table", "warehouse/a/orders/file")
     sizes = {fqn: dict(entry["facts"])["Size"] for fqn, entry in entries(graph(file)).items()}
     assert sizes["a.orders"].startswith("It can't be read") and sizes["a.other"] == "It has not been built."
+
+
+def test_it_says_which_table_is_held_back(project):
+    project.write("child.sql", "select id from lake.parent")
+    checks = [{"name": "small", "expect": "id < 2"}]
+    project.tables(
+        parent={"strategy": "replace"},
+        child={"logic": "child.sql", "strategy": "replace", "checks": checks, "depends_on": "auto"},
+    )
+    for key in (1, 2):
+        project.write("data/parent.parquet", [{"id": key}])
+        project.run()
+    found = {fqn: dict(entry["facts"]).get("Held back") for fqn, entry in entries(graph(project.config)).items()}
+    assert found == {
+        "lake.parent": "Queries get an earlier version, because lake.child has failed.",
+        "lake.child": None,
+    }

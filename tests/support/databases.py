@@ -104,6 +104,31 @@ class Postgres(Server):
         self.execute(f"create database shop; create user loader password '{PASSWORD}' in role pg_read_all_data", None)
 
 
+class LoggingPostgres(Postgres):
+    """Its log can be captured. `loader` may replicate, and owns the database and the tables that `as_loader` makes."""
+
+    @property
+    def serve(self):
+        # Output settings of its own show whether the reader sets them.
+        odd = ["datestyle=German", "intervalstyle=sql_standard", "extra_float_digits=-3"]
+        settings = ["wal_level=logical", "max_replication_slots=50", "track_commit_timestamp=on", *odd]
+        return [*super().serve, *(part for setting in settings for part in ("-c", setting))]
+
+    def set_up(self):
+        super().set_up()
+        self.execute("alter role loader replication; alter database shop owner to loader")
+
+    def reset(self):
+        self.execute(r"""
+            select pg_drop_replication_slot(slot_name) from pg_replication_slots where not temporary;
+            select 'drop publication ' || pubname from pg_publication \gexec
+            set client_min_messages = warning; drop schema public cascade; create schema public authorization loader
+        """)
+
+    def as_loader(self, sql):
+        return self.execute(f"set role loader; {sql}")
+
+
 class MariaDb(Server):
     scheme = "mysql"
     asleep = "select count(*) from information_schema.processlist where user = 'loader' and state = 'User sleep'"
@@ -150,10 +175,10 @@ class Sqlite:
 
 
 def declare(project, database, **tables):
-    """Each table is its `object` and `incremental`, beside its other keys. It is an scd2 table by `id` by default."""
+    """Each table is the keys of its `source`, beside its other keys. It is an scd2 table by `id` by default."""
 
-    def declared(object, incremental=None, **keys):
-        source = {"system": "db", "object": object, "incremental": incremental}
+    def declared(object, incremental=None, capture=None, **keys):
+        source = {"system": "db", "object": object, "incremental": incremental, "capture": capture}
         return {"source": source, "strategy": "scd2", "business_key": ["id"]} | keys
 
     lake = {"tables": {name: declared(**table) for name, table in tables.items()}}

@@ -90,7 +90,7 @@ def test_each_kind_of_cause_until_maintain_and_erase_remove_the_evidence(project
     assert erased[1] == "  <- `pipetree erase`" and erased[0].endswith("deleted=1")
     assert earlier[0] == [
         "inserted=1 updated=0 deleted=0",
-        "  <- the cause is no longer known: only the run log has this run",
+        "  <- the cause is no longer known: `maintain`, `erase` or `drop` has removed the commit",
     ]
     assert reach == ["Only the run log tells of changes before TIME; `erase` has removed its log up to then."]
     assert "a duration, such as `2d`" in project.invoke("show", "total", "--since", "lately").stderr

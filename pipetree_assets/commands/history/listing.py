@@ -17,6 +17,7 @@ from pipetree_assets.table.warehouse import Warehouse
 
 _TIME, _MAX_REASON = "%Y-%m-%d %H:%M:%S", 500
 _COUNTS = {"inserted": "rows_inserted", "updated": "rows_updated", "deleted": "rows_deleted"}
+_FORGOTTEN = "the cause is no longer known: `maintain`, `erase` or `drop` has removed the commit"
 _STAMPS_BEGIN = clock.from_stamp(clock.EARLIEST)
 
 
@@ -59,7 +60,7 @@ class _Listing:
                 "",
                 f"{clock.from_stamp(row['ended_at']):{_TIME}}  run {row['_execution_id']}  {counts}".strip(),
             ]
-            yield f"  <- {_plain(command_in(row) or 'the cause is no longer known: only the run log has this run')}"
+            yield f"  <- {_plain(command_in(row) or _FORGOTTEN)}"
         if not timeline.table.exists:
             yield from ["", "It is not built."]
         elif timeline.oldest_version > 0 and timeline.oldest_time >= since:

@@ -50,6 +50,15 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Clears:
+    """With `capture: log`, the commits in a batch that start by emptying the table. `LogChanges` explains them."""
+
+    first: int | None = None
+    copy: int | None = None
+    is_only_copy: bool = False
+
+
+@dataclass(frozen=True)
 class Batch:
     frame: DataFrame
     columns: list[Column]
@@ -66,6 +75,7 @@ class Batch:
     # See `Sifted.reached`.
     reached_keys: Sequence[tuple[Keys, Mask]] = ()
     findings: Findings = Findings()
+    clears: Clears = Clears()
 
     @property
     def notes_on_erased_rows(self) -> tuple[str, ...]:

@@ -19,7 +19,15 @@ from pipetree_assets.merge.judging.rejected import Rejected, all_rejected
 from pipetree_assets.merge.preparing.prepare import Prepared
 from pipetree_assets.merge.sql.compare import comparable, same
 from pipetree_assets.merge.sql.frames import join, totals
-from pipetree_assets.merge.sql.work_columns import EXTRACT_DATE, EXTRACT_DAY, IS_DATA, KIND, QUARANTINED, meets_check
+from pipetree_assets.merge.sql.work_columns import (
+    COMMIT,
+    EXTRACT_DATE,
+    EXTRACT_DAY,
+    IS_DATA,
+    KIND,
+    QUARANTINED,
+    meets_check,
+)
 from pipetree_assets.results import Findings, Verdict
 from pipetree_assets.table.schema.conversion import NESTED, TIMES
 from pipetree_assets.table.workspace import Workspace
@@ -90,9 +98,9 @@ def _failing(
 ) -> tuple[DataFrame, str]:
     """Gives the frame, with the column `found` if that is needed, and SQL that is true for a row that fails."""
     if check.unique:
-        values = [_comparable(batch.column(name)) for name in check.unique] + [EXTRACT_DAY] * (
-            EXTRACT_DAY in batch.computed
-        )
+        # Each dated extract is judged by itself, and so is each commit of a log.
+        apart = [slot for slot in (EXTRACT_DAY, COMMIT) if slot in batch.computed]
+        values = [_comparable(batch.column(name)) for name in check.unique] + apart
         slots = [f"found_{number}" for number in range(len(values))]
         used = frame.where(IS_DATA).selectExpr(*map("{} as {}".format, values, slots))
         repeats = work.materialize(totals(used, slots, "count(*) as found").where("found > 1"))

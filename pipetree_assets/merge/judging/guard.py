@@ -24,9 +24,10 @@ def guard_snapshot(stored: StoredRows, batch: Prepared, change: ChangeSet, *, is
     may_be_empty = is_accepted or table.merge.snapshot_allow_empty
     if isinstance(change.missing, tuple):
         return _judge_days(stored.layout, change.missing, limit, may_be_empty)
-    what = "source" if table.compares_keys else "snapshot"
+    is_source = table.compares_keys or table.captures_log
+    what = "source" if is_source else "snapshot"
     rows = batch.rows + batch.erased_rows + batch.rows_elsewhere if batch.source_keys is None else batch.source_keys
-    if not (rows or may_be_empty):
+    if not (rows or may_be_empty or table.captures_log):
         active = _active_keys(stored)
         # A database that answers has not been cut short, as a first extract may have been.
         if active or not (table.compares_keys or stored.target.state.is_built):
@@ -48,7 +49,7 @@ def guard_snapshot(stored: StoredRows, batch: Prepared, change: ChangeSet, *, is
     return Findings(
         verdicts=(Verdict(SNAPSHOT_GUARD, True, message),),
         figures={"snapshot_deleted": missing},
-        effects=(deleted if table.compares_keys else f"snapshot: {deleted}",),
+        effects=(deleted if is_source else f"snapshot: {deleted}",),
     )
 
 

@@ -10,7 +10,7 @@ from pipetree_assets.merge.schema.layout import Field, Layout, new, new_values
 from pipetree_assets.merge.sql.compare import highest_first
 from pipetree_assets.merge.sql.frames import among, repeated, totals, with_values
 from pipetree_assets.merge.sql.windows import Window, first_of_each
-from pipetree_assets.merge.sql.work_columns import EVENT_TIME, EXTRACT_DATE, IS_DATA, KIND
+from pipetree_assets.merge.sql.work_columns import EVENT_TIME, EXTRACT_DATE, IS_DATA, KIND, LOG_PLACE
 from pipetree_assets.table.schema.row_hash import Value, row_hash
 from pipetree_assets.table.workspace import Workspace
 
@@ -57,6 +57,14 @@ def without_duplicates(work: Workspace, frame: DataFrame, layout: Layout, slots:
         _refuse_conflicts(work, rivals, layout, slots)
     winners = first_of_each(rivals, Window(slots, winner_first(layout, layout.written)))
     left, (data_rows,) = work.materialize_and_tally([alone.union(winners)], IS_DATA)
+    return left, data_rows
+
+
+def last_changes(work: Workspace, frame: DataFrame, rows: int, slots: list[str]) -> tuple[DataFrame, int]:
+    """Leaves the last of a log's changes that are equal in these slots, and counts the data rows among them."""
+    last_first = Window(slots, [f"{LOG_PLACE} desc"])
+    parts = [first_of_each(part, last_first) for part in work.in_slices(frame, rows, slots)]
+    left, (data_rows,) = work.materialize_and_tally(parts, IS_DATA)
     return left, data_rows
 
 

@@ -4,16 +4,23 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
+from pipetree_assets.config.model import Strategy
 from pipetree_assets.engine.sql_text import any_of, text
 from pipetree_assets.errors import BatchError
-from pipetree_assets.merge.batch.intake import Batch
+from pipetree_assets.merge.batch.intake import Batch, Clears
 from pipetree_assets.merge.batch.slices import Slices
 from pipetree_assets.merge.judging.rejected import Rejected
-from pipetree_assets.merge.preparing.duplicates import count_distinct, null_sequence_refusal, without_duplicates
+from pipetree_assets.merge.preparing.duplicates import (
+    count_distinct,
+    last_changes,
+    null_sequence_refusal,
+    without_duplicates,
+)
 from pipetree_assets.merge.rows.unknown_member import is_unknown_member, lacks_key
 from pipetree_assets.merge.schema.layout import Layout, new
 from pipetree_assets.merge.sql.frames import among
 from pipetree_assets.merge.sql.work_columns import (
+    COMMIT,
     DATA,
     DELETE,
     EVENT_TIME,
@@ -22,6 +29,7 @@ from pipetree_assets.merge.sql.work_columns import (
     IS_DELETE,
     KIND,
     MARKS_DELETE,
+    OF_LOG,
     meets_check,
 )
 from pipetree_assets.merge.target import Target
@@ -54,6 +62,7 @@ class Prepared:
     source_keys: int | None = None
     # The rows without a key, and after the checks also those that they have dropped.
     rejected: Rejected | None = None
+    clears: Clears = Clears()
 
     @property
     def data(self) -> DataFrame:
@@ -66,7 +75,10 @@ class Prepared:
 
 def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Prepared:
     options, identity = target.table.merge, layout.event_identity if target.is_feed else layout.keys
-    unique = list(dict.fromkeys(new(identity))) if target.is_keyed else []
+    is_log = COMMIT in batch.computed
+    unique = list(dict.fromkeys(new(identity))) if target.is_keyed or is_log else []
+    # Of a log's changes scd1 needs each key's last, and the other strategies its last in each commit.
+    unique += [COMMIT] * (is_log and target.table.strategy is not Strategy.SCD1)
     # Each dated extract has its own row of a key. A feed's delete is an event of its own, also at its row's sequence.
     unique += [EXTRACT_DAY] * (EXTRACT_DAY in batch.computed) + [KIND] * target.is_feed
     frame = _in_table_types(target, batch, layout, with_own_slots=bool(target.table.checks))
@@ -79,7 +91,8 @@ def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Pr
         "unordered_deletes": f"{is_kept} and {IS_DELETE} and {layout.has_no_sequence}",
         "timeless": f"{is_kept} and {_has_no_time(target, batch, layout)}",
     }
-    found = _count(work, frame, counts, unique, is_kept)
+    # A unique index keeps the rows of a copy apart.
+    found = _count(work, frame, counts, [] if batch.clears.is_only_copy else unique, is_kept)
     if found["timeless"]:
         what = f"`{layout.sequence[0].name}`" + (" or for merge.valid_from" if options.valid_from else "")
         raise BatchError(
@@ -87,19 +100,22 @@ def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Pr
             "Give every row a value, or filter those rows out."
         )
     duplicates, data_rows, rejected = found["kept"] - found["unique"], found["data"], None
-    notes = [f"{duplicates} duplicate row(s) dropped"] * bool(duplicates)
+    dropped = 0 if is_log else duplicates
+    notes = [f"{dropped} duplicate row(s) dropped"] * bool(dropped)
     if found["no_key"]:
         keyless = _in_table_types(target, batch, layout, with_own_slots=True).where(has_no_key)
         rejected = Rejected.of(batch, keyless, text(NULL_KEY))
         notes.append(f"{found['no_key']} NULL-key row(s) dropped")
     if found["no_key"] or options.delete_mode == "ignore":
         frame = frame.where(is_kept)
-    if duplicates:
+    if duplicates and is_log:
+        frame, data_rows = last_changes(work, frame, found["kept"], unique)
+    elif duplicates:
         with_duplicates = frame
         frame, data_rows = without_duplicates(work, frame, layout, unique)
         if found["unordered_deletes"] and options.history == "arrival" and options.on_null_sequence == "fail":
             _refuse_lost_deletes(with_duplicates, frame, layout, unique)
-    findings = Findings(tuple(notes), figures={"duplicates_dropped": duplicates, "null_keys_dropped": found["no_key"]})
+    findings = Findings(tuple(notes), figures={"duplicates_dropped": dropped, "null_keys_dropped": found["no_key"]})
     return Prepared(
         frame,
         found["unique"],
@@ -109,6 +125,7 @@ def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Pr
         erased_rows=batch.erased_rows,
         slices=batch.slices,
         rejected=rejected,
+        clears=batch.clears,
     )
 
 
@@ -129,7 +146,7 @@ def _in_table_types(target: Target, batch: Batch, layout: Layout, *, with_own_sl
             values.append(f"{canonical(value, each.type) if each in compared else value} as {each.new}")
     if (time := batch.computed.get(EVENT_TIME)) and layout.validity:
         values.append(f"{convert(time.slot, time.type, layout.validity)} as {EVENT_TIME}")
-    values += [EXTRACT_DAY] * (EXTRACT_DAY in batch.computed)
+    values += [slot for slot in (EXTRACT_DAY, *OF_LOG) if slot in batch.computed]
     if with_own_slots:
         values += [column.slot for column in batch.columns]
         values += [

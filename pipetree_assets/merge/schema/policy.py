@@ -183,6 +183,8 @@ class _Policy:
     def _validity(self, fields: list[Field]) -> T.DataType:
         if self.target.table.merge.is_dated:
             return T.DateType()
+        if self.target.table.merge.history == "log":
+            return T.TimestampType()
         if not self.target.is_feed:
             return T.LongType()
         if event_time := self.batch.computed.get(EVENT_TIME):

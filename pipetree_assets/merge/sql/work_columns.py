@@ -13,6 +13,11 @@ COMPUTED_DAY = "computed_day"
 # From `take_batch`, with `history: dated`: the `day_number` of the row's extract.
 EXTRACT_DAY = "extract_day"
 EXTRACT_DATE = f"date_add(date'1970-01-01', cast({EXTRACT_DAY} as int))"
+# From `take_changes`, with `capture: log`. `LogChanges` explains them.
+COMMIT = "commit_time"
+LOG_PLACE = "log_place"
+NEXT_CLEAR = "next_clear"
+OF_LOG = (COMMIT, LOG_PLACE, NEXT_CLEAR)
 
 
 def meets_check(place: int) -> str:
@@ -24,7 +29,7 @@ def meets_check(place: int) -> str:
 KIND = "kind"
 DATA, DELETE, QUARANTINED = 0, 1, 2
 IS_DATA, IS_DELETE, IS_QUARANTINED = (f"{KIND} = {kind}" for kind in (DATA, DELETE, QUARANTINED))
-# Only among the events of `history: dated`: the day's extract lacks the key.
+# The key is not in a dated extract, or a log's clear has taken it away.
 MISSING = 3
 
 # From `StoredRows`.

@@ -6,13 +6,20 @@ from pipetree_assets.merge.strategies.base import MergeStrategy
 from pipetree_assets.merge.strategies.by_events import ByEvents
 from pipetree_assets.merge.strategies.events.extracts import DatedExtracts
 from pipetree_assets.merge.strategies.events.feed import Feed
+from pipetree_assets.merge.strategies.from_log import AppendFromLog, LatestFromLog, VersionsFromLog
 from pipetree_assets.merge.strategies.replace import Replace, ReplaceDays
 from pipetree_assets.merge.strategies.scd1 import Scd1
 from pipetree_assets.merge.strategies.scd2 import Scd2
 
 
 def strategy_for(table: Table) -> MergeStrategy:
-    match table.strategy, table.merge.history:
+    match table.strategy, "log" if table.captures_log else table.merge.history:
+        case Strategy.APPEND, "log":
+            return AppendFromLog(table)
+        case Strategy.SCD1, "log":
+            return LatestFromLog(table)
+        case Strategy.SCD2, "log":
+            return VersionsFromLog(table)
         case Strategy.APPEND, _:
             return Append(table)
         case Strategy.REPLACE, _:

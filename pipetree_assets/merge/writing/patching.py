@@ -43,7 +43,8 @@ def _edits(layout: Layout, patch: Patch) -> Edits:
 
 
 def _matches(layout: Layout, patch: Patch) -> Matches:
-    stored, has_vectors = patch.among, uses_deletion_vectors(patch.among.target.table)
+    stored = patch.among
+    has_vectors = uses_deletion_vectors(stored.target.table, stored.target.stored)
     # Where the strategy has picked its keys' rows already, those serve again.
     if not stored.has_picked_rows and (has_vectors or not stored.scan_of(patch.only_current).is_small):
         stored = stored.of_keys(patch.changes)

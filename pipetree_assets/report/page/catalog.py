@@ -29,6 +29,8 @@ class StoredFacts:
     changed_at: datetime | None = None
     # `fresh`, `warn` or `fail` with the reason, for a table that has `freshness`.
     freshness: tuple[str, str] | None = None
+    # Why the latest commit is not published, if it is not.
+    held_back: str | None = None
 
 
 def catalog_json(graph: Graph, stored: Mapping[str, StoredFacts]) -> str:
@@ -87,6 +89,7 @@ def _facts(graph: Graph, table: Table, stored: StoredFacts) -> dict[str, str | N
         "Owners": ", ".join(table.owners),
         "Size": stored.size,
         "Last change": f"{stored.changed_at:%Y-%m-%d %H:%M} UTC" if stored.changed_at else None,
+        "Held back": stored.held_back and f"Queries get an earlier version, because {stored.held_back}.",
         "Freshness": stored.freshness[1] if stored.freshness else freshness,
         "Source": f"{table.source.object} of {system.name} ({system.type})" if table.source and system else None,
         "Logic": os.path.relpath(table.logic, graph.pipeline.base_dir) if table.logic else None,
@@ -131,7 +134,7 @@ def _rule(check: Check) -> str:
     if check.unique:
         return f"unique by {', '.join(check.unique)}"
     if check.min_rows is not None:
-        return f"at least {check.min_rows:,} row(s) in each load"
+        return f"at least {check.min_rows:,} row(s)"
     return check.expect or "this query finds no row"
 
 

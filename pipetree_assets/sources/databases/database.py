@@ -38,6 +38,8 @@ class SqlColumn:
     form: str = "{0}"
     # The database's own name for its type, where the reader needs that.
     native: str = ""
+    # An array stays one in the database, though it may be read as text.
+    is_array: bool = False
 
     @property
     def expression(self) -> str:
@@ -110,13 +112,10 @@ class Database(ABC):
         return column
 
     def relation(self, written: str) -> SqlRelation:
-        if _QUERY.match(written):
+        if is_query(written):
             # The line break ends a trailing comment.
             return self.query(f"(\n{_ENDING.sub('', written)}\n) source_query")
-        if not re.fullmatch(rf"(?:{_NAME_PART})(?:\.(?:{_NAME_PART})){{0,2}}", written):
-            raise SourceError(f"`source.object` is `{written}`. Write `schema.table`, with quotes around a dot.")
-        parts = re.findall(_NAME_PART, written)
-        return self.table([p[1:-1].replace(p[-1] * 2, p[-1]) if p[0] in '["`' else p for p in parts])
+        return self.table(name_parts(written))
 
     def values(self, relation: SqlRelation) -> list[Any]:
         """Returns the values of a small result's first column."""
@@ -129,6 +128,11 @@ class Database(ABC):
                 yield batch
 
         return stage_pages(batches(), self.request.staging, self.request.note)
+
+    def note_replacements(self) -> None:
+        for (column, replacement), count in sorted((+self.replaced).items()):
+            self.request.note(f"Column `{column}`: {count} value(s) {replacement}.")
+        self.replaced.clear()
 
     def declared_type(self, column: str) -> str | None:
         return self.request.table.declared(self.request.table.name_for(column)).type
@@ -143,6 +147,18 @@ class Database(ABC):
             f"Column `{column}` {problem}. Convert it in a query as `source.object`, or read it as text: "
             f"`columns: {{{self.request.table.name_for(column)}: {{type: string}}}}`."
         )
+
+
+def is_query(written: str) -> bool:
+    return bool(_QUERY.match(written))
+
+
+def name_parts(written: str) -> list[str]:
+    """Splits a table's name at its dots, and takes the quotes off."""
+    if not re.fullmatch(rf"(?:{_NAME_PART})(?:\.(?:{_NAME_PART})){{0,2}}", written):
+        raise SourceError(f"`source.object` is `{written}`. Write `schema.table`, with quotes around a dot.")
+    parts = re.findall(_NAME_PART, written)
+    return [p[1:-1].replace(p[-1] * 2, p[-1]) if p[0] in '["`' else p for p in parts]
 
 
 def next_batch_rows(batch: pa.RecordBatch) -> int:

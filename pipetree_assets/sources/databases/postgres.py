@@ -53,13 +53,25 @@ _OPEN_TRANSACTIONS = SqlRelation(
     f" AND application_name <> '{_APPLICATION}'",
 )
 _MAY_SEE_THEM = "has_table_privilege('pg_locks', 'select') AND has_table_privilege('pg_stat_activity', 'select')"
-_SETTINGS = ("TimeZone = 'UTC'", "DateStyle = 'ISO'", "IntervalStyle = 'iso_8601'", "extra_float_digits = 3")
+SETTINGS = ("TimeZone = 'UTC'", "DateStyle = 'ISO'", "IntervalStyle = 'iso_8601'", "extra_float_digits = 3")
 
 
 class Postgres(Database):
-    def __init__(self, request: ReadRequest, url: URL) -> None:
+    def __init__(self, request: ReadRequest, url: URL, snapshot: str | None = None) -> None:
+        """Given a `snapshot` that another connection has exported, all queries see that one."""
         super().__init__(request)
-        self.url = url
+        self.url, self._snapshot = url, snapshot
+
+    @property
+    def address(self) -> str:
+        """This is the URL as libpq takes it."""
+        defaults = {"connect_timeout": str(CONNECT_SECONDS), "keepalives_idle": "60", "client_encoding": "UTF8"}
+        url = self.url.set(
+            drivername="postgresql", query={"application_name": _APPLICATION, **defaults, **self.url.query}
+        )
+        # SQLAlchemy writes a space as `+`, which libpq would keep.
+        address, _, settings = url.render_as_string(hide_password=False).partition("?")
+        return f"{address.replace(' ', '%20')}?{settings.replace('+', '%20')}"
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -67,19 +79,16 @@ class Postgres(Database):
             from adbc_driver_postgresql import dbapi
         except ImportError:
             raise missing_extra("postgres", "Reading PostgreSQL") from None
-        defaults = {"connect_timeout": str(CONNECT_SECONDS), "keepalives_idle": "60", "client_encoding": "UTF8"}
-        url = self.url.set(
-            drivername="postgresql", query={"application_name": _APPLICATION, **defaults, **self.url.query}
-        )
-        # SQLAlchemy writes a space as `+`, which libpq would keep.
-        address, _, settings = url.render_as_string(hide_password=False).partition("?")
         try:
-            connection = dbapi.connect(f"{address.replace(' ', '%20')}?{settings.replace('+', '%20')}")
+            connection = dbapi.connect(self.address)
             self._cursor = connection.cursor()
             self._cursor.adbc_statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)})
             try:
-                self._cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY")
-                for setting in _SETTINGS:
+                isolation = "REPEATABLE READ" if self._snapshot else "READ COMMITTED"
+                self._cursor.execute(f"SET TRANSACTION ISOLATION LEVEL {isolation}, READ ONLY")
+                if self._snapshot:
+                    self._cursor.execute(f"SET TRANSACTION SNAPSHOT '{self._snapshot}'")
+                for setting in SETTINGS:
                     self._cursor.execute(f"SET LOCAL {setting}")
                 yield
             finally:
@@ -155,15 +164,15 @@ class Postgres(Database):
         elif pa.types.is_temporal(kind):
             cases = " ".join(f"WHEN '{infinity}' THEN '{day}'" for infinity, (day, *_) in _INFINITIES.items())
             form = f"CASE {{0}} {cases} ELSE {{0}} END"
-        return SqlColumn(field.name, self.quote(field.name), pa.list_(kind) if is_list else kind, form, name)
+        return SqlColumn(field.name, self.quote(field.name), pa.list_(kind) if is_list else kind, form, name, is_list)
 
     def _batch(self, arrays: Sequence[pa.Array], columns: Sequence[SqlColumn]) -> pa.RecordBatch:
-        typed = [self._typed(values, column.type, column) for values, column in zip(arrays, columns, strict=True)]
+        typed = [self.typed(values, column.type, column) for values, column in zip(arrays, columns, strict=True)]
         return pa.record_batch(typed, [column.name for column in columns])
 
-    def _typed(self, values: pa.Array, kind: pa.DataType, column: SqlColumn) -> pa.Array:
+    def typed(self, values: pa.Array, kind: pa.DataType, column: SqlColumn) -> pa.Array:
         if pa.types.is_list(kind):
-            items = self._typed(values.values, kind.value_type, column)
+            items = self.typed(values.values, kind.value_type, column)
             return pa.ListArray.from_arrays(values.offsets, items, mask=values.is_null())
         if not pa.types.is_decimal(kind):
             values = values.cast(kind)

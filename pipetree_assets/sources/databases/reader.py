@@ -10,7 +10,7 @@ from sqlalchemy.exc import ArgumentError
 
 from pipetree_assets.config.server_options import SqlOptions
 from pipetree_assets.errors import SourceError
-from pipetree_assets.sources.base import Extract, Reader
+from pipetree_assets.sources.base import Extract, Reader, ReadRequest
 from pipetree_assets.sources.databases.alchemy import Alchemy, MySql, Sqlite
 from pipetree_assets.sources.databases.database import Database, SqlRelation
 from pipetree_assets.sources.databases.jdbc import Jdbc
@@ -25,7 +25,7 @@ _BY_SCHEME: dict[str, type[Alchemy]] = {"mysql": MySql, "mariadb": MySql, "sqlit
 
 class SqlReader(Reader):
     def read(self, days: Sequence[date] | None = None) -> Extract:
-        request, database, watermark = self.request, self._database(), Watermark.of(self.request)
+        request, database, watermark = self.request, database_of(self.request), Watermark.of(self.request)
         mark = {}
         with database.connected():
             relation = database.relation(request.source.object.strip())
@@ -44,25 +44,25 @@ class SqlReader(Reader):
             keys = database.extract(relation.only(*key)) if key else None
             database.replaced.clear()
             rows = database.extract(wanted, may_split=True)
-        for (column, replacement), count in sorted((+database.replaced).items()):
-            request.note(f"Column `{column}`: {count} value(s) {replacement}.")
+        database.note_replacements()
         return Extract(rows, database.memory | mark, is_once_only=bool(mark), keys=keys)
 
-    def _database(self) -> Database:
-        system = self.request.system
-        if system.type == "sqlserver":
-            return (Jdbc if self.request.engine == "spark" else Odbc)(self.request)
-        try:
-            url = make_url(self.request.options(SqlOptions).url.strip())
-        except (ArgumentError, ValueError):
-            url = None
-        if url is None or "@" in (url.host or "") or "@" in (url.host and url.database or ""):
-            raise SourceError(
-                f"The `url` of system `{system.name}` must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
-                "mysql://... or sqlite:///FILE. In a password, write `@` as %40, `/` as %2F and `%` as %25."
-            )
-        scheme = url.get_backend_name()
-        return (Postgres if scheme.startswith("postgres") else _BY_SCHEME.get(scheme, Alchemy))(self.request, url)
+
+def database_of(request: ReadRequest) -> Database:
+    system = request.system
+    if system.type == "sqlserver":
+        return (Jdbc if request.engine == "spark" else Odbc)(request)
+    try:
+        url = make_url(request.options(SqlOptions).url.strip())
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or "@" in (url.host or "") or "@" in (url.host and url.database or ""):
+        raise SourceError(
+            f"The `url` of system `{system.name}` must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
+            "mysql://... or sqlite:///FILE. In a password, write `@` as %40, `/` as %2F and `%` as %25."
+        )
+    scheme = url.get_backend_name()
+    return (Postgres if scheme.startswith("postgres") else _BY_SCHEME.get(scheme, Alchemy))(request, url)
 
 
 class _SqlCursor:

@@ -50,7 +50,7 @@ def touched_by(update: RowUpdate, *, drops_vectors: bool) -> Touched:
         touched = Touched()
     elif matches.places is None:
         touched = Touched(rewritten=matches.among.files)
-    elif uses_deletion_vectors(update.declared):
+    elif uses_deletion_vectors(update.declared, update.stored.table):
         touched = _choose_vectors(edits, matches, matches.places)
     else:
         counts: dict[int, int] = dict(map(tuple, matches.places.groupBy(FILE).count().collect()))

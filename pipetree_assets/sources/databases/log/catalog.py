@@ -1,0 +1,114 @@
+"""Looks a source table up in the server's catalog, and refuses one whose log would not tell the truth."""
+
+from dataclasses import dataclass
+
+from pipetree_assets.errors import SourceError
+from pipetree_assets.sources.base import ReadRequest
+from pipetree_assets.sources.databases.database import is_query, name_parts
+from pipetree_assets.sources.databases.log.server import LogServer, for_administrator
+from pipetree_assets.sources.staging import refuse_repeats
+from pipetree_assets.table.state.model import fingerprint
+
+_WITHOUT = "Read it without `capture`."
+_TABLE = """
+    SELECT c.oid, format('%%I.%%I', nspname, relname), relkind, relispartition, row_security_active(c.oid),
+        relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = coalesce(to_regclass(%s), to_regclass(%s))
+"""
+_COLUMNS = """
+    SELECT attname, format_type(atttypid, atttypmod), attgenerated <> '', attnum
+    FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+# The table and its partitions, each with its file and its indexes that keep rows apart at every moment.
+_PARTS = """
+    SELECT c.oid::regclass::text, relfilenode, relpersistence = 'p' AND relkind <> 'f', relreplident, (
+        SELECT coalesce(json_agg(json_build_array(
+            (SELECT quote_ident(relname) FROM pg_class WHERE oid = indexrelid),
+            CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident ELSE false END,
+            (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (keys))
+        ) ORDER BY indexrelid), '[]')
+        FROM pg_index, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS keys) k
+        WHERE indrelid = c.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+            AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (keys) AND NOT attnotnull)
+    )
+    FROM pg_class c WHERE c.oid = %s OR c.oid IN (SELECT relid FROM pg_partition_tree(%s::oid)) ORDER BY c.oid
+"""
+
+
+@dataclass(frozen=True)
+class SourceTable:
+    oid: int
+    # With its schema, as SQL spells it.
+    name: str
+    # The type of each column that is read, as SQL spells it.
+    columns: dict[str, str]
+    key: list[str]
+    left_out: list[str]
+    # This differs after anything that can change rows without a word in the log: a new or retyped column, a rewritten
+    # table, a partition that came or went.
+    shape: str
+
+
+def look_up(server: LogServer, request: ReadRequest) -> SourceTable:
+    oid, name = _find(server, request.source.object.strip())
+    listed = server.ask(_COLUMNS, oid)
+    refuse_repeats((column for column, *_ in listed), "The source")
+    left_out = [column for column, *_ in listed if _is_left_out(request, column)]
+    read = [row for row in listed if row[0] not in left_out]
+    for column in (column for column, _, is_generated, _ in read if is_generated):
+        raise SourceError(
+            f"Column `{column}` of {name} is generated, and the log has no such values. Leave it out with "
+            f"`columns: {{{request.table.name_for(column)}: {{drop: true}}}}`, and compute it in logic."
+        )
+    columns = {column: kind for column, kind, *_ in read}
+    key, parts = request.key_among(columns), server.ask(_PARTS, oid, oid)
+    for part, _, is_logged, identity, indexes in parts:
+        if not is_logged:
+            raise SourceError(f"{part} is unlogged, temporary or foreign, so it is not in the log. {_WITHOUT}")
+        _require_key(part, key, identity == "f", indexes)
+    files = [(file, identity) for _, file, _, identity, _ in parts]
+    return SourceTable(oid, name, columns, key, left_out, fingerprint(oid, read, key, files))
+
+
+def _find(server: LogServer, written: str) -> tuple[int, str]:
+    if is_query(written):
+        raise SourceError(f"`capture: log` reads a table, and `source.object` is a query. {_WITHOUT}")
+    quoted = ".".join(map(server.database.quote, name_parts(written)))
+    for oid, name, kind, is_partition, has_row_security, has_heirs in server.ask(_TABLE, quoted, quoted.lower()):
+        if kind not in "rp":
+            raise SourceError(f"{name} is a view or a foreign table, so it is not in the log. {_WITHOUT}")
+        if is_partition:
+            raise SourceError(f"{name} is a partition. Capture the table that it belongs to.")
+        if has_heirs:
+            raise SourceError(f"Other tables inherit from {name}, and its log lacks their rows. {_WITHOUT}")
+        if has_row_security:
+            raise SourceError(f"Row security hides rows of {name} from this user, which the log would show. {_WITHOUT}")
+        return oid, name
+    raise SourceError(f"The database of system `{server.database.request.system.name}` has no table `{written}`.")
+
+
+def _is_left_out(request: ReadRequest, column: str) -> bool:
+    """An expression, such as that of a check, may still need a column that the table drops."""
+    table = request.table
+    name = table.name_for(column)
+    return table.declared(name).drop and not any(name.lower() in text.lower() for text in table.expressions)
+
+
+def _require_key(table: str, key: list[str], logs_whole_rows: bool, indexes: list[tuple[str, bool, list[str]]]) -> None:
+    """The log must name each changed row by the key. Publishing a table where it can't would stop its updates."""
+    listed = ", ".join(key)
+    within = [(index, is_identity, {*names} == {*key}) for index, is_identity, names in indexes if {*names} <= {*key}]
+    if not within:
+        others = " or ".join(f"[{', '.join(names)}]" for *_, names in indexes)
+        raise SourceError(
+            f"{table} has no primary key or unique index on [{listed}] that is NOT NULL and not deferrable, so its log "
+            f"can't tell rows apart by that `business_key`. {f'Use {others}' if others else 'Give it a primary key'}, "
+            "or read it without `capture`."
+        )
+    if logs_whole_rows or any(is_identity and is_key for _, is_identity, is_key in within):
+        return
+    identity = next((f"USING INDEX {index}" for index, _, is_key in within if is_key), "FULL")
+    raise SourceError(
+        f"The log of {table} does not name changed rows by the `business_key` [{listed}]. "
+        + for_administrator(f"ALTER TABLE {table} REPLICA IDENTITY {identity};")
+    )

@@ -1,0 +1,188 @@
+"""The reader of a table with `capture: log`."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import date
+from functools import cache
+
+import pyarrow as pa
+
+from pipetree_assets.caching import cached_property
+from pipetree_assets.errors import SourceError, TransientError
+from pipetree_assets.sources.base import Extract, ParquetFiles, Reader, ReadRequest, Survey
+from pipetree_assets.sources.databases.log.changes import ChangeBatch
+from pipetree_assets.sources.databases.log.cutting import FIRST_COPY, Cutter, read_whole
+from pipetree_assets.sources.databases.log.draining import drain, why_lost
+from pipetree_assets.sources.databases.log.landing import FileHeader, Landing
+from pipetree_assets.sources.databases.log.server import LogServer
+from pipetree_assets.sources.databases.log.state import LogFolder, TableCut, TableFeed, Taken
+from pipetree_assets.sources.databases.log.values import LoggedValues
+from pipetree_assets.sources.databases.postgres import Postgres
+from pipetree_assets.sources.databases.reader import database_of
+from pipetree_assets.storage import Location
+
+_TYPE_NAMES = """
+    SELECT CASE WHEN EXISTS (SELECT FROM pg_type WHERE oid = kind) THEN format_type(kind, modifier) ELSE 'text' END
+    FROM unnest(%s::oid[], %s::int[]) WITH ORDINALITY AS logged (kind, modifier, place) ORDER BY place
+"""
+
+
+def open_log(request: ReadRequest) -> tuple[LogServer, LogFolder]:
+    """Gives the server, not yet connected, and the warehouse's folder for the request's system."""
+    if not isinstance(database := database_of(request), Postgres):
+        raise SourceError(f"`capture: log` needs PostgreSQL, and the `url` of system `{request.system.name}` is not.")
+    assert request.warehouse
+    folder = LogFolder(request.warehouse, request.system.name)
+    return LogServer(database, folder.slot), folder
+
+
+def poll(requests: Sequence[ReadRequest]) -> dict[str, str]:
+    """Lands what is new for tables of one system, and copies and creates nothing.
+
+    Gives the tables that a run would change or fail. Each has a text that differs once it has still more to take in.
+    """
+    server, folder = open_log(requests[0])
+    with server.connected():
+        server.lock(requests[0].pause)
+        cutter = Cutter(server, folder, requests)
+        if not (lost := why_lost(server, cutter.state)):
+            drain(server, folder, cutter.state, server.flushed())
+        cutter.look_up_tables(may_publish=False)
+    news = {}
+    for fqn, cut in cutter.cuts.items():
+        count = feed.count if (feed := cutter.feed_of(fqn)) else 0
+        if cut.error or count != Taken.of(cutter.requests[fqn].memory).log_files or cutter.why_copy(fqn, lost):
+            news[fqn] = cut.error or f"{count} {cut.shape} {lost}"
+    return news
+
+
+class LogReader(Reader):
+    def __init__(self, request: ReadRequest) -> None:
+        super().__init__(request)
+        self._server, self._folder = open_log(request)
+        self._taken = Taken.of(request.memory)
+
+    def survey(self) -> Survey:
+        if self.request.run is None:
+            return Survey(nothing_new=not poll([self.request]))
+        if self.request.run.is_trial:
+            return Survey()
+        cut = self._cut
+        return Survey(nothing_new=not self._is_copy_due(cut) and cut.count <= self._taken.log_files)
+
+    def read(self, days: Sequence[date] | None = None) -> Extract:
+        if self.request.run is None or self.request.run.is_trial:
+            return self._read_on_trial()
+        cut, taken, folder = self._cut, self._taken, self._folder
+        files = (
+            folder.files_after(cut.feed, taken.log_files, cut.count) if cut.feed and cut.feed == taken.log_feed else []
+        )
+        if (copy := cut.full_read) and self._is_copy_due(cut):
+            schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(copy.arrow_schema)))
+            rows = ParquetFiles([folder.root / path for path in copy.files], schema)
+            for note in [f"the table was read whole: {copy.reason}"] * (copy.reason != FIRST_COPY) + cut.notes:
+                self.request.note(note)
+            extract = self._extract(cut, files, rows, copy.time)
+        elif taken.log_files + len(files) == cut.count:
+            extract = self._extract(cut, files, None, None)
+        else:
+            raise TransientError("Some of the table's changes are missing, so it must be read whole.")
+        memory = Taken(log_feed=cut.feed, log_files=cut.count, log_shape=cut.shape, log_time=cut.time)
+
+        def release(holds_erased_keys: bool) -> None:
+            if cut.feed and cut.full_read:
+                folder.delete_copies(cut.feed)
+            for file in files if holds_erased_keys else ():
+                file.delete()
+
+        return replace(extract, memory=memory.model_dump(), release=release)
+
+    @cached_property
+    def _cut(self) -> TableCut:
+        """The first of a run's tables to get here cuts for all of them, in whichever process it is."""
+        request, server, folder = self.request, self._server, self._folder
+        assert request.run
+        fqn, token = request.table.fqn, request.run.token
+        if not self._serves(cut := folder.load_cut(token).get(fqn)):
+            with server.connected():
+                server.lock(request.pause)
+                cuts = folder.load_cut(token)
+                if not self._serves(cut := cuts.get(fqn)):
+                    others = [] if cuts else request.run.other_requests()
+                    cuts = Cutter(server, folder, [request, *others]).cut()
+                    if others:
+                        folder.save_cut(token, cuts)
+                    cut = cuts[fqn]
+        assert cut
+        if cut.error:
+            raise SourceError(cut.error)
+        return cut
+
+    def _serves(self, cut: TableCut | None) -> bool:
+        """A table that turns out to need a copy which the run's cut lacks gets a later cut of its own."""
+        taken, folder = self._taken, self._folder
+        if cut is None or cut.error:
+            return bool(cut)
+        if cut.full_read and self._is_copy_due(cut):
+            return all((folder.root / path).info() for path in cut.full_read.files)
+        if self.request.full or cut.feed is None or cut.feed != taken.log_feed:
+            return False
+        if cut.count <= taken.log_files:
+            return True
+        is_whole = taken.log_files + len(folder.files_after(cut.feed, taken.log_files, cut.count)) == cut.count
+        return is_whole and cut.shape == taken.log_shape
+
+    def _is_copy_due(self, cut: TableCut) -> bool:
+        """Another run may have taken the table past the copy."""
+        return bool(cut.full_read and cut.full_read.time > self._taken.log_time)
+
+    def _read_on_trial(self) -> Extract:
+        """Looks at the slot without confirming, and reads the table plainly if it needs a copy."""
+        request, server, taken = self.request, self._server, self._taken
+        fqn, files = request.table.fqn, list[Location]()
+        with server.connected():
+            server.lock(request.pause)
+            cutter = Cutter(server, self._folder, [request])
+            cutter.look_up_tables(may_publish=False)
+            if error := cutter.cuts[fqn].error:
+                raise SourceError(error)
+            state, feed, lost = cutter.state, cutter.feed_of(fqn), why_lost(server, cutter.state)
+            needs_copy = bool(cutter.why_copy(fqn, lost))
+            if feed and feed.id == taken.log_feed:
+                files = self._folder.files_after(feed.id, taken.log_files, feed.count)
+            if feed and not lost and taken.log_files + len(files) == feed.count and feed.id == taken.log_feed:
+
+                def store(feed: TableFeed, content: bytes) -> None:
+                    files.append(request.staging / f"peeked/{feed.count}.parquet")
+                    files[-1].create(content)
+
+                state.feeds, until = [feed], server.flushed()
+                landing = Landing(state, until, store)
+                server.peek(until, None, landing.take)
+                landing.flush()
+            now = max(server.clock(), cutter.latest_time(fqn) + 1)
+        copy = read_whole(server.database, cutter.sources[fqn]) if needs_copy else None
+        extract = self._extract(cutter.cuts[fqn], files, copy, now if copy else None)
+        # A deferred run commits this, and the table then follows no feed.
+        return replace(extract, memory=Taken(log_time=now).model_dump())
+
+    def _extract(self, cut: TableCut, files: list[Location], copy: ParquetFiles | None, time: int | None) -> Extract:
+        database = self._server.database
+
+        @cache
+        def ask(columns: tuple[tuple[int, int], ...]) -> list[str]:
+            with self._server.connected():
+                return [name for (name,) in self._server.ask(_TYPE_NAMES, *map(list, zip(*columns, strict=True)))]
+
+        def type_names(header: FileHeader) -> dict[str, str]:
+            # Without a copy, the table's columns are those that it had at the last one.
+            if copy is None and header.columns.keys() == cut.columns.keys():
+                return cut.columns
+            return dict(zip(header.columns, ask(tuple(header.columns.values())), strict=True))
+
+        with ExitStack() as resources:
+            batch = ChangeBatch(self.request, LoggedValues(database, cut.shape, resources), cut.columns)
+            rows, changes = batch.stage(files, type_names, copy, time)
+        database.note_replacements()
+        return Extract(rows, is_once_only=True, changes=changes)
