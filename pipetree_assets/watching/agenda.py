@@ -49,7 +49,7 @@ class Agenda(BaseModel):
         self.failing = {fqn: setback for fqn, setback in self.failing.items() if fqn in within}
         waiting = [fqn for fqn, setback in self.failing.items() if 0 < setback.retry_at - now <= setback.wait]
         blocked = reachable(waiting, graph.awaited_by, within)
-        sightings = {fqn: lookout.look(fqn) for fqn in watched if fqn not in blocked}
+        sightings = lookout.look([fqn for fqn in watched if fqn not in blocked])
         if every and abs(now - self.all_due_at) >= every.total_seconds():
             self.all_due_at, due = now, set(sightings)
         else:
