@@ -37,7 +37,7 @@ _HOMES = {
     "sql": "query:sql",
     "test": "testing:test",
     "validate": "inspect:validate",
-    "verify": "testing:verify",
+    "verify": "verify:verify",
 }
 
 

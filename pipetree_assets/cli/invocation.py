@@ -39,13 +39,13 @@ class Invocation:
         return opened(settle(self.graph.pipeline.base_dir, **self.place))
 
     @contextmanager
-    def open_run(self) -> Iterator["Run"]:
+    def open_run(self, settings: Settings | None = None) -> Iterator["Run"]:
         """A command that changes stored tables does so as a run of its own."""
         from pipetree_assets.pipeline.run import Run
         from pipetree_assets.sources.secrets import Secrets
         from pipetree_assets.table import clock
 
-        with self.open_platform() as platform, platform.classifying_errors():
+        with opened(settings) if settings else self.open_platform() as platform, platform.classifying_errors():
             yield Run(self.graph, platform, Secrets(redactor=platform.redact), clock.now())
 
     def offer(

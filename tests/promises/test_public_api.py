@@ -46,7 +46,7 @@ COMMANDS = {
     "drop": f"--config --var --yes --dry-run {PLACE_FLAGS}",
     "rollback": f"--config --var --yes --dry-run --force --keep-sources {SELECTION_FLAGS} {PLACE_FLAGS}",
     "maintain": f"--config --var --retain-days {SELECTION_FLAGS} {PLACE_FLAGS}",
-    "verify": f"--config --var --rows --warehouse --memory-limit {SELECTION_FLAGS}",
+    "verify": f"--config --var --rows --against --schema --ignore --warehouse --memory-limit {SELECTION_FLAGS}",
     "explain": "--config --var --warehouse",
     "freshness": f"--config --var --warehouse {SELECTION_FLAGS}",
     "show": f"--config --var --key --run --since --logic {PLACE_FLAGS}",

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+import duckdb
 import psutil
 
 from tests.support.servers import free_ports, serving
@@ -172,6 +173,19 @@ class Sqlite:
     def execute(self, sql):
         with closing(sqlite3.connect(self._file)) as connection:
             connection.executescript(sql)
+
+
+class DuckDb:
+    """The file `shop.duckdb` beside a pipeline file, with a server's methods."""
+
+    url = "duckdb:///shop.duckdb"
+
+    def __init__(self, folder):
+        self.file = folder / "shop.duckdb"
+
+    def execute(self, sql):
+        with duckdb.connect(self.file) as connection:
+            connection.execute(sql)
 
 
 def declare(project, database, **tables):

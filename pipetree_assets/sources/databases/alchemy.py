@@ -74,6 +74,9 @@ class Alchemy(Database):
         except sa.exc.DBAPIError as error:
             raise self.failure(str(error.orig), is_lost=error.connection_invalidated) from None
 
+    def inspector(self) -> sa.Inspector:
+        return sa.inspect(self._connection)
+
     def quote(self, name: str) -> str:
         quoted = self._connection.dialect.identifier_preparer.quote(name)
         # It doubles `%` for drivers that format statements, which none does without parameters.
@@ -83,7 +86,7 @@ class Alchemy(Database):
         return str(sa.literal(value).compile(dialect=self._connection.dialect, compile_kwargs={"literal_binds": True}))
 
     def table(self, parts: Sequence[str]) -> SqlRelation:
-        inspector, (*schema, name) = sa.inspect(self._connection), parts
+        inspector, (*schema, name) = self.inspector(), parts
         try:
             with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
                 types = {c["name"]: _type(c["type"]) for c in inspector.get_columns(name, ".".join(schema) or None)}
@@ -206,12 +209,7 @@ class Sqlite(Alchemy):
     has_text_times = True
 
     def _engine(self) -> sa.Engine:
-        file = self.request.system.folder / (self.url.database or "")
-        if not file.is_file():
-            raise SourceError(
-                f"System `{self.request.system.name}` names {file}, which is no file. Write `sqlite:///FILE` for a "
-                "path from the pipeline file's folder, and `sqlite:////FOLDER/FILE` for one from the root."
-            )
+        file = self.existing_file(self.url)
         url = self.url.set(database=file.as_uri(), query={**self.url.query, "mode": "ro", "uri": "true"})
         return sa.create_engine(url, poolclass=sa.NullPool)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from pipetree_assets.sources.values.decimals import FittedDecimals
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+    from sqlalchemy import URL
 
 CONNECT_SECONDS = 30
 FIRST_BATCH_ROWS, _MAX_BATCH_ROWS, _BATCH_BYTES = 64, 16_384, 8 << 20
@@ -136,6 +138,16 @@ class Database(ABC):
 
     def declared_type(self, column: str) -> str | None:
         return self.request.table.declared(self.request.table.name_for(column)).type
+
+    def existing_file(self, url: "URL") -> Path:
+        """Returns the file that the URL of SQLite or DuckDB names. Their drivers would create one that is missing."""
+        file, scheme = self.request.system.folder / (url.database or ""), url.get_backend_name()
+        if not file.is_file():
+            raise SourceError(
+                f"System `{self.request.system.name}` names {file}, which is no file. Write `{scheme}:///FILE` for a "
+                f"path from the pipeline file's folder, and `{scheme}:////FOLDER/FILE` for one from the root."
+            )
+        return file
 
     def failure(self, text: str, *, is_lost: bool = False) -> PipetreeError:
         passes = is_lost or looks_transient(text) or re.search(self.passing, text, re.IGNORECASE)

@@ -1,11 +1,11 @@
 """Reads a table or a query: its columns, the watermark, the keys if they are to be compared, and then the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 import pyarrow as pa
-from sqlalchemy import make_url
+from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from pipetree_assets.config.server_options import SqlOptions
@@ -13,6 +13,7 @@ from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import Extract, Reader, ReadRequest
 from pipetree_assets.sources.databases.alchemy import Alchemy, MySql, Sqlite
 from pipetree_assets.sources.databases.database import Database, SqlRelation
+from pipetree_assets.sources.databases.duckdb_source import DuckDb
 from pipetree_assets.sources.databases.jdbc import Jdbc
 from pipetree_assets.sources.databases.odbc import Odbc
 from pipetree_assets.sources.databases.postgres import Postgres
@@ -20,7 +21,12 @@ from pipetree_assets.sources.incremental import Value, Watermark
 from pipetree_assets.sources.late_rows import memory_before_rows
 from pipetree_assets.sources.staging import refuse_repeats
 
-_BY_SCHEME: dict[str, type[Alchemy]] = {"mysql": MySql, "mariadb": MySql, "sqlite": Sqlite}
+_BY_SCHEME: dict[str, Callable[[ReadRequest, URL], Database]] = {
+    "duckdb": DuckDb,
+    "mysql": MySql,
+    "mariadb": MySql,
+    "sqlite": Sqlite,
+}
 
 
 class SqlReader(Reader):
@@ -59,7 +65,8 @@ def database_of(request: ReadRequest) -> Database:
     if url is None or "@" in (url.host or "") or "@" in (url.host and url.database or ""):
         raise SourceError(
             f"The `url` of system `{system.name}` must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
-            "mysql://... or sqlite:///FILE. In a password, write `@` as %40, `/` as %2F and `%` as %25."
+            "mysql://..., sqlite:///FILE or duckdb:///FILE. "
+            "In a password, write `@` as %40, `/` as %2F and `%` as %25."
         )
     scheme = url.get_backend_name()
     return (Postgres if scheme.startswith("postgres") else _BY_SCHEME.get(scheme, Alchemy))(request, url)
