@@ -21,6 +21,7 @@ INTERRUPTED = 130
 _redact = Redactor()
 # Each command's module and function.
 _HOMES = {
+    "discover": "discover:discover",
     "drop": "changing:drop",
     "erase": "erase:erase",
     "explain": "inspect:explain",

@@ -35,7 +35,7 @@ def pairs(context: click.Context, parameter: click.Parameter, values: tuple[str,
     return {name.strip(): value for name, _, value in (pair.partition("=") for pair in values)}
 
 
-def pipeline(command: Callable[..., None]) -> Callable[..., None]:
+def pipeline(command: Callable[..., None], *, needs_tables: bool = True) -> Callable[..., None]:
     """Adds `--config` and `--var`, and gives the command an `Invocation` in place of this module's options."""
 
     @click.option(
@@ -53,7 +53,7 @@ def pipeline(command: Callable[..., None]) -> Callable[..., None]:
             {name: arguments.pop(name) for name in names if name in arguments}
             for names in (_SELECTION, _PLACE, _CONSENT)
         )
-        load = partial(load_graph, config or _USUAL_FILE, given)
+        load = partial(load_graph, config or _USUAL_FILE, given, needs_tables=needs_tables)
         command(Invocation(load(), selection, place, load, **consent), **arguments)
 
     return invoked

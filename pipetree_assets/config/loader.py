@@ -49,8 +49,6 @@ class _Reader:
         declared = [
             self._table(layer, name, data) for layer in layers for name, data in self.root[layer]["tables"].items()
         ]
-        if not declared:
-            self.problems.add((), "the file has no tables. Declare one under `LAYER.tables`")
         tables = self._by_name(declared)
         for table in tables.values():
             for where, cause in target_faults(table, tables, self.systems, self.problems):

@@ -26,10 +26,12 @@ _MAX_NESTED_VIEWS = 32
 _LIST_PARENTS = "If that is as it should be, list the parents in `depends_on` in place of `auto`"
 
 
-def load_graph(path: str | Path, variables: Mapping[str, Any] | None = None) -> "Graph":
+def load_graph(path: str | Path, variables: Mapping[str, Any] | None = None, *, needs_tables: bool = True) -> "Graph":
     """Raises `ConfigError` with all problems of the file, its logic and its graph."""
     problems, given = Problems(str(path)), variables or {}
     graph = Graph(read_pipeline(problems, given), problems)
+    if needs_tables and not graph.pipeline.declared:
+        problems.add((), "the file has no tables. Declare one under `LAYER.tables`")
     problems.raise_errors()
     for name in given.keys() - graph.variable_names:
         hint = did_you_mean(str(name), graph.variable_names) or " Declare it there."

@@ -43,6 +43,7 @@ COMMANDS = {
     "graph": f"--config --var --format --warehouse {SELECTION_FLAGS}",
     "sql": f"--config --var --format --raw --embedded-only {PLACE_FLAGS}",
     "migrate": f"--config --var --yes --dry-run {SELECTION_FLAGS} {PLACE_FLAGS}",
+    "discover": "--config --var --schema",
     "drop": f"--config --var --yes --dry-run {PLACE_FLAGS}",
     "rollback": f"--config --var --yes --dry-run --force --keep-sources {SELECTION_FLAGS} {PLACE_FLAGS}",
     "maintain": f"--config --var --retain-days {SELECTION_FLAGS} {PLACE_FLAGS}",

@@ -148,7 +148,7 @@ class Against:
             is_rest_same
         )
         if any(isinstance(side.types[place], FLOATS) for place in places for side in (ours, theirs)):
-            yield "a floating-point sum that nearly cancels out, or is rounded afterwards, depends on the order of adding"
+            yield "a sum of doubles that nearly cancels out, or is rounded, depends on the order of adding"
         above = reachable([table.fqn], graph.reads) & graph.logic.keys()
         if impure := sorted(fqn for fqn in above if graph.logic[fqn].language == "sql" and not graph.logic[fqn].pure):
             yield (

@@ -3,10 +3,13 @@
 import re
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
+from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.databases.alchemy import Alchemy, MySql, Sqlite
 from pipetree_assets.sources.databases.catalog.model import CatalogColumn, CatalogTable, Trait
 
@@ -22,30 +25,38 @@ def tables(database: Alchemy) -> list[CatalogTable]:
     schemas = [default] if has_one_schema else [s for s in inspector.get_schema_names() if s not in _SYSTEM_SCHEMAS]
     # SQLAlchemy warns of each type and index that it does not know.
     with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
-        return [table for schema in schemas for table in _of_schema(inspector, schema or "", schema == default)]
+        return [
+            table for schema in schemas for table in _of_schema(database, inspector, schema or "", schema == default)
+        ]
 
 
-def _of_schema(inspector: sa.Inspector, schema: str, is_default: bool) -> Iterator[CatalogTable]:
-    asked, views = None if is_default else schema, inspector.get_view_names(None if is_default else schema)
-    for name in [*inspector.get_table_names(asked), *views]:
-        try:
-            columns = [_column(column) for column in inspector.get_columns(name, asked)]
-        except (sa.exc.DBAPIError, sa.exc.InvalidRequestError) as error:
-            if getattr(error, "connection_invalidated", False):
-                raise
-            # The user lacks a right, or a view has lost its table.
-            yield CatalogTable(
-                schema, name, name in views, is_default, why_unreadable=str(getattr(error, "orig", error))
-            )
-            continue
-        if name in views:
-            yield CatalogTable(schema, name, True, is_default, columns=columns)
-            continue
-        comment = inspector.get_table_comment(name, asked)["text"] if inspector.dialect.supports_comments else None
-        primary_key = inspector.get_pk_constraint(name, asked)["constrained_columns"]
-        indexes = inspector.get_indexes(name, asked, include_auto_indexes=True)
-        unique = sorted((list(map(str, index["column_names"])) for index in indexes if _is_key(index)), key=len)
-        yield CatalogTable(schema, name, False, is_default, comment or "", "", columns, primary_key, unique)
+def _of_schema(database: Alchemy, inspector: sa.Inspector, schema: str, is_default: bool) -> Iterator[CatalogTable]:
+    asked = None if is_default else schema
+    for name in inspector.get_view_names(asked):
+        view = CatalogTable(schema, name, True, is_default)
+        with _skipping_unreadable():
+            view.columns.extend(CatalogColumn(column.name, False) for column in database.table(view.parts).columns)
+        yield view
+    for name in inspector.get_table_names(asked):
+        table = CatalogTable(schema, name, False, is_default)
+        with _skipping_unreadable():
+            table.columns.extend(map(_column, inspector.get_columns(name, asked)))
+            table.primary_key.extend(inspector.get_pk_constraint(name, asked)["constrained_columns"])
+            indexes = filter(_is_key, inspector.get_indexes(name, asked, include_auto_indexes=True))
+            table.unique_keys.extend(sorted((list(map(str, index["column_names"])) for index in indexes), key=len))
+            if inspector.dialect.supports_comments:
+                table = replace(table, comment=inspector.get_table_comment(name, asked)["text"] or "")
+        yield table
+
+
+@contextmanager
+def _skipping_unreadable() -> Iterator[None]:
+    """The user may lack a right, or a view its table. It is still listed, and whoever reads it gets the error."""
+    try:
+        yield
+    except (sa.exc.DBAPIError, sa.exc.InvalidRequestError, SourceError) as error:
+        if getattr(error, "connection_invalidated", False):
+            raise
 
 
 def _column(column: Mapping[str, Any]) -> CatalogColumn:

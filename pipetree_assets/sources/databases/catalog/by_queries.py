@@ -20,7 +20,6 @@ class _ColumnRow(NamedTuple):
     is_view: str
     is_default: str
     table_comment: str
-    why_unreadable: str
     place: str
     column_name: str
     is_required: str
@@ -42,9 +41,6 @@ class _KeyRow(NamedTuple):
 _POSTGRES = (
     """SELECT n.nspname AS schema_name, c.relname AS table_name, (c.relkind IN ('v', 'm'))::int AS is_view,
         pg_table_is_visible(c.oid)::int AS is_default, obj_description(c.oid, 'pg_class') AS table_comment,
-        CASE WHEN NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))
-            THEN 'this user may not read it'
-            WHEN NOT c.relispopulated THEN 'it has never been refreshed' END AS why_unreadable,
         a.attnum AS place, a.attname AS column_name, a.attnotnull::int AS is_required,
         col_description(c.oid, a.attnum) AS column_comment,
         CASE WHEN a.attndims > 1 THEN 'text only' END AS trait
@@ -67,8 +63,6 @@ _POSTGRES = (
 _SQL_SERVER = (
     """SELECT s.name AS schema_name, o.name AS table_name, CASE WHEN o.type = 'V' THEN 1 ELSE 0 END AS is_view,
         CASE WHEN s.name = SCHEMA_NAME() THEN 1 ELSE 0 END AS is_default, t.value AS table_comment,
-        CASE WHEN HAS_PERMS_BY_NAME(QUOTENAME(s.name) + '.' + QUOTENAME(o.name), 'OBJECT', 'SELECT') = 0
-            THEN 'this login may not read it' END AS why_unreadable,
         c.column_id AS place, c.name AS column_name, CASE WHEN c.is_nullable = 0 THEN 1 ELSE 0 END AS is_required,
         d.value AS column_comment,
         CASE c.system_type_id WHEN 189 THEN 'rowversion' WHEN 240 THEN 'opaque' END AS trait
@@ -91,7 +85,7 @@ _SQL_SERVER = (
 _DUCKDB = (
     """SELECT c.schema_name, c.table_name, (t.table_oid IS NULL)::int AS is_view,
         (c.schema_name = current_schema())::int AS is_default, coalesce(t.comment, v.comment) AS table_comment,
-        NULL AS why_unreadable, c.column_index AS place, c.column_name, (NOT c.is_nullable)::int AS is_required,
+        c.column_index AS place, c.column_name, (NOT c.is_nullable)::int AS is_required,
         c.comment AS column_comment, NULL AS trait
     FROM duckdb_columns() c LEFT JOIN duckdb_tables() t ON t.table_oid = c.table_oid
         LEFT JOIN duckdb_views() v ON v.view_oid = c.table_oid
@@ -112,7 +106,7 @@ def tables(database: Database) -> list[CatalogTable]:
     for row in sorted(map(_ColumnRow._make, _rows(database, of_columns, _ColumnRow._fields)), key=_place):
         if (name := (row.schema_name, row.table_name)) not in found:
             flags = row.is_view == "1", row.is_default == "1"
-            found[name] = CatalogTable(*name, *flags, row.table_comment, row.why_unreadable)
+            found[name] = CatalogTable(*name, *flags, row.table_comment)
         column = CatalogColumn(row.column_name, row.is_required == "1", row.column_comment, Trait(row.trait))
         found[name].columns.append(column)
     indexes = defaultdict(list)

@@ -41,8 +41,6 @@ class CatalogTable:
     # Whether its name finds it without the schema.
     is_in_default_schema: bool
     comment: str = ""
-    # It is empty for one that can be read.
-    why_unreadable: str = ""
     columns: list[CatalogColumn] = field(default_factory=list)
     primary_key: list[str] = field(default_factory=list)
     # The columns of each other unique index that covers all rows, the one to prefer first.

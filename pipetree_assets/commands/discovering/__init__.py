@@ -1,0 +1,1 @@
+"""`discover`: writes the declarations for the tables of a database."""
