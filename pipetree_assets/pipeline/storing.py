@@ -31,7 +31,7 @@ def commit(plan: Plan, transaction: Transaction) -> int | None:
             from pipetree_assets.pipeline.quarantine import quarantine
 
             with transaction:
-                if run.graph.children[table.fqn]:
+                if run.graph.children[table.fqn] or table.publish_to:
                     record_changes(plan.merge.write, transaction)
                 plan.merge.verify_source()
                 if plan.merge.rejected:

@@ -6,6 +6,7 @@
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -69,9 +70,14 @@ class Filling:
 
     def _insert(self, tables: Iterator[pa.Table]) -> int:
         count = 0
-        for rows in self._converted(tables):
-            self.database.append(self.layout.fqn, rows)
-            count += rows.num_rows
+        with ThreadPoolExecutor(1) as pool:
+            # The engine goes on delivering while the database stores.
+            storing = pool.submit(lambda: None)
+            for rows in self._converted(tables):
+                storing.result()
+                storing = pool.submit(self.database.append, self.layout.fqn, rows)
+                count += rows.num_rows
+            storing.result()
         self.result.rows_inserted += count
         return count
 
