@@ -6,14 +6,15 @@ does not come, all are let go and asked for again.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from pipetree_assets.errors import TargetError
 from pipetree_assets.table.state.model import new_token
 from pipetree_assets.targets.database import TargetDatabase, literal, quote
 from pipetree_assets.targets.layout import CopyLayout, Reshape
 from pipetree_assets.targets.postgres.session import PostgresError
-from pipetree_assets.targets.postgres.views import views_on
+from pipetree_assets.targets.postgres.views import column_names, views_on
 
 KEY_PREFIX = "pipetree_key_"
 # PostgreSQL looks for a deadlock when a reader has waited a second.
@@ -44,9 +45,10 @@ class Altering:
             database.empty(reshape.before.fqn)
         ((usual_timeout,),) = database.fetch("SELECT current_setting('lock_timeout')")
         database.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'; SAVEPOINT altering")
+        locks = self._locks(layouts, reshapes)
         for _ in range(_TRIES):
             try:
-                database.execute(f"LOCK TABLE {tables}")
+                _take_all(locks)
                 kept = {layout.fqn for layout in removed if not self._drop(layout)}
                 self._alter(reshapes)
             except PostgresError as error:
@@ -74,26 +76,45 @@ class Altering:
             return False
         return True
 
+    def _locks(self, layouts: Sequence[CopyLayout], reshapes: Sequence[Reshape]) -> list[Callable[[], None]]:
+        """They are in the order of a query, which locks a view before what it reads."""
+        database = self.database
+        columns = {database.qualified(each.before.fqn): _unsettled(each) for each in reshapes}
+        ours = [database.qualified(each.before.current_view) for each in reshapes if _loses_view(each)]
+        names = (layout.current_view if layout.live_rows else layout.fqn for layout in layouts)
+        return [
+            *(partial(view.lock, database) for view in reversed(views_on(database, columns, ours))),
+            *(partial(database.execute, f"LOCK TABLE {database.qualified(name)}") for name in names),
+        ]
+
     def _alter(self, reshapes: Sequence[Reshape]) -> None:
-        """Views follow a rename by themselves. For all else, those in the way are dropped and made again."""
+        """Views follow a rename by themselves, and mind no new column. Those in the way of more are made again."""
         database = self.database
         going = {reshape.after.fqn: self._rename(reshape) for reshape in reshapes}
-        retyped = {reshape.after.fqn: _retyped(reshape) for reshape in reshapes}
-        in_the_way = {database.qualified(fqn): [*going[fqn], *retyped[fqn]] for fqn in going}
+        columns = {database.qualified(each.after.fqn): [*going[each.after.fqn], *_retyped(each)] for each in reshapes}
         # The new query of each of our own views, or None if it is to go.
         ours = {
             database.qualified(after.current_view): database.current_query(after) if after.live_rows else None
-            for before, after in ((reshape.before, reshape.after) for reshape in reshapes)
-            if before.live_rows and (before.live_rows != after.live_rows or not after.has_values_of(before))
+            for after in (reshape.after for reshape in reshapes if _loses_view(reshape))
         }
-        views = views_on(database, in_the_way, ours)
+        views = views_on(database, columns, ours)
         for view in reversed(views):
             view.drop(database)
         for reshape in reshapes:
             self._alter_columns(reshape, going[reshape.after.fqn])
+            if reshape.before.live_rows and not _loses_view(reshape):
+                self._extend_view(reshape.after)
         for view in views:
             if query := ours.get(view.name, view.query):
                 view.create(database, query)
+
+    def _extend_view(self, layout: CopyLayout) -> None:
+        """A view can be replaced in place if its new columns come last."""
+        database, view = self.database, self.database.qualified(layout.current_view)
+        held = column_names(database, view)
+        columns = sorted(layout.columns, key=lambda c: held.index(c.name) if c.name in held else len(held))
+        query = database.current_query(replace(layout, columns=tuple(columns)))
+        database.execute(f"CREATE OR REPLACE VIEW {view} AS {query}")
 
     def _rename(self, reshape: Reshape) -> list[str]:
         """Gives the names by now of the columns that are to go."""
@@ -140,6 +161,27 @@ class Altering:
         actions += [f"ADD {quote(column.name)} {column.type}" for column in after.columns if column.id not in known]
         if actions:
             database.execute(f"ALTER TABLE {table} {', '.join(actions)}")
+
+
+def _take_all(locks: list[Callable[[], None]]) -> None:
+    """A lock that does not come is moved to the front, where the next try waits for it while it holds no other."""
+    for place, take in enumerate(locks):
+        try:
+            take()
+        except PostgresError:
+            locks.insert(0, locks.pop(place))
+            raise
+
+
+def _unsettled(reshape: Reshape) -> list[str]:
+    """Gives the former names of the columns that go or get another type."""
+    later = {column.id: column.type for column in reshape.after.columns}
+    return [column.name for column in reshape.before.columns if later.get(column.id) != column.type]
+
+
+def _loses_view(reshape: Reshape) -> bool:
+    """Says whether the view of the live rows has to be dropped."""
+    return bool(reshape.before.live_rows and (_unsettled(reshape) or not reshape.after.live_rows))
 
 
 def _retyped(reshape: Reshape) -> dict[str, str]:

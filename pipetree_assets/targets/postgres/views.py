@@ -31,6 +31,10 @@ class SavedView:
     # The statements that give it its grants and comments again, each with the column that it is about, if any.
     restoring: list[tuple[str | None, str]]
 
+    def lock(self, database: TargetDatabase) -> None:
+        """`LOCK` would take all the tables that it reads too. Its owner stays the same."""
+        self._execute(database, f"ALTER VIEW {self.name} OWNER TO {self.owner}")
+
     def drop(self, database: TargetDatabase) -> None:
         self._execute(database, f"DROP VIEW {self.name}")
 
@@ -44,9 +48,7 @@ class SavedView:
         for (role,) in database.fetch(granted):
             self._execute(database, f"REVOKE ALL ON {self.name} FROM {role}")
         self._execute(database, f"ALTER VIEW {self.name} OWNER TO {self.owner}")
-        columns = {
-            name for (name,) in database.fetch(f"SELECT attname::text FROM pg_attribute WHERE attrelid = {view}")
-        }
+        columns = column_names(database, self.name)
         for column, statement in self.restoring:
             if column is None or column in columns:
                 self._execute(database, statement)
@@ -64,6 +66,11 @@ class SavedView:
             raise TargetError(
                 f"A column goes or changes its type, and the view {self.name} can't be made again: {error}. {advice}"
             ) from None
+
+
+def column_names(database: TargetDatabase, view: str) -> list[str]:
+    sql = f"SELECT attname::text FROM pg_attribute WHERE attrelid = {literal(view)}::regclass ORDER BY attnum"
+    return [name for (name,) in database.fetch(sql)]
 
 
 def views_on(
