@@ -39,9 +39,10 @@ def overview(graph: Graph, platform: Platform, table: Table) -> Iterator[str]:
         yield from [f"{title}: {', '.join(names[table.fqn])}"] if names[table.fqn] else []
     if table.is_view:
         yield f'It is not stored. For its columns: pipetree sql "describe {table.fqn}"'
-        return
-    stored = platform.warehouse.open(table, starting_over=True)
-    yield from (_stored(table, stored) if stored.exists else [f"It has never been built in {platform.warehouse.root}."])
+    elif (stored := platform.warehouse.open(table, starting_over=True)).exists:
+        yield from _stored(table, stored)
+    else:
+        yield f"It has never been built in {platform.warehouse.root}."
     if runs := last_runs(platform.warehouse, table, _RUNS):
         head, rule, *lines = table_lines(list(_RUN_COLUMNS), ([run[c] for c in _RUN_COLUMNS.values()] for run in runs))
         yield from ["", head, rule]
@@ -103,7 +104,7 @@ def changes_of_run(graph: Graph, platform: Platform, table: Table, execution_id:
 
 def _built(platform: Platform, table: Table) -> Snapshot:
     if table.is_view:
-        raise UsageError(f"{table.fqn} is a view, which has no keys and no runs. Query it with `pipetree sql`.")
+        raise UsageError(f"{table.fqn} is a view, which has no keys and no versions. Query it with `pipetree sql`.")
     stored = platform.warehouse.open(table, starting_over=True)
     if not stored.exists:
         raise WarehouseError(f"{table.fqn} has never been built in {platform.warehouse.root}. Run the pipeline first.")

@@ -5,6 +5,9 @@ import pytest
 
 from pipetree_assets import build_definitions
 from pipetree_assets.graph.dependencies import load_graph
+from pipetree_assets.storage import LocalLocation
+from pipetree_assets.table.published.store import published_state
+from pipetree_assets.table.warehouse import Warehouse
 from tests.support.code_location import QUIET
 
 ORDERS = [{"id": n, "shop": str(n % 2), "cents": 100 * n, "buyer": f"buyer{n}"} for n in (1, 2, 3)]
@@ -58,6 +61,9 @@ def test_a_failed_check_stops_what_reads_the_view_and_a_passed_one_is_not_repeat
         assert view.failed_checks == ["known", "known_too", "once", "positive", "some"]
     assert "positive failed: 1 row(s) fail, such as (cents=NULL, id=1, shop=1, who=***)" in view.error_message
     assert "known failed: 1 row(s) have no match, such as (shop=2)" in view.error_message
+    assert "Check once failed" in project.invoke("show", "clean").stdout
+    held_back = published_state(Warehouse(LocalLocation(project.warehouse))).held_back
+    assert held_back["lake.orders"].cause == "lake.clean has failed"
     assert project.rows("lake.totals", "shop", "cents") == [("0", 200), ("1", 400)]
     assert project.rows("_meta.pipeline_run_log", "table_fqn", "status").count(("lake.clean", "failed")) == 2
 
