@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pipetree_assets.orchestration.definitions import build_definitions
     from pipetree_assets.orchestration.io_manager import PipetreeIOManager
     from pipetree_assets.orchestration.launch import run_pipeline
+    from pipetree_assets.orchestration.querying import query
     from pipetree_assets.sources.custom import SourceContext
 
 # Imported on first use, so that `pipetree validate` loads neither Dagster nor Spark.
@@ -34,6 +35,7 @@ _HOMES = {
     "PipetreeIOManager": "orchestration.io_manager",
     "SourceContext": "sources.custom",
     "build_definitions": "orchestration.definitions",
+    "query": "orchestration.querying",
     "run_pipeline": "orchestration.launch",
 }
 
@@ -57,6 +59,7 @@ __all__ = [
     "UsageError",
     "WarehouseError",
     "build_definitions",
+    "query",
     "run_pipeline",
 ]
 

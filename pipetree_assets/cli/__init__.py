@@ -31,6 +31,7 @@ _HOMES = {
     "maintain": "changing:maintain",
     "migrate": "changing:migrate",
     "new": "new:new",
+    "pin": "pin:pin",
     "rollback": "changing:rollback",
     "run": "run:run",
     "schema": "inspect:schema",

@@ -18,6 +18,7 @@ from pipetree_assets.report.digest import printable
 from pipetree_assets.report.tables import as_json, table_lines, text_of
 
 if TYPE_CHECKING:
+    from pipetree_assets.commands.query import Reading
     from pipetree_assets.logic.platform import Platform
 
 _TABLE_ROWS = 1000
@@ -32,27 +33,40 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
 @click.option("--raw", is_flag=True, help="With csv: exact values, which a spreadsheet may run as formulas.")
 @click.option("--embedded-only", is_flag=True, help="Take the embedded engine's result where Spark's may differ.")
+@click.option("--as-of", metavar="TIME|RUN|PIN", help="Read what was published then. A day stands for its end, in UTC.")
+@click.option("--latest", is_flag=True, help="Read each table's latest commit, published or not.")
 @options.place
-def sql(call: Invocation, query_text: str, form: str, raw: bool, embedded_only: bool) -> None:
-    """Run a read-only Spark SQL query over the tables."""
+def sql(
+    call: Invocation, query_text: str, form: str, raw: bool, embedded_only: bool, as_of: str | None, latest: bool
+) -> None:
+    """Run a read-only Spark SQL query over the published tables."""
+    from pipetree_assets.commands.query import Reading
+
+    reading = Reading(as_of, latest)
     if raw and form != "csv":
         raise UsageError("--raw goes with --format csv.")
     if form != "table":
         # Data for another program must not depend on the locale, nor have its line breaks translated.
         sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
     with call.open_platform() as platform:
-        print_query(call.graph, platform, query_text, form, raw, "embedded" if embedded_only else None)
+        print_query(call.graph, platform, query_text, reading, form, raw, "embedded" if embedded_only else None)
 
 
 def print_query(
-    graph: Graph, platform: "Platform", text: str, form: str = "table", raw: bool = False, engine_key: str | None = None
+    graph: Graph,
+    platform: "Platform",
+    text: str,
+    reading: "Reading",
+    form: str = "table",
+    raw: bool = False,
+    engine_key: str | None = None,
 ) -> None:
     from pipetree_assets.commands.query import query
 
     log = logging.getLogger("pipetree_assets")
     limit = _TABLE_ROWS + 1 if form == "table" else None
     with query(
-        graph, platform, text, lambda note: log.warning("%s", platform.redact(note)), limit, engine_key
+        graph, platform, text, lambda note: log.warning("%s", platform.redact(note)), limit, engine_key, reading
     ) as found:
         if form == "table":
             _table(found.columns, found.rows)
@@ -114,10 +128,11 @@ def show(
         return
     from pipetree_assets.commands import showing
     from pipetree_assets.commands.history.listing import changes_since, parse_since
+    from pipetree_assets.commands.query import LATEST
 
     with call.open_platform() as platform:
         if key:
-            print_query(call.graph, platform, showing.key_query(platform, table, key))
+            print_query(call.graph, platform, showing.key_query(platform, table, key), LATEST)
         elif execution_id is not None:
             click.echo(showing.changes_of_run(call.graph, platform, table, execution_id))
         elif since is not None:

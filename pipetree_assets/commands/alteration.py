@@ -12,6 +12,7 @@ from pipetree_assets.results import SUCCEEDED, Findings, TableResult
 from pipetree_assets.table import clock
 from pipetree_assets.table.published.model import TableVersion
 from pipetree_assets.table.published.renaming import under_todays_names
+from pipetree_assets.table.published.saved import saved_versions
 from pipetree_assets.table.published.store import keep_first_state
 from pipetree_assets.table.run_log import Move, append_to_run_log
 from pipetree_assets.table.snapshot import Snapshot
@@ -79,7 +80,9 @@ def _move_of(run: Run, alterations: Sequence[Alteration], results: Sequence[Tabl
     for alteration, result in zip(alterations, results, strict=False):
         if not (fqn := alteration.fqn).endswith(QUARANTINE):
             base = TableVersion.of(stored) if (stored := alteration.stored) and stored.state.is_built else None
-            altered[fqn] = Altered(base, stored_version(warehouse, fqn, result.version_after))
+            after = warehouse.open(fqn, starting_over=True)
+            saved = {version: each.state.data_version for version, each in saved_versions(after).items()}
+            altered[fqn] = Altered(base, stored_version(warehouse, fqn, result.version_after), saved)
     return lambda state: after_command(under_todays_names(warehouse, state, run.graph.pipeline.tables), altered)
 
 

@@ -8,6 +8,7 @@ from pipetree_assets.errors import SelectionError, WarehouseError, did_you_mean
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
+from pipetree_assets.table.published.keeping import Keepers
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep.moving import heir_of, remove_table
 from pipetree_assets.table.warehouse import QUARANTINE
@@ -27,6 +28,8 @@ def plan_drop(run: Run, name: str) -> Alteration:
         restarts = ", and its surrogate keys start again" if declared.surrogate_key else ""
         plan.append(f"it is still declared, so the next run builds it anew{restarts}")
         plan += [f"until then {', '.join(graph.children[fqn])} can't run"] if graph.children[fqn] else []
+    if stored and (pinned := Keepers.of(warehouse).pinned_versions(stored)):
+        plan.append(f"these pins lose it: {', '.join(sorted(name for names in pinned.values() for name in names))}")
     if heir := heir_of(fqn, graph.pipeline.tables.values()):
         plan.append(f"{heir} is renamed_from it, and will not get these rows")
 

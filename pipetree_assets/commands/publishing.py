@@ -5,9 +5,8 @@ of commits that no run has published waits for the table's next run.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from pipetree_assets.table.changes import only_erased
 from pipetree_assets.table.published.model import PublishedState, TableVersion
 
 
@@ -17,6 +16,8 @@ class Altered:
     base: TableVersion | None
     # None for a table that is gone.
     result: TableVersion | None
+    # The data version of each saved version, which an erasure may have changed.
+    saved: Mapping[int, str] = field(default_factory=dict)
 
 
 def after_command(state: PublishedState, altered: Mapping[str, Altered]) -> PublishedState:
@@ -27,16 +28,14 @@ def after_command(state: PublishedState, altered: Mapping[str, Altered]) -> Publ
             tables.pop(fqn, None)
             failed.pop(fqn, None)
             continue
-        is_published = base is None or not base.is_ahead_of(published) or _differ_by_erasures(base, published)
+        # An erasure that was killed has committed without moving the state.
+        is_published = base is None or not base.is_ahead_of(published) or base.differs_by_erasures(published)
         if is_published and not (published and published.is_later_than(change.result)):
             tables[fqn] = change.result
+        elif published and published.version in change.saved:
+            tables[fqn] = published._replace(data_version=change.saved[published.version])
         if held and held.table.is_later_than(change.result):
             held_back[fqn] = held
-        elif held and base and _differ_by_erasures(base, held.table):
+        elif held and base and base.differs_by_erasures(held.table):
             held_back[fqn] = held._replace(table=change.result)
     return replace(state, tables=tables, held_back=held_back, failed=failed)
-
-
-def _differ_by_erasures(base: TableVersion, other: TableVersion | None) -> bool:
-    """Says whether they have the same rows, but for an erasure that was killed before it had moved the state."""
-    return other is not None and base.id == other.id and only_erased([other.data_version], base.data_version)

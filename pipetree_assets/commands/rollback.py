@@ -89,8 +89,10 @@ def _without_publication(
         if fqn not in restored and not (became and became.has_rows_of(published.get(fqn))):
             continue
         if was and not was.has_rows_of(became) and not was.has_rows_of(latest):
+            # A version that `maintain` has cleared away can't be published again.
             with suppress(WarehouseError):
-                published[fqn] = TableVersion.of(open_version(table, was))
+                open_version(table, was)
+                published[fqn] = was
         if fqn in restored or held_back.get(fqn) == after.held_back.get(fqn):
             held_back.pop(fqn, None)
             held_back |= {fqn: held._replace(table=latest)} if held and held.table.has_rows_of(latest) else {}

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 _SECONDS = {
     **dict.fromkeys(["ms"], 0.001),
@@ -36,6 +36,16 @@ def parse_duration(value: object) -> timedelta:
         if isinstance(parsed := parse_overlap(value), timedelta):
             return parsed
     raise ValueError(f"`{value}` is no duration of up to 100 years, such as `90m`, `26h` or `1d 12h`")
+
+
+def parse_time(text: str) -> datetime | None:
+    """Takes a time, in UTC unless it names a zone, or a duration for that long ago."""
+    with suppress(ValueError):
+        return datetime.now(UTC) - parse_duration(text)
+    with suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(text.strip())
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return None
 
 
 def duration_text(duration: timedelta) -> str:

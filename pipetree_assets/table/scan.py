@@ -201,6 +201,8 @@ class Scan:
             )
         if table.work:
             return FileReader(table, self.schema, self.files, self.keys, table.work, session).rows(self.chosen_days)
+        if table.is_saved:
+            raise WarehouseError(f"This version of {table.fqn} has outlived its log, and needs a workspace to be read.")
         if table.base:
             return engine.read_parquet(session, [], self.schema)
         if engine.name == "embedded":

@@ -63,6 +63,8 @@ class Snapshot:
         # For a snapshot from `with_files`: the committed one that it was made of, and where its new files are.
         self.base: Snapshot | None = None
         self.work: Workspace | None = None
+        # Such a snapshot may be a `SavedVersion`, whose files are read without regard to the log.
+        self.is_saved = False
         found, self.has_state = FoundState(State(), SourceFiles(state_folder, {})), True
         self.state_number = None
         if self.exists and fqn != RUN_LOG:
@@ -159,6 +161,8 @@ class Snapshot:
         """Parts the files that the log lists from those that it does not."""
         if self.base is None:
             return files, []
+        if self.is_saved:
+            return [], files
         paths = {file.path for file in self.log.files}
         return [file for file in files if file.path in paths], [file for file in files if file.path not in paths]
 

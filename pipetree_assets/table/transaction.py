@@ -102,9 +102,13 @@ class Transaction:
         self.state = replace(state, version=self._log.version + 1, execution_id=execution_id, high_water_mark=highest)
 
     def name_file(self, key: str, number: int, file: Location, content: bytes) -> None:
-        """Writes a file beside the table. The log keeps its number under `key`, through checkpoints too."""
+        """Writes a file beside the table, which the commit names by its number."""
         self._named_files.append(file)
         file.create(content)
+        self.set_number(key, number)
+
+    def set_number(self, key: str, number: int) -> None:
+        """The log keeps it through checkpoints too."""
         self._commit = replace(self._commit, transactions={**self._commit.transactions, key: number})
 
     def record(self, info: Mapping[str, Any]) -> None:
@@ -192,8 +196,8 @@ class Transaction:
             require_our_calendar(table.log, table.state.version)
         table.columns.former_names.save()
         state = table.with_ids(state, [field["name"] for field in self.schema["fields"]])
-        if mark := state.high_water_mark:
-            self._commit = replace(self._commit, transactions={**self._commit.transactions, HIGH_WATER_MARK: mark})
+        if state.high_water_mark:
+            self.set_number(HIGH_WATER_MARK, state.high_water_mark)
         # The state's number must be the entry's last line, by which `find_state` knows an entry that is cut short.
         content = table.source_files.pack(state, self.new_folder(table.state_folder)).to_json()
         self.name_file(STATE, number, table.state_folder / f"{number}.json", content)

@@ -23,6 +23,8 @@ ARGUMENTS = {
     "run_pipeline": "path select tags exclude_tags with_dependents with_ancestors init max_workers dry_run "
     f"accept_deletes run_options vars defer changed {PLACE} {SECRETS}",
     "build_definitions": f"path vars {PLACE} {SECRETS} adjust_spec executor",
+    "query": "sql path as_of latest embedded_only vars warehouse engine spark_conf memory_limit storage_options "
+    "credential",
 }
 FIELDS = {
     "PipetreeIOManager": f"{PLACE} storage_options credential",
@@ -41,7 +43,8 @@ COMMANDS = {
     "erase": f"--config --var --key --keys-from --mask --undeclared --yes --dry-run {SELECTION_FLAGS} {PLACE_FLAGS}",
     "validate": "--config --var --list-tags --strict",
     "graph": f"--config --var --format --warehouse {SELECTION_FLAGS}",
-    "sql": f"--config --var --format --raw --embedded-only {PLACE_FLAGS}",
+    "sql": f"--config --var --format --raw --embedded-only --as-of --latest {PLACE_FLAGS}",
+    "pin": "--config --var --remove --as-of --warehouse",
     "migrate": f"--config --var --yes --dry-run {SELECTION_FLAGS} {PLACE_FLAGS}",
     "discover": "--config --var --schema",
     "drop": f"--config --var --yes --dry-run {PLACE_FLAGS}",

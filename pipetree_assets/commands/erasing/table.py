@@ -19,7 +19,11 @@ def erasure_of(run: Run, trail: Trail, lasting_mask: Mask) -> Alteration:
     keys = joined(trail.search.respelled(trail.given), found.business_keys)
     rewrite = Rewrite(found, {} if mask == frozenset() else keys, lasting_mask)
     rewrite.require_writable()
-    plan = [*_changes(trail), *_what_stays(trail, has_children=bool(run.graph.children.get(trail.table.fqn)))]
+    plan = [
+        *_changes(trail),
+        *_in_kept_versions(trail),
+        *_what_stays(trail, has_children=bool(run.graph.children.get(trail.table.fqn))),
+    ]
     figures = row_figures(0, 0, found.main.rows) if mask is None else row_figures(0, found.main.rows, 0)
     return Alteration(
         trail.table,
@@ -66,6 +70,19 @@ def _changes(trail: Trail) -> Iterator[str]:
         yield "no run that has quarantined rows so far can be rolled back afterwards"
     elif stored.exists:
         yield "rollback reaches as far as before"
+
+
+def _in_kept_versions(trail: Trail) -> Iterator[str]:
+    main = trail.found.main
+    for holding in main.kept if main.holds_any else ():
+        pins, saved = holding.kept.pins, holding.kept.saved
+        if not pins and saved.state.data_version == main.stored.state.data_version:
+            continue
+        where = f"the pin(s) {', '.join(pins)}" if pins else f"version {saved.version}, which is published or held back"
+        if holding.rows:
+            yield f"{holding.rows} row(s) {'go from' if holding.search.mask is None else 'are masked in'} {where}"
+        if holding.has_unjudged_files:
+            yield f"files that lack the keys' columns STAY in {where}"
 
 
 def _what_stays(trail: Trail, *, has_children: bool) -> Iterator[str]:

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pipetree_assets.commands.history.causes import Causes, Reason, changed_days, command_in, reach
-from pipetree_assets.config.durations import parse_duration
+from pipetree_assets.config.durations import parse_time
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import UsageError
 from pipetree_assets.graph.dependencies import Graph
@@ -22,11 +21,8 @@ _STAMPS_BEGIN = clock.from_stamp(clock.EARLIEST)
 
 
 def parse_since(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.now(UTC) - parse_duration(text)
-    with suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(text.strip())
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    if time := parse_time(text):
+        return time
     raise UsageError(f"--since {text}: write a time in UTC, such as `2026-03-01 14:00`, or a duration, such as `2d`.")
 
 

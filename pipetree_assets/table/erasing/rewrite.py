@@ -4,9 +4,11 @@
 2. Copy each file that holds them without their rows or with those masked, and each file that has a deletion vector
    without its deleted rows. Commit the copies.
 3. Remove the past: the log before that commit, and all files that it does not name.
+
+A version that is pinned, published or held back is copied in the same way, and the commit saves its list of files.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
@@ -16,13 +18,15 @@ import pyarrow as pa
 from pipetree_assets.errors import CommitConflictError, WarehouseError
 from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.erasing.hashes import Keys, Mask
+from pipetree_assets.table.erasing.kept import KeptHolding
 from pipetree_assets.table.erasing.key_search import Found, KeySearch
 from pipetree_assets.table.erasing.search import Holding, Searched, has_erased_watermark
 from pipetree_assets.table.files.parquet_files import live_batches, opened, without_views
-from pipetree_assets.table.log.data_files import DataFile, describe
+from pipetree_assets.table.log.data_files import DataFile, describe, unlisted
 from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import ERASE
+from pipetree_assets.table.published.saved import SavedVersion, save_versions, saved_versions
 from pipetree_assets.table.snapshot import RUN_LOG
 from pipetree_assets.table.state.model import Day, State, after_erasure, new_token
 from pipetree_assets.table.transaction import Transaction
@@ -82,7 +86,8 @@ def _erase(warehouse: Warehouse, search: KeySearch, holding: Holding, execution_
     version = _commit(search, holding, execution_id)
     if holding.holds_any:
         erased = warehouse.open(stored.fqn, version)
-        purge.purge(erased.log, data_files)
+        kept = [file for saved in saved_versions(erased).values() for file in saved.files]
+        purge.purge(erased.log, unlisted(data_files, kept))
         delete_files(stored.state_folder, purge.unnamed(erased, state_files))
     return version
 
@@ -90,12 +95,11 @@ def _erase(warehouse: Warehouse, search: KeySearch, holding: Holding, execution_
 def _commit(search: KeySearch, holding: Holding, execution_id: int) -> int:
     stored, log, removed = holding.stored, holding.stored.log, holding.to_copy
     with Transaction(stored, ERASE) as transaction:
-        folder, events_folder = transaction.new_folder(), transaction.new_folder(stored.state_folder)
-        for place, file in enumerate(removed):
-            partition = [part for part in file.path.split("/")[:-1] if "=" in part]
-            path = "/".join([folder, *partition, f"part-{place}.parquet"])
-            copy = _copy(search, file.location, holding.files.get(file.path, Found()), log.location, path)
-            transaction.add([replace(copy, partition_value=file.partition_value)] if copy else [])
+        copies, events_folder = (
+            _Copies(log.location, transaction.new_folder()),
+            transaction.new_folder(stored.state_folder),
+        )
+        transaction.add(copy for file in removed for copy in copies.of(file, search, holding.files))
         transaction.remove(removed)
         events = {}
         for place, (path, found) in enumerate(holding.events.items()):
@@ -110,10 +114,36 @@ def _commit(search: KeySearch, holding: Holding, execution_id: int) -> int:
             state = replace(state, inputs=state.inputs.in_doubt())
         if holding.holds_any:
             transaction.record(purge.purge_info(log))
+            save_versions(transaction, stored, [_erased_version(kept, copies) for kept in holding.kept])
         if not holding.files:
             transaction.keep_rows()
         transaction.set_state(state, execution_id)
         return transaction.commit()
+
+
+class _Copies:
+    """Copies each data file once, however many versions have it."""
+
+    def __init__(self, root: Location, folder: str) -> None:
+        self._root, self._folder = root, folder
+        self._made: dict[tuple[tuple[str, str | None], Mask], list[DataFile]] = {}
+
+    def of(self, file: DataFile, search: KeySearch, found: Mapping[str, Found]) -> list[DataFile]:
+        """Gives no file if no row is left."""
+        if (key := (file.identity, search.mask)) not in self._made:
+            partition = [part for part in file.path.split("/")[:-1] if "=" in part]
+            path = "/".join([self._folder, *partition, f"part-{len(self._made)}.parquet"])
+            copy = _copy(search, file.location, found.get(file.path, Found()), self._root, path)
+            self._made[key] = [replace(copy, partition_value=file.partition_value)] if copy else []
+        return self._made[key]
+
+
+def _erased_version(holding: KeptHolding, copies: _Copies) -> SavedVersion:
+    saved, files = holding.kept.saved, []
+    for file in saved.files:
+        files += copies.of(file, holding.search, holding.files) if holding.needs_copy(file) else [file]
+    state = replace(saved.state, data_version=after_erasure(saved.state.data_version)) if holding.files else saved.state
+    return replace(saved, files=files, state=state)
 
 
 def _copy(

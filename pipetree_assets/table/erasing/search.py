@@ -11,6 +11,7 @@ from pipetree_assets.config.model import Strategy, Table
 from pipetree_assets.errors import UsageError
 from pipetree_assets.storage import Location
 from pipetree_assets.table.erasing.hashes import Keys, Mask, joined
+from pipetree_assets.table.erasing.kept import KeptHolding, kept_versions, search_kept
 from pipetree_assets.table.erasing.key_columns import NamesById, column_id
 from pipetree_assets.table.erasing.key_search import Found, KeySearch
 from pipetree_assets.table.erasing.key_text import NULL, SEPARATOR, as_stored
@@ -19,6 +20,7 @@ from pipetree_assets.table.files.parquet_files import DamagedFile
 from pipetree_assets.table.log.data_files import DataFile, unlisted
 from pipetree_assets.table.log.deleted_rows import deleted_positions
 from pipetree_assets.table.log.deletion_vectors import is_vector_file
+from pipetree_assets.table.published.keeping import Keepers
 from pipetree_assets.table.schema.columns import Columns
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep import purge
@@ -41,6 +43,8 @@ class Holding:
     has_traces: bool
     # The events that open a version. They must go on doing so when a mask has made them repeat the one before.
     pinned: Keys | None = None
+    # The earlier versions that must stay readable.
+    kept: Sequence[KeptHolding] = ()
 
     @property
     def rows(self) -> int:
@@ -48,7 +52,7 @@ class Holding:
 
     @property
     def holds_any(self) -> bool:
-        return bool(self.files or self.events or self.has_traces)
+        return bool(self.files or self.events or self.has_traces or any(kept.files for kept in self.kept))
 
     @property
     def to_copy(self) -> list[DataFile]:
@@ -94,7 +98,10 @@ class TableSearch:
             require_intact(stored, stored.log.files, stored.state.event_files)
         listed = [file for stored in self._both for file in stored.log.files]
         events = [self.main.state_folder / path for path in self.main.state.event_files]
-        self._files = [*(file.location for file in listed), *events]
+        self._kept = kept_versions(Keepers.of(warehouse), self.main)
+        # What a kept version knows of a key, such as an old address, leads to further rows as well.
+        kept = (file for version in self._kept for file in version.saved.files)
+        self._files = [*{file.location.url: file.location for file in (*kept, *listed)}.values(), *events]
         self._deleted = {file.location.url: deleted_positions(file) for file in listed if file.deletion_vector}
 
     def by_id(self, keys: Keys) -> Keys:
@@ -183,7 +190,8 @@ class TableSearch:
         files = {path: file for path, file in files.items() if file.rows}
         pinned = self._opening_events(search) if search.mask and files and events else None
         events = {path: file for path, file in events.items() if file.rows or (pinned and file.matches)}
-        holding = Holding(stored, files, events, stored.exists and self.main.erasures.is_unfinished, pinned)
+        kept = [search_kept(stored, version, search, found) for version in self._kept if stored is self.main]
+        holding = Holding(stored, files, events, stored.exists and self.main.erasures.is_unfinished, pinned, kept)
         if holding.holds_any or search.mask == frozenset():
             return holding
         return replace(holding, has_traces=has_erased_watermark(stored, search) or self._had_keys(stored, search))

@@ -6,6 +6,8 @@ STATE = "pipetree.state"
 HIGH_WATER_MARK = "pipetree.surrogate_mark"
 # In the run log: the number of the published state.
 PUBLISHED = "pipetree.published"
+# The number of the file that lists the versions which outlive the log, or 0.
+SAVED_VERSIONS = "pipetree.saved_versions"
 
 # The others are keys of `commitInfo`.
 EXECUTION_ID = "pipetree.execution_id"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pipetree_assets.table import clock
 from pipetree_assets.table.snapshot import Snapshot
+from pipetree_assets.table.state.model import before_erasures
 
 # A state's number is the time of its making as a stamp, followed by this many random digits.
 RANDOM_DIGITS = 3
@@ -29,6 +30,12 @@ class TableVersion(NamedTuple):
         if other is None or other.id != self.id:
             return False
         return self.data_version == other.data_version if self.data_version else self.version == other.version
+
+    def differs_by_erasures(self, other: "TableVersion | None") -> bool:
+        """Says whether they have the same rows, but for any that have been erased."""
+        if other is None or other.id != self.id or not self.data_version:
+            return self.has_rows_of(other)
+        return before_erasures(self.data_version) == before_erasures(other.data_version)
 
     def is_later_than(self, other: "TableVersion") -> bool:
         return self.id == other.id and self.version > other.version
@@ -65,8 +72,12 @@ class PublishedState:
     execution_id: int | None = field(default=None, compare=False)
 
     @property
-    def published_at(self) -> datetime | None:
-        return time_of(self.number) if self.number else None
+    def origin(self) -> str:
+        """Says when and by which run it was published."""
+        if not self.number:
+            return "as they were before the first publication"
+        by_run = f" by run {self.execution_id}" if self.execution_id else ""
+        return f"as published at {time_of(self.number):%Y-%m-%d %H:%M:%S} UTC{by_run}"
 
     def version_of(self, table_id: str) -> TableVersion | None:
         """Finds a table whatever it was called."""

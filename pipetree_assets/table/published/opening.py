@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError
 from pipetree_assets.table.published.model import PublishedState, TableVersion
+from pipetree_assets.table.published.past import PIN_ADVICE
+from pipetree_assets.table.published.saved import saved_versions
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.warehouse import Warehouse
@@ -27,10 +29,16 @@ def open_version(latest: Snapshot, wanted: TableVersion, work: "Workspace | None
     """Gives that version, or the latest if it has the same rows. Pass `work` if logic is to read the snapshot."""
     if TableVersion.of(latest).has_rows_of(wanted):
         return latest
-    with suppress(WarehouseError):
-        if not Scan.of(past := latest.at(wanted.version)).is_damaged():
+    if saved := saved_versions(latest).get(wanted.version):
+        if not Scan.of(past := saved.open(latest, work)).is_damaged():
             return past
+    else:
+        with suppress(WarehouseError):
+            if not Scan.of(past := latest.at(wanted.version)).is_damaged():
+                return past
+    if TableVersion.of(latest).differs_by_erasures(wanted):
+        return latest
     raise WarehouseError(
-        f"Version {wanted.version} of {latest.fqn} can no longer be read: `maintain` or `erase` has cleared it. "
-        "To keep a state beyond that, use `pipetree pin NAME`."
+        f"Version {wanted.version} of {latest.fqn} can no longer be read: `maintain`, `erase` or another program's "
+        f"VACUUM has cleared it away. {PIN_ADVICE}"
     )

@@ -3,6 +3,7 @@
 import secrets
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from pipetree_assets.errors import MissingFileError, WarehouseError
 from pipetree_assets.storage import Location
@@ -51,6 +52,12 @@ def keep_first_state(warehouse: Warehouse) -> None:
     if not first.info() and warehouse.open(RUN_LOG).log.transaction(PUBLISHED) is None:
         with suppress(FileExistsError):
             first.create(_latest_versions(warehouse).to_json())
+
+
+def first_state_time(warehouse: Warehouse) -> datetime:
+    """Gives the time from which state 0 is known to have held."""
+    file = _file(warehouse, 0).info()
+    return datetime.fromtimestamp(file.modified, UTC) if file else datetime.now(UTC)
 
 
 def add_state(

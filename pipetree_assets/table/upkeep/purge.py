@@ -13,6 +13,7 @@ from pipetree_assets.storage import FileInfo
 from pipetree_assets.table.log.data_files import unlisted
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import EXECUTION_ID, OLDEST_WHOLE, PURGED_RUNS
+from pipetree_assets.table.published.saved import saved_file_name
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep.log_expiry import truncate_log
 from pipetree_assets.table.upkeep.vacuum import delete_files
@@ -27,7 +28,7 @@ def data_files(log: DeltaLog) -> list[FileInfo]:
 
 def unnamed(table: Snapshot, files: Collection[FileInfo]) -> list[FileInfo]:
     """Gives those of the state folder's files that the table's state does not name."""
-    named = {f"{table.state_number}.json", *table.state.side_files}
+    named = {f"{table.state_number}.json", *table.state.side_files, saved_file_name(table)}
     return [file for file in files if file.path not in named]
 
 
