@@ -8,7 +8,7 @@ from pipetree_assets.errors import WarehouseError
 from pipetree_assets.table.published.model import PublishedState
 from pipetree_assets.table.published.past import pinned_state
 from pipetree_assets.table.published.saved import SavedVersion, saved_versions
-from pipetree_assets.table.published.store import published_state
+from pipetree_assets.table.published.store import stored_present_state
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.warehouse import Warehouse
 
@@ -20,7 +20,7 @@ class Keepers:
 
     @staticmethod
     def of(warehouse: Warehouse) -> "Keepers":
-        present = published_state(warehouse)
+        present = stored_present_state(warehouse) or PublishedState()
         return Keepers(present, {name: pinned_state(warehouse, present, name) for name in sorted(present.pins)})
 
     def present_versions(self, table: Snapshot) -> set[int]:

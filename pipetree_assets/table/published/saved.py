@@ -63,8 +63,8 @@ def saved_versions(table: Snapshot) -> dict[int, SavedVersion]:
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         kind, word = (MissingFileError, "missing") if isinstance(error, OSError) else (WarehouseError, "damaged")
         raise kind(
-            f"The list of the pinned versions of {table.fqn}, {file}, is {word}. Restore it from a backup, or remove "
-            "the pins."
+            f"The list of the pinned versions of {table.fqn}, {file}, is {word}. Restore it from a backup. "
+            "To give those versions up, write [] into the file."
         ) from None
     return {saved.version: saved for saved in found}
 

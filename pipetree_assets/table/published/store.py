@@ -17,16 +17,20 @@ from pipetree_assets.table.warehouse import Warehouse
 
 def published_state(warehouse: Warehouse, run_log: Snapshot | None = None) -> PublishedState:
     """Reads the present state. A warehouse in which this release has never run has its tables' latest versions."""
+    return stored_present_state(warehouse, run_log) or _latest_versions(warehouse)
+
+
+def stored_present_state(warehouse: Warehouse, run_log: Snapshot | None = None) -> PublishedState | None:
     run_log = run_log or warehouse.open(RUN_LOG)
     number = run_log.log.transaction(PUBLISHED) or 0
     if state := stored_state(warehouse, number):
         return state
     if run_log.has_moved():
         # Since the log was read, `maintain` has cleared this state away.
-        return published_state(warehouse)
+        return stored_present_state(warehouse)
     if number:
         raise MissingFileError(f"The published state, {_file(warehouse, number)}, is missing. {_advice(warehouse)}")
-    return _latest_versions(warehouse)
+    return None
 
 
 def stored_state(warehouse: Warehouse, number: int) -> PublishedState | None:

@@ -11,8 +11,9 @@ from pipetree_assets.table.log.delta_log import RECENT_COMMITS
 from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
 from pipetree_assets.table.upkeep.log_expiry import expire_log, log_retention, sets_log_retention
 from pipetree_assets.table.upkeep.old_days import convert_old_days
+from pipetree_assets.table.upkeep.retention import Needed, needed_versions, publish_compaction, unneeded_states
 from pipetree_assets.table.upkeep.vacuum import DAY, Vacuum, is_disk_full
-from pipetree_assets.table.warehouse import Warehouse
+from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
 
 if TYPE_CHECKING:
     from pipetree_assets.engine.base import Engine
@@ -69,14 +70,27 @@ class Maintenance:
         """Counts the files that it deleted beside the log, and in it. `Vacuum` explains the arguments."""
         log, is_run_log = table.log, self.fqn == RUN_LOG
         retain_days, most = self.policy.retain_days, self.policy.retain_versions
-        vacuum = Vacuum(table, retain_days, is_alone, awaited, most)
-        deleted = vacuum.run(self.warehouse.staging_folder(self.fqn))
+        vacuum = Vacuum(table, retain_days, is_alone, awaited, most, self._needed(table))
+        states = unneeded_states(self.warehouse, table, retain_days, most) if is_run_log else []
+        deleted = vacuum.run(self.warehouse.staging_folder(self.fqn), [(self.warehouse.published_folder, states)])
         # A table's entries since its last run tell whether another program has changed it.
         needed_from = log.version - RECENT_COMMITS if is_run_log else table.state.version
         seconds = max(retain_days * DAY, 0 if is_run_log else log_retention(log))
         if most is not None and log.version - vacuum.oldest_whole_version >= most and not sets_log_retention(log):
             seconds = 0
         return deleted, expire_log(log, seconds, min(needed_from, vacuum.oldest_whole_version))
+
+    def _needed(self, table: Snapshot) -> Needed:
+        if self.fqn == RUN_LOG or self.fqn.endswith(QUARANTINE) or not table.exists:
+            return Needed()
+        try:
+            publish_compaction(self.warehouse, table)
+        except OSError as error:
+            # The vacuum then leaves the published files, and may yet make room.
+            if not is_disk_full(error):
+                raise
+        keeps_past_states = self.policy.retain_versions is None
+        return needed_versions(self.warehouse, table, self.policy.retain_days if keeps_past_states else None)
 
 
 def _has_room_to_compact(table: Snapshot) -> bool:

@@ -9,9 +9,9 @@ import errno
 import os
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pipetree_assets.caching import cached_property
 from pipetree_assets.storage import FileInfo, LocalLocation, Location
@@ -19,10 +19,12 @@ from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.log.data_files import logged_file, unlisted
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import OLDEST_WHOLE, STATE
+from pipetree_assets.table.published.saved import SavedVersion, save_versions, saved_file_name, saved_versions
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.migrations import read_state
 from pipetree_assets.table.state.reading import state_number
 from pipetree_assets.table.transaction import Transaction
+from pipetree_assets.table.upkeep.retention import Needed
 
 DAY = 24 * 3600
 _MEANT_FOR = re.compile(r"v(\d+)-[0-9a-f]+/")
@@ -38,26 +40,30 @@ class Vacuum:
     awaited: Collection[int] = ()
     # Versions before the newest so many count as old.
     most_versions: int | None = None
+    needed: Needed = field(default_factory=Needed)
 
     @property
     def _log(self) -> DeltaLog:
         return self.table.log
 
-    def run(self, staging: Location) -> int:
-        """Gives the number of files deleted. Raises `CommitConflictError` if the table was written meanwhile."""
+    def run(self, staging: Location, beside: Sequence[tuple[Location, list[FileInfo]]] = ()) -> int:
+        """Gives the number of files deleted. Raises `CommitConflictError` if the table was written meanwhile.
+
+        `beside` has further folders, each with files that only a commit to this table could come to name.
+        """
         garbage = [(staging, [file for file in staging.files() if self._is_abandoned(file)])]
         # What a killed first load left waits until there is a log to commit to.
         if self._log.delta:
             stored = [(self._log.location, self._data_files()), (self.table.state_folder, self._state_files())]
-            if any(files for _, files in stored):
+            stored += beside
+            if any(files for _, files in stored) or self._changes_saved:
                 return self._announce_and_delete(garbage + stored)
         return sum(delete_files(root, files) for root, files in garbage)
 
     def _announce_and_delete(self, garbage: list[tuple[Location, list[FileInfo]]]) -> int:
-        start, is_announced = Transaction(self.table, "VACUUM START"), True
-        start.record({OLDEST_WHOLE: self.oldest_whole_version})
+        is_announced = True
         try:
-            start.commit()
+            self._announce()
         except OSError as error:
             # A full disk has no room for the commit until something is deleted. The lock keeps writers out meanwhile.
             if not (self.is_alone and is_disk_full(error)):
@@ -65,15 +71,30 @@ class Vacuum:
             is_announced = False
         deleted = sum(delete_files(root, files) for root, files in garbage)
         if not is_announced:
-            start.commit()
+            self._announce()
         return deleted
+
+    def _announce(self) -> None:
+        with Transaction(self.table, "VACUUM START") as start:
+            start.record({OLDEST_WHOLE: self.oldest_whole_version})
+            if self._changes_saved:
+                save_versions(start, self.table, self._to_save)
+            start.commit()
+
+    @cached_property
+    def _to_save(self) -> list[SavedVersion]:
+        return self.needed.to_save(self.table, self.oldest_whole_version)
+
+    @cached_property
+    def _changes_saved(self) -> bool:
+        return {saved.version for saved in self._to_save} != saved_versions(self.table).keys()
 
     @property
     def oldest_whole_version(self) -> int:
         return min(self._retained_changes, default=self._log.version + 1) - 1
 
     def _data_files(self) -> list[FileInfo]:
-        kept = list(self._log.files)
+        kept = [*self._log.files, *(file for saved in self._to_save for file in saved.files)]
         for version in self._retained_changes:
             if (removals := self._log.actions(version, "remove")) is None:
                 return []
@@ -95,6 +116,7 @@ class Vacuum:
             oldest = DeltaLog(self._log.location, self.oldest_whole_version)
             numbers.add(state_number(oldest, table.state_folder))
         files = {file.path: file for file in table.state_folder.files() if not file.path.startswith("hints/")}
+        files.pop(saved_file_name(table) or "", None)
         for number in numbers:
             if file := files.pop(f"{number}.json", None):
                 for path in read_state(file.location, self._log).side_files:
@@ -108,12 +130,12 @@ class Vacuum:
     @cached_property
     def _retained_changes(self) -> list[int]:
         """Lists the versions made within the retention. An expired entry is among them, as its age is unknown."""
-        versions = []
+        versions, published = [], min(self.needed.with_log, default=self._log.version)
         for version in range(self._log.version, -1, -1):
             info = self._log.commit_info(version)
             is_old = info and info.get("timestamp", float("inf")) / 1000 <= time.time() - self.retain_days * DAY
             is_surplus = self.most_versions is not None and version <= self._log.version - self.most_versions
-            if (is_old or is_surplus) and version not in self.awaited:
+            if (is_old or is_surplus) and version not in self.awaited and version <= published:
                 break
             versions.append(version)
             if info is None:
