@@ -96,8 +96,8 @@ def test_as_of_takes_a_time_a_run_or_a_pin_and_only_the_pin_outlasts_maintain(sh
     with pytest.raises(WarehouseError, match="Nothing had been published by 2020-01-03 23:59:59"):
         read(shop, as_of="2020-01-03")
 
-    shop.pipeline(PIPELINE.replace("columns: {city: {pii: true}}", "columns: {code: {renamed_from: id}}").replace(
-        "business_key: [id]", "business_key: [code]").replace("    c:\n", "    client:\n      renamed_from: m.c\n"))  # fmt: skip
+    renamed = PIPELINE.replace("{city: {pii: true}}", "{code: {renamed_from: id}}").replace("[id]", "[code]")
+    shop.pipeline(renamed.replace("    c:\n", "    client:\n      renamed_from: m.c\n"))
     shop.write("c.csv", "code,city\n1,Oslo\n2,Bern\n")
     shop.write("dim.sql", "select md5(concat(code, city)) as sk, code as id, city from client")
     shop.build(select=["client"])
@@ -122,14 +122,16 @@ def test_erase_reaches_into_pins_and_what_is_held_back(shop):
     assert not files_with(shop.warehouse_bytes(), "Bern", "Rome")
     maintain(shop)
     assert read(shop) == read(shop, as_of="audit") == [("Oslo", 10)]
-    assert read(shop, "select oid from o") == [(1,)]
+    mend(shop)
+    assert read(shop) == [("Oslo", 10), ("Oslo", 5)]
 
 
 @pytest.mark.long
 def test_a_killed_erasure_is_finished_in_the_pins_too(shop, built, monkeypatch):
-    for _ in killed_and_repeated(shop, built, monkeypatch, ["--key", "c.id=2", "--mask", "--select", "c,dim"], 13):
+    for steps in killed_and_repeated(shop, built, monkeypatch, ["--key", "c.id=2", "--mask", "--select", "c,dim"], 13):
         assert not files_with(shop.warehouse_bytes(), "Bern", "Rome")
-        assert read(shop, "select id, city from c", as_of="audit") == [(1, "Oslo"), (2, None)]
+        # The writes up to the first kill are counted, and a query makes one.
+        assert steps is None or read(shop, "select id, city from c", as_of="audit") == [(1, "Oslo"), (2, None)]
 
 
 def test_a_warehouse_from_before_has_its_latest_versions_and_then_holds_back(shop):

@@ -100,4 +100,4 @@ def _from_json(table: Location, fields: dict[str, Any]) -> SavedVersion:
         DataFile(path, table / unquote(path), size, rows, open_rows, day, {}, DeletionVector.from_json(table, vector))
         for path, size, rows, open_rows, day, vector in fields["files"]
     ]
-    return SavedVersion(**fields | {"state": State(**fields["state"]), "files": files})
+    return SavedVersion(fields["version"], fields["schema"], fields["partition_by"], State(**fields["state"]), files)
