@@ -87,8 +87,10 @@ def _erase(warehouse: Warehouse, search: KeySearch, holding: Holding, execution_
     if holding.holds_any:
         erased = warehouse.open(stored.fqn, version)
         kept = [file for saved in saved_versions(erased).values() for file in saved.files]
+        # This reads the log, of which the purge leaves only a checkpoint.
+        unnamed = purge.unnamed(erased, state_files)
         purge.purge(erased.log, unlisted(data_files, kept))
-        delete_files(stored.state_folder, purge.unnamed(erased, state_files))
+        delete_files(stored.state_folder, unnamed)
     return version
 
 
