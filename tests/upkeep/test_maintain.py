@@ -28,8 +28,10 @@ def test_150_one_row_loads_end_in_few_files_and_the_second_time_writes_nothing(p
     for number in range(150):
         project.write("data/log.csv", f"n\n{number}\n")
         project.build()
-    assert "150 file(s) compacted, 150 deleted" in project.invoke("maintain", "--retain-days", 0).stdout
-    assert [len(files(project, f)) for f in ("lake/log", "_meta/pipeline_run_log", "_meta/state")] == [1, 1, 1]
+    # Of the run log go 150 files, and the published states from before, between and after the runs.
+    assert "150 file(s) compacted, 301 deleted" in project.invoke("maintain", "--retain-days", 0).stdout
+    folders = ("lake/log", "_meta/pipeline_run_log", "_meta/state", "_meta/published")
+    assert [len(files(project, folder)) for folder in folders] == [1, 1, 1, 1]
     before = project.warehouse_bytes()
     assert project.invoke("maintain", "--retain-days", 0).stdout.count("nothing to do") == 2
     assert project.warehouse_bytes() == before

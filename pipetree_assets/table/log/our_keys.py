@@ -24,3 +24,4 @@ RESTORED_VERSION = "pipetree.restored_version"
 
 # These are values of `operation`. Neither is a run's write, though both may carry an execution id.
 ERASE, OPTIMIZE = "ERASE", "OPTIMIZE"
+VACUUM = "VACUUM START"

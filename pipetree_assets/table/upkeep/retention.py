@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from pipetree_assets.storage import FileInfo
 from pipetree_assets.table import clock
+from pipetree_assets.table.log.our_keys import VACUUM
 from pipetree_assets.table.published.keeping import Keepers, to_save
 from pipetree_assets.table.published.model import PublishedState, TableVersion
 from pipetree_assets.table.published.past import number_at
@@ -51,10 +52,11 @@ def publish_compaction(warehouse: Warehouse, table: Snapshot) -> None:
         return replace(state, tables={**state.tables, **dict.fromkeys(is_same, latest)})
 
     present = stored_present_state(warehouse)
-    if present and (published := present.version_of(table.id)) and latest.has_rows_of(published):
-        since = range(published.version + 1, table.version + 1)
-        if any(table.log.actions(version, "remove") for version in since):
-            append_to_run_log(warehouse, [], new_token(), move)
+    if not (present and (published := present.version_of(table.id)) and latest.has_rows_of(published)):
+        return
+    # A vacuum's own commit is no reason, or `maintain` would never find nothing to do.
+    if any(info.get("operation") != VACUUM for _, info in table.log.history(since=published.version + 1)):
+        append_to_run_log(warehouse, [], new_token(), move)
 
 
 def unneeded_states(warehouse: Warehouse, run_log: Snapshot, retain_days: float, most: int | None) -> list[FileInfo]:

@@ -18,7 +18,7 @@ from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.files.change_records import named_record
 from pipetree_assets.table.log.data_files import logged_file, unlisted
 from pipetree_assets.table.log.delta_log import DeltaLog
-from pipetree_assets.table.log.our_keys import OLDEST_WHOLE, STATE
+from pipetree_assets.table.log.our_keys import OLDEST_WHOLE, STATE, VACUUM
 from pipetree_assets.table.published.saved import SavedVersion, save_versions, saved_file_name, saved_versions
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.state.migrations import read_state
@@ -75,7 +75,7 @@ class Vacuum:
         return deleted
 
     def _announce(self) -> None:
-        with Transaction(self.table, "VACUUM START") as start:
+        with Transaction(self.table, VACUUM) as start:
             start.record({OLDEST_WHOLE: self.oldest_whole_version})
             if self._changes_saved:
                 save_versions(start, self.table, self._to_save)
