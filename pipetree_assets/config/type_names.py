@@ -73,12 +73,16 @@ def sql_name(kind: str | Mapping[str, Any]) -> str:
     return f"{kind['type']}<{','.join(parts)}>"
 
 
+def delta_name(name: str) -> str:
+    """Takes a simple type's name as `simple_type` gives it."""
+    return SIMPLE_TYPES[name].delta if name in SIMPLE_TYPES else name
+
+
 def spark_type(name: str) -> "DataType":
     """Takes a simple type's name as `simple_type` gives it."""
     from pyspark.sql.types import StructField
 
-    delta = SIMPLE_TYPES[name].delta if name in SIMPLE_TYPES else name
-    return StructField.fromJson({"name": name, "type": delta, "nullable": True, "metadata": {}}).dataType
+    return StructField.fromJson({"name": name, "type": delta_name(name), "nullable": True, "metadata": {}}).dataType
 
 
 def arrow_type(name: str) -> "pa.DataType":

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import wraps
 from types import CodeType
-from typing import Any
+from typing import Any, NoReturn
 
 from jinja2 import Environment, StrictUndefined, TemplateSyntaxError, nodes
-from jinja2.runtime import Context
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
 from pipetree_assets.config.document import MAX_BYTES
@@ -23,6 +23,14 @@ class OverLimit(Exception):
     """The template takes too long, or makes too much."""
 
 
+class Returned(Exception):
+    """A macro has called `return()`. The call of that macro gives the value, in place of its text."""
+
+
+def _return(value: Any) -> NoReturn:
+    raise Returned(value)
+
+
 class Sandbox(SandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**", "+", "%"])
 
@@ -32,6 +40,7 @@ class Sandbox(SandboxedEnvironment):
         super().__init__(undefined=StrictUndefined, extensions=extensions, optimized=False)
         # A version of the logic must not change by chance.
         del self.globals["lipsum"], self.filters["random"]
+        self.globals["return"] = _return
         self.filters = {name: self._limited(name, function) for name, function in self.filters.items()}
         self.start_clock()
 
@@ -64,7 +73,12 @@ class Sandbox(SandboxedEnvironment):
         # A method of a text counts as the filter of its name.
         owner = getattr(function, "__self__", None)
         self._admit(getattr(function, "__name__", ""), [owner, *args] if isinstance(owner, str) else args, kwargs)
-        return _small(super().call(context, function, *args, **kwargs))
+        try:
+            return _small(super().call(context, function, *args, **kwargs))
+        except Returned as returned:
+            if not isinstance(function, Macro):
+                raise
+            return returned.args[0]
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator in ("+", "%"):

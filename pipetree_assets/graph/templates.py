@@ -1,4 +1,4 @@
-"""Renders SQL files as Jinja, with `var()`, `ref()` and the project's macros. Importing this module imports Jinja."""
+"""Renders SQL files as Jinja, with `var()`, `ref()`, `source()` and macros. Importing this module imports Jinja."""
 
 import re
 import traceback
@@ -16,17 +16,16 @@ from pipetree_assets.config.problems import Place
 from pipetree_assets.config.variables import Variables
 from pipetree_assets.errors import ConfigError, did_you_mean
 from pipetree_assets.graph.parse_cache import ParseCache
-from pipetree_assets.graph.sandbox import OverLimit, Sandbox, calling
+from pipetree_assets.graph.sandbox import OverLimit, Returned, Sandbox, calling
 from pipetree_assets.graph.sql import literal, quote
 
 _OF_DBT = {
     "config": "Put the table's settings in the pipeline file",
-    "source": "Declare a table with a `source`, and read it with `ref()`",
     "is_incremental": "Write the plain query: a run computes only what has changed",
     "this": "Name the table with `ref()`",
     "env_var": "Declare `vars: {NAME: {env: VARIABLE}}`, and use `var()`",
     "target": "Use `var()` for what differs between environments",
-    "return": "A macro gives the text that it renders",
+    "adapter": "Write Spark SQL: a template can't ask a database",
 }
 
 
@@ -52,7 +51,12 @@ class Templates:
         self._sandbox = Sandbox()
         self._sandbox.filters |= {"literal": literal, "identifier": lambda name: quote(str(name))}
         # Shared, not copied, so that a macro can call one from a file that is read later.
-        self._known: dict[str, Any] = {**self._sandbox.globals, "var": self._var, "ref": self._ref}
+        self._known: dict[str, Any] = {
+            **self._sandbox.globals,
+            "var": self._var,
+            "ref": self._ref,
+            "source": self._source,
+        }
         self._macro_places: dict[str, Place] = {}
         self._macro_files: list[str] = []
         self._files: set[str] = set()
@@ -131,6 +135,11 @@ class Templates:
         self._refs.add(fqn)
         return ".".join(part if re.fullmatch(r"[A-Za-z_]\w*", part) else quote(part) for part in fqn.split("."))
 
+    def _source(self, group: str, name: str) -> str:
+        """Gives the table `group.name` if there is one, and else the only table of that name."""
+        is_schema = self._names.resolve(f"{quote(str(group))}.{quote(str(name))}")
+        return self._ref(f"{group}.{name}" if is_schema else name)
+
     @contextmanager
     def _blaming(self, file: str) -> Iterator[None]:
         self._sandbox.start_clock()
@@ -147,6 +156,8 @@ class Templates:
             raise TemplateFault(cause, own, is_over_limit=isinstance(error, OverLimit)) from None
 
     def _cause(self, error: Exception) -> str:
+        if isinstance(error, Returned):
+            return "`return()` is only for a macro"
         if isinstance(error, RecursionError):
             return "a macro calls itself without end, or the template is nested too deeply"
         if isinstance(error, UndefinedError) and (found := re.fullmatch(r"'(\w+)' is undefined", str(error))):

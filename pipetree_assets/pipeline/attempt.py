@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipetree_assets.caching import cached_property
 from pipetree_assets.config.model import Table
+from pipetree_assets.config.type_names import delta_name
 from pipetree_assets.engine.user_code import importable
 from pipetree_assets.errors import CommitConflictError, MissingFileError, TransientError, WarehouseError
 from pipetree_assets.pipeline.run import Run
@@ -33,6 +34,8 @@ class Parents:
         own = self._own_view if fqn == self._child else None
         if own and self._run.init and own.exists:
             return own.with_files([], None, partition_by=own.partition_by)
+        if own and not own.state.is_built and (fields := self._declared_fields()):
+            return own.with_files([], None, schema={"type": "struct", "fields": fields})
         if fqn not in self.pinned:
             view = own or self._run.view(fqn)
             if not view.state.is_built:
@@ -40,9 +43,18 @@ class Parents:
             self.pinned[fqn] = view
         return self.pinned[fqn]
 
+    def _declared_fields(self) -> list[dict[str, Any]]:
+        """Gives the columns that logic sees in its own table before that is built, as Delta describes them."""
+        columns = self._run.graph.pipeline.declared[self._child].columns
+        return [
+            {"name": name, "type": delta_name(column.type), "nullable": True, "metadata": {}}
+            for name, column in columns.items()
+            if column.type and not column.drop
+        ]
+
     def _how_to_build(self, fqn: str) -> str:
         if fqn == self._child:
-            return "Build it once from logic that doesn't read it"
+            return "Give the columns that its own logic reads a `type` under `columns`"
         return "Run it first, or add --with-ancestors"
 
 

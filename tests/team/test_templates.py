@@ -37,6 +37,15 @@ def test_parents_and_versions_come_from_the_rendered_text(project):
     assert (project.rows("lake.t", "n"), results["lake.a"].up_to_date) == ([(10,)], True)
 
 
+def test_a_macro_returns_a_value_and_source_names_a_table(project):
+    first_even = "{% for n in numbers %}{% if n is even %}{{ return([n, n]) }}{% endif %}{% endfor %}none"
+    project.write("macros/a.sql", "{% macro first_even(numbers) %}" + first_even + "{% endmacro %}")
+    text = "select {{ first_even([1, 4, 6]) | sum }}, '{{ first_even([1]) }}' from {{ source('shop', 'a') }}"
+    declare(project, a="select 1 as n", t=text)
+
+    assert rendered(project) == "select 8, 'none' from lake.a"
+
+
 def test_the_cache_of_a_large_project_is_never_stale(project, monkeypatch, tmp_path):
     def text_and_parents(**variables):
         graph = load_graph(project.config, variables)
@@ -142,6 +151,7 @@ LONG_LOOP = "{% for n in range(9) %}\n  {{ n }},\n{% endfor %}"
         ("select\n{% if x %}", 2, "does not parse"),
         ("select 1\nfrom {{ ref('tt') }}", 2, "no table is named `tt`. Did you mean `t`?"),
         ("\n\n{{ config(materialized='table') }}", 3, "`config` is dbt's own"),
+        ("select\n{{ return(1) }}", 2, "only for a macro"),
         ("select\n{{ broken() }}", 2, "macros/m.sql:2)"),
         ("select\n{{ nothing }}", 2, "`nothing` is not defined"),
         (f"select {LONG_LOOP}\n1 as a\nfrom ‘x’", 5, "curly quote"),

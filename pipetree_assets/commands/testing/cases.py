@@ -10,7 +10,7 @@ from pipetree_assets.config.document import Documents
 from pipetree_assets.config.includes import YAML_ENDINGS
 from pipetree_assets.config.options import Section
 from pipetree_assets.config.problems import KeyPath, Place, Problems
-from pipetree_assets.config.values import Text
+from pipetree_assets.config.values import Text, TypeName
 from pipetree_assets.errors import ConfigError, SelectionError
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import full_name
@@ -27,6 +27,7 @@ class _Case(Section):
 
 class _File(Section):
     table: Text
+    types: dict[Text, dict[Text, TypeName]] = {}
     cases: list[_Case] = Field(min_length=1)
 
 
@@ -45,6 +46,8 @@ class Suite:
 
     fqn: str
     cases: list[Case]
+    # The types that the file gives its parents' columns, by the parent's full name.
+    types: dict[str, dict[str, str]]
 
 
 def read_suites(graph: Graph) -> list[Suite]:
@@ -88,4 +91,4 @@ def _suite(graph: Graph, written: _File, problems: Problems) -> Suite:
                 problems.add(path, f"{fqn} does not read {parent}")
             given[parent] = rows or []
         cases.append(Case(case.name, problems.place_of(("cases", index)), given, case.expect))
-    return Suite(fqn, cases)
+    return Suite(fqn, cases, {resolved(name, ("types", name)): types for name, types in written.types.items()})

@@ -25,14 +25,15 @@ class GivenParent:
     schema: pa.StructType
 
     @staticmethod
-    def of(table: Table, rows: Rows) -> "GivenParent":
+    def of(table: Table, rows: Rows, named_types: Mapping[str, str]) -> "GivenParent":
         """`rows` are those of all cases in the file, so that a case can leave out a column, or have no rows."""
         declared = [*table.business_key, *(name for name, column in table.columns.items() if not column.drop)]
+        declared, named = [*declared, *named_types], ByName(named_types.items())
         columns = by_column([*(_completed(table, row, 1) for row in rows or [{}]), dict.fromkeys(declared)])
         if "_valid_from" in columns:
             columns["_valid_to"] = columns["_valid_from"] = [*columns["_valid_from"], *columns.get("_valid_to", [])]
         types = {
-            name: arrow_type(kind) if (kind := table.declared(name).type) else type_of(values)
+            name: arrow_type(kind) if (kind := named.get(name) or table.declared(name).type) else type_of(values)
             for name, values in columns.items()
         }
         # A stored table has its own columns first.

@@ -44,7 +44,11 @@ class Outcome:
 def run_suite(graph: Graph, platform: Platform, suite: Suite) -> Iterator[Outcome]:
     """The platform's warehouse is an empty folder for scratch files."""
     parents = {
-        fqn: GivenParent.of(graph.pipeline.declared[fqn], [row for c in suite.cases for row in c.given.get(fqn, [])])
+        fqn: GivenParent.of(
+            graph.pipeline.declared[fqn],
+            [row for case in suite.cases for row in case.given.get(fqn, [])],
+            suite.types.get(fqn, {}),
+        )
         for fqn in {fqn for case in suite.cases for fqn in case.given}
     }
     logic, base_dir, modules = graph.logic[suite.fqn], graph.pipeline.base_dir, graph.modules[suite.fqn]
