@@ -1,0 +1,204 @@
+"""Converts incremental models. Each goes on keeping the rows that its query no longer gives.
+
+| In dbt | Here |
+|---|---|
+| A `unique_key` | The plain query, merged as scd1 |
+| A key that many rows share, or partitions that are overwritten | The plain query, and the stored rows of other keys |
+| No key | The query with its filter, appended |
+| `insert_overwrite` without partitions | The plain query, which replaces the table |
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.history import add_import, key_columns
+from pipetree_assets.commands.converting.manifest import Node, label
+from pipetree_assets.commands.converting.models import add_logic
+from pipetree_assets.commands.converting.own_text import NotRenderable
+from pipetree_assets.commands.converting.queries import Queries
+from pipetree_assets.commands.converting.report import Topic
+from pipetree_assets.commands.converting.sql.inference import OTHERS
+from pipetree_assets.commands.converting.sql.translation import Untranslatable
+from pipetree_assets.commands.converting.sql.types import declarable
+from pipetree_assets.graph.sql import quote
+
+_BLOCK = re.compile(
+    r"(?s)\{%-?\s*if\s+\(?is_incremental\(\)\)?\s*-?%\}((?:(?!\{%).)*)(?:\{%-?\s*else\s*-?%\}((?:(?!\{%).)*))?\{%-?\s*endif\s*-?%\}"
+)
+_FILTER = re.compile(r"(?is)((?:\s|--[^\n]*\n|/\*.*?\*/)*)(where|and)\b(.*?)\s*")
+# dbt's filter on a parent for one batch of a microbatch model.
+_BATCH = re.compile(r"\(select \* from (\S+) where \S+ >= '[^']*' and \S+ < '[^']*'\)( _dbt_et_filter_subq_\w+)?")
+_NOT_MERGED = ("merge_update_columns", "merge_exclude_columns", "incremental_predicates", "predicates")
+
+
+def convert_incremental(draft: Draft, queries: Queries, table: DraftTable) -> None:
+    node, config = table.node, table.node["config"]
+    strategy, compiled = config.get("incremental_strategy"), _plain_query(draft, node)
+    own = _BLOCK.sub(lambda block: block[2] or "", node["raw_code"])
+    key = [] if strategy == "append" else key_columns(node)
+    is_overwritten = strategy in ("insert_overwrite", "microbatch")
+    groups = _partitions(config) if is_overwritten else [] if _is_row_key(draft, node, key) else list(map(_name, key))
+    if groups:
+        _replace_groups(draft, queries, table, compiled, own, groups)
+    elif key or is_overwritten:
+        query = queries.file_for(node, queries.translate(node, compiled), own)
+        table.keys |= {"strategy": "replace"} if is_overwritten else {"strategy": "scd1", "business_key": key}
+        add_logic(draft, table, query)
+        if not is_overwritten:
+            sentence = (
+                "It merges its plain query by its key. So it keeps rows that the query no longer gives, takes changes "
+                "that dbt's filter passed over, and fails if two rows of one key differ."
+            )
+            draft.report.add(Topic.DIFFERS, label(node), sentence)
+    else:
+        _append(draft, queries, table, compiled, own)
+    if table.keys["strategy"] != "replace":
+        add_import(draft, table)
+    for option in filter(config.get, _NOT_MERGED):
+        draft.report.add(Topic.DECIDE, label(node), f"`{option}` is not carried over: a merge takes whole rows.")
+
+
+def _plain_query(draft: Draft, node: Node) -> str:
+    """Gives the query of a first run. dbt has compiled that of a later one if the table existed."""
+    compiled = _BATCH.sub(r"\1", node["compiled_code"])
+    for block in _BLOCK.finditer(node["raw_code"]):
+        pieces = [r"\s*".join(map(re.escape, piece.split())) for piece in re.split(r"(?s)\{[{#].*?[}#]\}", block[1])]
+        found = list(re.finditer(r"\s*[^\n]*?\s*".join(pieces), compiled)) if any(pieces) else []
+        # A filter that ends in a value has no end that could be found.
+        if len(found) == 1 and pieces[-1] and "{" not in (block[2] or "") and _is_later_run(node):
+            compiled = compiled[: found[0].start()] + (block[2] or "") + compiled[found[0].end() :]
+        elif found and _is_later_run(node):
+            raise _needs_first_run()
+    macros = [macro["macro_sql"] for macro in draft.manifest.macros_behind(node)]
+    is_hidden = any("is_incremental" in text for text in [_BLOCK.sub("", node["raw_code"]), *macros])
+    if node["relation_name"] in compiled:
+        raise _needs_first_run()
+    if is_hidden:
+        sentence = "It asks `is_incremental()` in a way that can't be followed. Make sure that its SQL gives all rows."
+        draft.report.add(Topic.CHECK, label(node), sentence)
+    return compiled
+
+
+def _is_later_run(node: Node) -> bool:
+    """A filter that names the table itself tells. Any other is taken out wherever it is found."""
+    names_itself = any(re.search(r"\bthis\b\s*-?\}\}", block[1]) for block in _BLOCK.finditer(node["raw_code"]))
+    return node["relation_name"] in node["compiled_code"] or not names_itself
+
+
+def _needs_first_run() -> Untranslatable:
+    return Untranslatable("its query for a first run is not known; `dbt compile --full-refresh` gives it")
+
+
+def _is_row_key(draft: Draft, node: Node, key: list[str]) -> bool:
+    """People choose `delete+insert` to replace groups of rows, unless a test says that the key is unique."""
+    if node["config"].get("incremental_strategy") != "delete+insert":
+        return True
+    nodes = draft.manifest.section("nodes")
+    tests = [nodes.get(child, {}) for child in draft.manifest.section("child_map").get(node["unique_id"], [])]
+    unique = [test.get("column_name") for test in tests if (test.get("test_metadata") or {}).get("name") == "unique"]
+    return any(column in unique for column in key)
+
+
+def _partitions(config: Node) -> list[str]:
+    """Gives an expression for each value by which dbt overwrites rows, with `{}` for a row's table."""
+    if config.get("incremental_strategy") == "microbatch":
+        return [f"date_trunc('{config['batch_size']}', {_name(config['event_time'])})"]
+    written = config.get("partition_by") or []
+    if not isinstance(written, dict):
+        return list(map(_name, [written] if isinstance(written, str) else written))
+    if size := written.get("range"):
+        return [f"floor(({_name(written['field'])} - {size['start']}) / {size['interval']})"]
+    return [f"date_trunc('{written.get('granularity', 'day')}', {_name(written['field'])})"]
+
+
+def _name(column: str) -> str:
+    return "{0}." + (column if column.isidentifier() else quote(column))
+
+
+def _replace_groups(draft: Draft, queries: Queries, table: DraftTable, compiled: str, own: str, groups: list[str]) -> None:
+    node = table.node
+    translation = queries.translate(node, compiled)
+    columns = {name: kind for name, kind in translation.columns.items() if name != "_is_deleted"}
+    types = _own_types(draft, table, columns, lambda name: True)
+    query = queries.file_for(node, translation, own)
+    listed = ", ".join(name if name.isidentifier() else quote(name) for name in types)
+    matches = " and ".join(f"{group.format('fresh')} <=> {group.format('kept')}" for group in groups)
+    text = (
+        f"with fresh as (\n\n{query.text.rstrip().rstrip(';')}\n\n)\n\nselect {listed} from fresh\nunion all\n"
+        "-- These are the stored rows of the groups that the query no longer gives.\n"
+        f"select {listed}\nfrom {{{{ {table.ref} }}}} as kept\nleft anti join fresh on {matches}\n"
+    )
+    table.keys["strategy"] = "replace"
+    add_logic(draft, table, replace(query, text=text))
+    _declare(table, types)
+    sentence = (
+        "It replaces the groups of rows that its plain query gives, and keeps the others by reading itself. "
+        "`--init` discards those without asking. Rows that only dbt's table still has can't be imported: "
+        "add them to the query for one run."
+    )
+    draft.report.add(Topic.DECIDE, label(node), sentence)
+
+
+def _append(draft: Draft, queries: Queries, table: DraftTable, compiled: str, own: str) -> None:
+    """The filter must let all rows through while the table is empty, as dbt's first run has no filter."""
+    node, blocks = table.node, list(_BLOCK.finditer(table.node["raw_code"]))
+    plain = queries.translate(node, compiled)
+    if "is_incremental" not in node["raw_code"] and "macro.dbt.is_incremental" not in node["depends_on"]["macros"]:
+        table.keys["strategy"] = "append"
+        add_logic(draft, table, queries.file_for(node, plain, own))
+        draft.report.add(Topic.DIFFERS, label(node), "It appends its query's rows only when a parent has changed.")
+        return
+    if not blocks or "is_incremental" in own or not all(_FILTER.fullmatch(b[1]) and not b[2] for b in blocks):
+        raise Untranslatable("it has no `unique_key`, and what `is_incremental()` adds is more than a filter")
+    own = _BLOCK.sub(_open_filter, node["raw_code"])
+    words = set(re.findall(r"\w+", " ".join(block[1] for block in blocks).lower()))
+    types = _own_types(draft, table, plain.columns, words.__contains__)
+    table.keys["strategy"], table.columns = "append", {**types}
+    query = queries.file_for(node, queries.translate(node, _with_filters(queries, table, compiled)), own, table)
+    add_logic(draft, table, query)
+    _declare(table, types)
+
+
+def _open_filter(block: re.Match[str]) -> str:
+    comments, keyword, condition = _FILTER.fullmatch(block[1]).groups()  # type: ignore[union-attr]
+    is_empty = "(select count(*) from {{ this }}) = 0"
+    return f"{comments.lstrip()}{keyword} (\n    {is_empty}\n    or {condition.strip()}\n)"
+
+
+def _with_filters(queries: Queries, table: DraftTable, plain: str) -> str:
+    """Puts each filter into dbt's compiled SQL, behind the words that come before it in the model's text."""
+    node = table.node
+    for block in _BLOCK.finditer(node["raw_code"]):
+        before, after = node["raw_code"][: block.start()], node["raw_code"][block.end() :]
+        try:
+            added = queries.own_texts.adapt(node, _open_filter(block), table)[1].text
+        except NotRenderable:
+            raise Untranslatable("it has no `unique_key`, and its filter needs dbt's own macros") from None
+        tail, head = re.split(r"[}%#]\}", before)[-1].split(), re.split(r"\{[{%#]", after)[0].split()
+        pattern = r"\s*".join(map(re.escape, tail)) + r"()\s*" + r"\s*".join(map(re.escape, head))
+        places = [len(plain)] if not after.strip() else [found.start(1) for found in re.finditer(pattern, plain)]
+        if len(places) != 1:
+            raise Untranslatable("it has no `unique_key`, and the place of its filter in the compiled SQL is not clear")
+        added = added.replace(table.fqn, node["relation_name"])
+        plain = f"{plain[: places[0]]}\n{added}\n{plain[places[0] :]}"
+    return plain
+
+
+def _own_types(
+    draft: Draft, table: DraftTable, seen: dict[str, str | None], is_read: Callable[[str], bool]
+) -> dict[str, str]:
+    """Logic can read its own table in a first run only if the columns are declared."""
+    columns = draft.manifest.stored_columns(table.node) or seen
+    names = [name for name in columns if is_read(name)] or list(columns)[:1]
+    types = {name: kind for name in names if (kind := declarable(columns[name]))}
+    if OTHERS in columns or len(types) < len(names):
+        raise Untranslatable("it must read itself, and its columns' types are not known; `dbt docs generate` finds them")
+    return types
+
+
+def _declare(table: DraftTable, types: dict[str, str]) -> None:
+    table.reads_itself = True
+    for name, kind in types.items():
+        table.declare_column(name, type=kind)

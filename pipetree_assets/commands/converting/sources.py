@@ -1,0 +1,86 @@
+"""Declares dbt's database as the system `dbt`, and each source as a table that is loaded from there."""
+
+import os
+import re
+from pathlib import Path
+
+from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.manifest import Node, label
+from pipetree_assets.commands.converting.report import Topic
+from pipetree_assets.commands.converting.sql.inference import OTHERS
+from pipetree_assets.commands.converting.sql.types import written_type
+
+_FILE = re.compile(r"(?:read_\w+\(\s*)?'([^']+\.(csv|json|parquet)\w*(?:\.gz)?)'\s*\)?")
+
+
+def declare_database(draft: Draft, folder: Path) -> None:
+    """dbt's profile may hold passwords, so it is never read. A DuckDB database has the name of its file."""
+    manifest = draft.manifest
+    names = sorted({table.node["database"] for table in draft.tables if table.node["database"]})
+    files = [manifest.folder / f"{name}{ending}" for name in names for ending in (".duckdb", ".db")]
+    if manifest.adapter == "duckdb" and (file := next((file for file in files if file.is_file()), None)):
+        draft.systems["dbt"] = {"type": "sql", "url": f"duckdb:///{_relative(file, folder)}"}
+    else:
+        draft.systems["dbt"] = {"type": "sql", "url": {"secret": "dbt-url"}}
+        sentence = "Set `DBT_URL` to the SQLAlchemy URL of dbt's database. Sources are read from there."
+        draft.report.add(Topic.DECIDE, "systems.dbt", sentence)
+
+
+def convert_source(draft: Draft, table: DraftTable, folder: Path) -> None:
+    node = table.node
+    read_from_dbt(draft, table)
+    if file := _FILE.fullmatch(node["relation_name"]):
+        path = file[1] if "://" in file[1] else _relative(draft.manifest.folder / file[1], folder)
+        system = draft.free_name(f"{table.name}_files", "systems")
+        draft.systems[system] = {"type": file[2], "path": path}
+        table.keys["source"] = {"system": system, "object": table.name}
+    elif is_external(node):
+        sentence = "dbt reads it from an `external_location`. Give it a system of files as its `source`."
+        draft.report.add(Topic.DECIDE, label(node), sentence)
+    else:
+        sentence = "Each run copies it whole from dbt's database. For a large one, see `source.incremental`."
+        draft.report.add(Topic.DIFFERS, label(node), sentence)
+    draft.report.counts["sources"] += 1
+
+
+def is_external(node: Node) -> bool:
+    """dbt-duckdb can put a path or a call in the place of a source's name."""
+    return node["resource_type"] == "source" and bool(re.search(r"['(]", node["relation_name"]))
+
+
+def read_from_dbt(draft: Draft, table: DraftTable) -> None:
+    node, adapter = table.node, draft.manifest.adapter
+    parts = [node["schema"], node.get("alias") or node["identifier"]]
+    name = ".".join(f'"{part}"' if "." in part else part for part in (part.strip('"`') for part in parts))
+    is_elsewhere = adapter not in ("duckdb", "postgres") and node["database"]
+    table.keys = {"source": {"system": "dbt", "object": f"select * from {node['relation_name']}" if is_elsewhere else name}}
+    table.keys["strategy"] = "replace"
+    described = {
+        name.lower(): written_type(column["data_type"], adapter)
+        for name, column in node["columns"].items()
+        if column.get("data_type")
+    }
+    table.columns = draft.manifest.stored_columns(node) or {**described, OTHERS: None}
+
+
+def add_freshness(draft: Draft, table: DraftTable, node: Node) -> None:
+    written = node.get("freshness") or {}
+    limits = {
+        ours: f"{limit['count']}{limit['period'][0]}"
+        for theirs, ours in (("warn_after", "warn_after"), ("error_after", "fail_after"))
+        if (limit := written.get(theirs)) and limit.get("count") and limit.get("period")
+    }
+    if not limits:
+        return
+    field = node.get("loaded_at_field") or ""
+    column = re.fullmatch(r"""(?i)(?:cast\()?["`]?(\w+)["`]?(?:::\w+| as \w+\))?""", field.strip())
+    table.keys["freshness"] = limits | ({"column": column[1]} if column else {})
+    if (field and not column) or node.get("loaded_at_query"):
+        sentence = "Its freshness goes by its last change of rows, as `freshness.column` takes no expression."
+        draft.report.add(Topic.DECIDE, label(node), sentence)
+    if written.get("filter"):
+        draft.report.add(Topic.LEFT, label(node), "The `filter` of its freshness. All rows count.")
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()

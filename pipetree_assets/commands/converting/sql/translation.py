@@ -1,0 +1,189 @@
+"""Translates one compiled query, and tells whether some other text means the same on Spark."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from sqlglot import ErrorLevel, exp
+from sqlglot.errors import SqlglotError
+
+from pipetree_assets.commands.converting.sql.inference import OTHERS, Columns, Inference, cte_of
+from pipetree_assets.commands.converting.sql.queries import apply_rules, hide_audit_flag
+from pipetree_assets.commands.converting.sql.rules import Rewriting
+from pipetree_assets.commands.converting.sql.types import DIALECTS
+from pipetree_assets.config.spark_sql import DIALECT as SPARK
+from pipetree_assets.config.sqlglot_private import quietly
+
+# dbt puts each ephemeral model that a query reads into that query, as a CTE with this prefix.
+EPHEMERAL = "__dbt__cte__"
+_WORDS = re.compile(r"""'(?:\\.|[^'\\])*'|`[^`]*`|/\*.*?\*/|--[^\n]*|(\w+|[^\w\s])""", re.DOTALL)
+# Spark reads these, though the translation spells them otherwise or leaves them out.
+_SYNONYMS = frozenset(
+    "as asc inner outer distinct is not null nulls first last true ( ) : ! < > = ; integer numeric real "  # noqa: SIM905
+    "ifnull nvl substr ceiling pow date timestamp current_date current_timestamp now".split()
+)
+
+
+class Untranslatable(Exception):
+    """The message is the cause, for the report."""
+
+
+class Relation(Protocol):
+    """A table of the new project, as a query sees it."""
+
+    @property
+    def fqn(self) -> str: ...
+    @property
+    def ref(self) -> str: ...
+    @property
+    def visible_columns(self) -> Columns: ...
+
+
+# It takes the parts of a name in lower case.
+FindRelation = Callable[[tuple[str, ...]], Relation | None]
+
+
+@dataclass(frozen=True)
+class Translation:
+    tree: exp.Expr
+    # The tables that it reads, by full name.
+    relations: Mapping[str, Relation]
+    columns: Columns
+    doubts: list[str]
+    is_from_spark: bool
+
+    @property
+    def names(self) -> set[str]:
+        return {identifier.name.lower() for identifier in self.tree.find_all(exp.Identifier)}
+
+    def template(self) -> str:
+        """Gives the query as a file of the new project, with `ref()` and in lower case."""
+        sql = _lower_case(_generated(self.tree, pretty=True), self.tree)
+        sql = re.sub(r"\{[{%#]", lambda found: f"{{{{ '{found[0]}' }}}}", sql)
+        return re.sub(r"`\0(.*?)\0`", lambda found: f"{{{{ {self.relations[found[1]].ref} }}}}", sql) + "\n"
+
+    def expression(self) -> str:
+        """Gives the first item of the select list."""
+        return _lower_case(_generated(self.tree.expressions[0], comments=False), self.tree)
+
+    def means_the_same_as(self, sql: str) -> bool:
+        """Says whether Spark reads `sql`, which has our tables' full names, as it reads the translation."""
+        try:
+            tree = _parsed(sql, "spark")
+        except Untranslatable:
+            return False
+        names = {tuple(fqn.lower().split(".")): relation for fqn, relation in self.relations.items()}
+        _mark_relations(tree, names.get)
+        _drop_idle_null_order(tree)
+        ours, translated = (_generated(one, comments=False) for one in (tree, self.tree))
+        if _spelled_alike(ours) != _spelled_alike(translated):
+            return False
+        # sqlglot reads more than Spark does, such as `cast(x as text)`, and gives both the same tree.
+        known = {*_words(translated), *_SYNONYMS, *(word for name in names for word in name), "."}
+        words = _words(sql)
+        return self.is_from_spark or (known.issuperset(words) and not re.search(r", (from|\)) ", " ".join(words) + " "))
+
+
+def translate(sql: str, adapter: str, find: FindRelation) -> Translation:
+    try:
+        return _translate(_parsed(sql, adapter), adapter, find)
+    except RecursionError:
+        raise Untranslatable("its SQL is nested too deeply to translate") from None
+    except SqlglotError as error:
+        raise Untranslatable(f"its SQL can't be written for Spark: {error}") from None
+
+
+def _translate(tree: exp.Expr, adapter: str, find: FindRelation) -> Translation:
+    for cte in list(tree.find_all(exp.CTE)):
+        if cte.alias.startswith(EPHEMERAL) and (clause := cte.parent):
+            (cte if len(clause.expressions) > 1 else clause).pop()
+    relations, outside = _mark_relations(tree, find)
+
+    def columns_of(table: exp.Table) -> Columns:
+        relation = relations.get(table.name.strip("\0"))
+        return relation.visible_columns if relation else {OTHERS: None}
+
+    while hide_audit_flag(tree, inference := Inference(adapter, columns_of)):
+        pass
+    how, is_from_spark = Rewriting(adapter, inference), adapter in ("databricks", "spark")
+    how.doubts += [f"`{name}` is no model or source, so no table here has it" for name in outside]
+    columns = inference.outputs(tree)
+    if not is_from_spark:
+        apply_rules(tree, how)
+    _drop_idle_null_order(tree)
+    generator = SPARK.generator(unsupported_level=ErrorLevel.IGNORE)
+    generator.generate(tree)
+    doubts = [*how.doubts, *(f"sqlglot says: {message}" for message in generator.unsupported_messages)]
+    return Translation(tree, relations, columns, list(dict.fromkeys(doubts)), is_from_spark)
+
+
+def _parsed(sql: str, adapter: str) -> exp.Expr:
+    try:
+        with quietly():
+            trees = [tree for tree in DIALECTS[adapter].parse(sql) if tree and not isinstance(tree, exp.Semicolon)]
+    except Exception as error:  # Some of sqlglot's function builders trip over wrong arguments.
+        detail = (getattr(error, "errors", None) or [{}])[0]
+        raise Untranslatable(f"sqlglot can't read line {detail.get('line', 1)} of its compiled SQL") from None
+    if len(trees) != 1 or not isinstance(trees[0], exp.Query):
+        raise Untranslatable("its compiled SQL is not one query")
+    return trees[0]
+
+
+def _mark_relations(tree: exp.Expr, find: FindRelation) -> tuple[dict[str, Relation], list[str]]:
+    """Names each of the project's tables by its full name between two NULs. Gives them, and the names of others."""
+    relations, outside = {}, []
+    qualifiers = set()
+    for column in tree.find_all(exp.Column):
+        column.set("db", None)
+        column.set("catalog", None)
+        qualifiers.add(column.table.lower())
+    for table in list(tree.find_all(exp.Table)):
+        if not isinstance(table.this, exp.Identifier) or cte_of(table):
+            continue
+        if (relation := find(tuple(part.name.lower() for part in table.parts))) is None:
+            outside.append(".".join(part.name for part in table.parts))
+            continue
+        if not table.alias and table.name.lower() in qualifiers:
+            table.set("alias", exp.TableAlias(this=table.this))
+        comments = [comment for part in table.parts for comment in part.pop_comments()]
+        table.set("this", exp.Identifier(this=f"\0{relation.fqn}\0", quoted=True))
+        table.set("db", None)
+        table.set("catalog", None)
+        table.add_comments(comments)
+        table.meta.pop("quoted_table", None)
+        relations[relation.fqn] = relation
+    return relations, outside
+
+
+def _drop_idle_null_order(tree: exp.Expr) -> None:
+    """A table keeps no order, so the place of NULLs in a last `ORDER BY` makes no difference."""
+    if (order := tree.args.get("order")) and not (tree.args.get("limit") or tree.args.get("offset") or tree.args.get("distinct")):
+        for key in order.expressions:
+            key.set("nulls_first", not key.args.get("desc"))
+
+
+def _generated(tree: exp.Expr, **options: bool) -> str:
+    return SPARK.generator(unsupported_level=ErrorLevel.IGNORE, pad=4, indent=4, max_text_width=100, **options).generate(tree)
+
+
+def _words(sql: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(sql) if word]
+
+
+def _spelled_alike(sql: str) -> list[str]:
+    """Gives the tokens, without the differences of letter case that mean nothing."""
+    sql = re.sub(r"(?i)date_trunc\('\w+'", lambda found: found[0].lower(), sql)
+    return [found[0].lower() if found[1] else found[0] for found in _WORDS.finditer(sql)]
+
+
+def _lower_case(sql: str, tree: exp.Expr) -> str:
+    """sqlglot writes keywords in capitals, and dbt projects do not. A comment that ends its line gets `--` back."""
+    names = {identifier.name for identifier in tree.find_all(exp.Identifier)}
+
+    def respelled(found: re.Match[str]) -> str:
+        if found[0].startswith("/*") and "\n" not in found[0] and sql[found.end() : found.end() + 1] in "\n":
+            return f"-- {found[0][2:-2].strip()}"
+        return found[0].lower() if found[1] and found[1] not in names else found[0]
+
+    return _WORDS.sub(respelled, sql)

@@ -1,0 +1,67 @@
+"""Carries variables over, and finds the values that dbt's compiler has put into a query for good."""
+
+import re
+
+from pipetree_assets.commands.converting.draft import Draft
+from pipetree_assets.commands.converting.manifest import Manifest, Node
+from pipetree_assets.commands.converting.report import Topic
+
+ENV_VAR = re.compile(r"""\benv_var\(\s*['"](\w+)['"]\s*(?:,\s*(?:default\s*=\s*)?(['"])(.*?)\2\s*)?\)""")
+_ENV_NAME = re.compile(r"""\benv_var\(\s*['"](\w+)""")
+_VAR = re.compile(r"""\bvar\(\s*['"]([^'"]+)['"]\s*[,)]""")
+_SECRET = re.compile(r"(?i)secret|token|passw|pwd|credential|salt|pepper|(^|_)(key|pass)($|_)")
+_FROZEN = {
+    "the result of a query": r"\b(run_query|load_result|statement)\s*\(",
+    "the tables and columns that the database had": r"\badapter\.(get_|list_)|\bload_relation\b",
+    "the time or id of that run": r"\b(run_started_at|invocation_id|modules\.datetime)\b",
+    "the target's name or schema": r"\btarget\.(name|schema|database|user)\b",
+}
+
+
+def carry_variables(draft: Draft) -> None:
+    """Here all tables share one set of variables. As in dbt, one that is set for a package wins."""
+    packages = {draft.manifest.name, *(table.node["package_name"] for table in draft.tables)}
+    for name, value in _written(draft.manifest, packages).items():
+        found = isinstance(value, str) and ENV_VAR.fullmatch(value.strip().removeprefix("{{").removesuffix("}}").strip())
+        if is_secret(name) or any(map(is_secret, _ENV_NAME.findall(str(value)))):
+            draft.report.add(Topic.LEFT, name, "A variable that looks like a secret, which no variable can be here.")
+        elif found:
+            draft.variables[name] = from_environment(found)
+        elif re.search(r"\{[{%]", str(value)) or (isinstance(value, dict) and value.keys() & {"env", "secret"}):
+            draft.report.add(Topic.LEFT, name, "A variable whose value is Jinja, or has the key `env` or `secret`.")
+        else:
+            draft.variables[name] = value
+
+
+def _written(manifest: Manifest, packages: set[str]) -> dict[str, object]:
+    written = manifest.settings.get("vars") or {}
+    scopes = [name for name in sorted(packages, key=manifest.name.__eq__) if isinstance(written.get(name), dict)]
+    shared = {name: value for name, value in written.items() if name not in scopes}
+    return shared | {name: value for scope in scopes for name, value in written[scope].items()}
+
+
+def from_environment(call: re.Match[str]) -> dict[str, str]:
+    return {"env": call[1]} | ({} if call[3] is None else {"default": call[3]})
+
+
+def is_secret(name: str) -> bool:
+    """Names such as `surrogate_key_treat_nulls` and `partition_key` are about columns."""
+    return bool(_SECRET.search(re.sub(r"(?i)(surrogate|primary|unique|partition|sort|dist|date)_key|pass_through", "", name)))
+
+
+def jinja_behind(manifest: Manifest, node: Node) -> str:
+    """Gives the text of the node, its arguments and its macros, and of the variables that those ask for."""
+    texts = [node["raw_code"], str(node.get("test_metadata") or ""), *(m["macro_sql"] for m in manifest.macros_behind(node))]
+    text, written = "\n".join(texts), _written(manifest, {node["package_name"]})
+    return "\n".join([text, *(str(written.get(name, "")) for name in set(_VAR.findall(text)))])
+
+
+def secrets_in(jinja: str) -> list[str]:
+    return sorted({name for name in (*_ENV_NAME.findall(jinja), *_VAR.findall(jinja)) if is_secret(name)})
+
+
+def frozen_in(jinja: str) -> list[str]:
+    found = [what for what, pattern in _FROZEN.items() if re.search(pattern, jinja)]
+    found += [f"the environment variable `{name}`" for name in sorted(set(_ENV_NAME.findall(jinja)))]
+    names = sorted(set(_VAR.findall(jinja)))
+    return found + [f"the variables {', '.join(f'`{name}`' for name in names)}"] * bool(names)

@@ -1,0 +1,52 @@
+"""Writes YAML as a person would: a short mapping or list on one line, and long text as a block."""
+
+from decimal import Decimal
+from typing import Any
+
+import yaml
+
+_SHORT = 100
+_BaseDumper: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+class Spread(list[Any]):
+    """A list with a line for each item, however short it is."""
+
+
+class _Dumper(_BaseDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def as_yaml(content: dict[str, Any]) -> str:
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _is_short(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    is_flat = not any(isinstance(item, dict | Spread) or "\n" in str(item) for item in items)
+    return is_flat and len(str(value)) <= _SHORT and "strategy" not in value and "description" not in value
+
+
+def _mapping(dumper: _Dumper, value: dict[str, Any]) -> yaml.Node:
+    return dumper.represent_mapping("tag:yaml.org,2002:map", value.items(), flow_style=_is_short(value))
+
+
+def _list(dumper: _Dumper, value: list[Any]) -> yaml.Node:
+    is_short = not isinstance(value, Spread) and _is_short(value)
+    return dumper.represent_sequence("tag:yaml.org,2002:seq", value, flow_style=is_short)
+
+
+def _text(dumper: _Dumper, value: str) -> yaml.Node:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="|" if "\n" in value else None)
+
+
+def _decimal(dumper: _Dumper, value: Decimal) -> yaml.Node:
+    return dumper.represent_scalar("tag:yaml.org,2002:float", f"{value:f}")
+
+
+_Dumper.add_representer(dict, _mapping)
+_Dumper.add_representer(list, _list)
+_Dumper.add_representer(Spread, _list)
+_Dumper.add_representer(str, _text)
+_Dumper.add_representer(Decimal, _decimal)

@@ -1,0 +1,20 @@
+select
+    id,
+    date_trunc('month', placed_at) as month,
+    placed_at::date - date '2024-01-31' as days,
+    placed_at::date + 3 as later,
+    {{ dbt.datediff("timestamp '2024-02-29 23:59:00'", 'placed_at', 'day') }} as days_crossed,
+    {{ dbt.datediff("timestamp '2024-02-29 23:59:00'", 'placed_at', 'hour') }} as hours_crossed,
+    {{ dbt.datediff("timestamp '2024-02-29 23:59:00'", 'placed_at', 'month') }} as months_crossed,
+    date_diff('year', date '2023-12-31', placed_at) as years_crossed,
+    {{ dbt.dateadd('month', 1, 'placed_at') }} as next_month,
+    placed_at + interval (id) day as moved,
+    {{ dbt.last_day('placed_at', 'month') }} as month_end,
+    extract(dow from placed_at) as weekday,
+    dayofweek(placed_at) as weekday_again,
+    extract(isodow from placed_at) as iso_weekday,
+    extract(epoch from placed_at) as seconds,
+    extract(epoch from placed_at - timestamp '2024-01-01') as seconds_since,
+    dayname(placed_at) as day_name,
+    strftime(placed_at, '%Y/%m/%d %H:%M') as shown
+from {{ ref('orders') }}

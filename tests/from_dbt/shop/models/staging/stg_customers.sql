@@ -1,0 +1,1 @@
+select {{ helpers.key_of(['id', 'mail']) }} as customer_key, * from {{ ref('customers') }}
