@@ -69,18 +69,18 @@ def read_variables(written: Mapping, given: abc.Mapping[str, Any], problems: Pro
                 if value["env"] in os.environ:
                     from_environment[name] = Plain(os.environ[value["env"]])
                 value = value.get("default")
-            declared[name] = _typed(value)
+            declared[name] = typed_value(value)
         except ValueError as error:
             problems.add(("vars", name), str(error), written.places[name])
     return Variables(declared, {**from_environment, **given})
 
 
-def _typed(value: Any) -> Any:
+def typed_value(value: Any) -> Any:
     """Only what is plainly a number becomes one: `0815` stays text."""
     if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+        return {key: typed_value(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_typed, value))
+        return list(map(typed_value, value))
     if not isinstance(value, Plain):
         return value
     if value.lower() in ("yes", "no", "on", "off"):
@@ -101,7 +101,7 @@ def _like(standing: Any, text: Plain, name: str) -> Any:
         return str(text)
     try:
         is_nested = text.lstrip().startswith(("[", "{"))
-        value = _typed(Documents(Problems(name)).parse(f"--var {name}", text.encode()) if is_nested else text)
+        value = typed_value(Documents(Problems(name)).parse(f"--var {name}", text.encode()) if is_nested else text)
     except ValueError as error:
         raise ConfigError(f"the variable `{name}`: {error}") from None
     if (wanted := _kind(standing)) not in (None, _kind(value)):

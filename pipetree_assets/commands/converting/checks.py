@@ -22,7 +22,9 @@ class Checks:
         self._filled = {
             (self._subject(test), test.get("column_name"))
             for test in self._tests
-            if self._kind(test) == "not_null" and self._levels(test) == {"fail": None} and not test["config"].get("where")
+            if self._kind(test) == "not_null"
+            and self._levels(test) == {"fail": None}
+            and not test["config"].get("where")
         }
 
     def convert(self) -> None:
@@ -30,7 +32,7 @@ class Checks:
         for test in self._tests:
             try:
                 self._convert(test)
-                report.counts["tests are checks"] += 1
+                report.counts["Tests carried over"] += 1
             except Untranslatable as fault:
                 report.add(Topic.DECIDE, test["name"], f"This test is not carried over, as {fault}.")
             if test["config"].get("store_failures"):
@@ -60,7 +62,9 @@ class Checks:
         """Gives a check that needs no file, where one has the test's meaning."""
         kind, column, where = self._kind(test), test.get("column_name"), test["config"].get("where")
         arguments = (test.get("test_metadata") or {}).get("kwargs", {})
-        if not column or re.search(r"\{[{%]|\b(var|env_var)\(|(?i:\bselect\b)", f"{column}{where}{arguments.get('values')}"):
+        if not column or re.search(
+            r"\{[{%]|\b(var|env_var)\(|(?i:\bselect\b)", f"{column}{where}{arguments.get('values')}"
+        ):
             return None
         if kind == "not_null":
             return self._expect(test, subject, f"{column} is not null")
@@ -73,7 +77,8 @@ class Checks:
         if kind == "unique" and (subject, column) in self._filled:
             return {"unique": [column]}
         others, field = [table for table in tables if table is not subject], str(arguments.get("field"))
-        if kind == "relationships" and others and field.isidentifier() and not _is_upstream(subject, of=others):
+        is_stored = bool(others) and not others[0].is_view
+        if kind == "relationships" and is_stored and field.isidentifier() and not _is_upstream(subject, of=others):
             subject.checked_against += others
             return {"references": {"table": others[0].short_name, "columns": {column: field}}}
         return None
@@ -99,14 +104,18 @@ class Checks:
 
     def _add(self, table: DraftTable, test: Node, keys: dict[str, Any], level: str) -> None:
         name = self._draft.free_name(self._name(test), f"checks of {table.fqn}")
-        table.keys.setdefault("checks", []).append({"name": name, **keys, **({"on_fail": "warn"} if level == "warn" else {})})
+        table.keys.setdefault("checks", []).append(
+            {"name": name, **keys, **({"on_fail": "warn"} if level == "warn" else {})}
+        )
 
     def _subject(self, test: Node) -> DraftTable | None:
         tables = self._draft.parents_of(test)
         model = str((test.get("test_metadata") or {}).get("kwargs", {}).get("model"))
         # A test of a source is attached to no node.
         sources = (self._draft.manifest.section("sources").get(parent) for parent in test["depends_on"]["nodes"])
-        named = [node["unique_id"] for node in sources if node and f"'{node['source_name']}', '{node['name']}'" in model]
+        named = [
+            node["unique_id"] for node in sources if node and f"'{node['source_name']}', '{node['name']}'" in model
+        ]
         return self._draft.read_as.get(test.get("attached_node") or next(iter(named), "")) or next(iter(tables), None)
 
     def _kind(self, test: Node) -> str | None:

@@ -90,7 +90,7 @@ def _leave_to_dbt(draft: Draft, table: DraftTable, cause: str) -> None:
         read_from_dbt(draft, reader)
         sentence += f" Until `{reader.fqn}` has `logic`, it is a copy of the table that dbt builds."
     draft.report.add(Topic.DECIDE, label(node), sentence)
-    draft.report.counts["models are left to dbt"] += 1
+    draft.report.counts["Models and snapshots left to dbt"] += 1
 
 
 def _snapshots_behind(table: DraftTable) -> list[str]:
@@ -116,7 +116,7 @@ def _write_pipeline(draft: Draft) -> None:
     for file, layers in files.items():
         draft.files[file] = as_yaml(layers)
     sections = {
-        "defaults": {"templates": True, "schema_policy": "evolve"},
+        "defaults": {"templates": True},
         "include": sorted({f"{file.split('/')[0]}/**/*.yaml" for file in files}),
         "vars": draft.variables,
         "systems": draft.systems,

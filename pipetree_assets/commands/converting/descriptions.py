@@ -68,10 +68,10 @@ def report_the_rest(draft: Draft) -> None:
     disabled = [node for nodes in manifest.section("disabled").values() for node in nodes]
     for node in [*disabled, *(node for node in listed if not node["config"].get("enabled", True))]:
         report.add(Topic.LEFT, node["name"], f"A disabled {node['resource_type'].replace('_', ' ')}.")
-    if report.counts["tests are checks"]:
+    if report.counts["Tests carried over"]:
         sentence = "A check runs before the commit, so a failed one keeps the rows out of its table."
         report.add(Topic.DIFFERS, "All tests", sentence)
-    if report.counts["models keep their text"]:
+    if report.counts["Models that keep their text"]:
         sentence = "Their SQL was compared with dbt's for the variables' present values only."
         report.add(Topic.DIFFERS, "Models that keep their text", sentence)
     if manifest.adapter in ("postgres", "snowflake", "bigquery"):

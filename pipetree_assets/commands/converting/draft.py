@@ -113,7 +113,11 @@ class Draft:
 
     def _name_tables(self) -> None:
         """A table has the schema and name that it has in dbt's database, so that the two can be compared."""
-        nodes = [*self.manifest.nodes("seed"), *self.manifest.nodes("model", "snapshot"), *self.manifest.nodes("source")]
+        nodes = [
+            *self.manifest.nodes("seed"),
+            *self.manifest.nodes("model", "snapshot"),
+            *self.manifest.nodes("source"),
+        ]
         read = {parent for node in self.manifest.nodes("model", "snapshot", "test") for parent in parents_of(node)}
         for node in nodes:
             name = node.get("alias") or node.get("identifier") or node["name"]

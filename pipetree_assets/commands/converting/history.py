@@ -32,7 +32,7 @@ def convert_snapshot(draft: Draft, queries: Queries, table: DraftTable) -> None:
     add_import(draft, table, options)
     if (view := draft.read_as[node["unique_id"]]) is not table:
         _add_versions_view(draft, queries, table, view)
-    draft.report.counts["snapshots"] += 1
+    draft.report.counts["Snapshots"] += 1
 
 
 def key_columns(node: Node) -> list[str]:
@@ -111,7 +111,9 @@ def _add_versions_view(draft: Draft, queries: Queries, table: DraftTable, view: 
     file = draft.add_file(posixpath.join(posixpath.dirname(draft.place_of(node)), f"{view.name}.sql"), text)
     view.keys = {"description": f"All versions of {table.name}, with dbt's columns", "logic": view.path_to(file)}
     view.keys["strategy"], view.parents = "view", [table]
-    view.columns = table.columns | {names[name]: "string" if name.endswith(("id", "deleted")) else "timestamp" for name in added}
+    view.columns = table.columns | {
+        names[name]: "string" if name.endswith(("id", "deleted")) else "timestamp" for name in added
+    }
     sentence = f"Its readers get the view `{view.name}`. `{names['dbt_scd_id']}` may have other values there."
     draft.report.add(Topic.DIFFERS, label(node), sentence)
 

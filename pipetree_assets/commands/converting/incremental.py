@@ -117,7 +117,9 @@ def _name(column: str) -> str:
     return "{0}." + (column if column.isidentifier() else quote(column))
 
 
-def _replace_groups(draft: Draft, queries: Queries, table: DraftTable, compiled: str, own: str, groups: list[str]) -> None:
+def _replace_groups(
+    draft: Draft, queries: Queries, table: DraftTable, compiled: str, own: str, groups: list[str]
+) -> None:
     node = table.node
     translation = queries.translate(node, compiled)
     columns = {name: kind for name, kind in translation.columns.items() if name != "_is_deleted"}
@@ -194,7 +196,9 @@ def _own_types(
     names = [name for name in columns if is_read(name)] or list(columns)[:1]
     types = {name: kind for name in names if (kind := declarable(columns[name]))}
     if OTHERS in columns or len(types) < len(names):
-        raise Untranslatable("it must read itself, and its columns' types are not known; `dbt docs generate` finds them")
+        raise Untranslatable(
+            "it must read itself, and its columns' types are not known; `dbt docs generate` finds them"
+        )
     return types
 
 

@@ -34,13 +34,15 @@ def add_logic(draft: Draft, table: DraftTable, query: QueryFile) -> None:
     if node["resource_type"] == "snapshot":
         place = posixpath.join(posixpath.dirname(place), f"{table.name}.sql")
     table.keys["logic"] = table.path_to(draft.add_file(place, query.text))
-    table.parents = [read for read in query.translation.relations.values() if isinstance(read, DraftTable) and read is not table]
+    table.parents = [
+        read for read in query.translation.relations.values() if isinstance(read, DraftTable) and read is not table
+    ]
     table.columns = _columns(draft, table, query)
     table.words, table.variables = query.translation.names, query.variables
     if not table.is_view:
         table.keys["depends_on"] = "auto"
     if node["resource_type"] == "model":
-        draft.report.counts["models keep their text" if query.is_own_text else "models are translated"] += 1
+        draft.report.counts["Models that keep their text" if query.is_own_text else "Models translated"] += 1
 
 
 def _columns(draft: Draft, table: DraftTable, query: QueryFile) -> dict[str, str | None]:
@@ -57,6 +59,8 @@ def _columns(draft: Draft, table: DraftTable, query: QueryFile) -> dict[str, str
     if table.is_view:
         return columns
     named = {item.output_name.lower() for item in query.translation.tree.selects}
-    for name in sorted((named | stored.keys() | columns.keys() - {AUDIT_FLAG}) & {*LOAD_COLUMNS, AUDIT_FLAG, "_is_current"}):
+    for name in sorted(
+        (named | stored.keys() | columns.keys() - {AUDIT_FLAG}) & {*LOAD_COLUMNS, AUDIT_FLAG, "_is_current"}
+    ):
         draft.report.add(Topic.DECIDE, label(node), f"Rename its column `{name}`, which an audit column replaces here.")
     return {name: kind for name, kind in columns.items() if name != AUDIT_FLAG}

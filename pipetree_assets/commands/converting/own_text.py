@@ -22,7 +22,9 @@ _TAG = re.compile(rf"(?s)\{{#.*?#\}}|\{{\{{(?:{_QUOTED}|.)*?\}}\}}|\{{%(?:{_QUOT
 _CONFIG = re.compile(r"\{\{-?\s*config\s*\(")
 _CALL = re.compile(rf"{_QUOTED}|(?<![\w.])(?:(\w+)\.)?(\w+)(?=\s*\()")
 _DISPATCH = re.compile(r"""\badapter\.dispatch\(\s*(?:macro_name\s*=\s*)?['"](\w+)['"][^()]*\)""")
-_TABLE = re.compile(r"""\b(ref|source)\(\s*(?:['"]([^'"]+)['"]\s*,\s*)?['"]([^'"]+)['"]\s*(?:,\s*v\w*\s*=\s*['"]?([\w.]+)['"]?\s*)?\)""")
+_TABLE = re.compile(
+    r"""\b(ref|source)\(\s*(?:['"]([^'"]+)['"]\s*,\s*)?['"]([^'"]+)['"]\s*(?:,\s*v\w*\s*=\s*['"]?([\w.]+)['"]?\s*)?\)"""
+)
 _ONLY_IN_DBT = re.compile(r"(?<![\w.'\"])(adapter|target|run_query|statement|graph|modules|api|flags)\s*[.(\[]")
 # Our own versions of dbt's cross-database macros, one a line.
 _CROSS_DATABASE = {
@@ -74,7 +76,9 @@ class OwnTexts:
         for file, texts in files.items():
             self._draft.add_file(file, "\n\n".join(texts) + "\n")
         kept = "".join(text for text in self._draft.files.values() if isinstance(text, str))
-        self._draft.variables |= {name: keys for name, keys in self._from_environment.items() if f"var('{name}')" in kept}
+        self._draft.variables |= {
+            name: keys for name, keys in self._from_environment.items() if f"var('{name}')" in kept
+        }
         for package, name in self._macros:
             if package == self._manifest.name and name not in self._used:
                 self._draft.report.add(Topic.LEFT, name, "A macro that no file here calls. What it gave is in the SQL.")
@@ -116,7 +120,9 @@ class OwnTexts:
         candidates = [self._manifest.section("nodes").get(parent) for parent in parents_of(owner)]
         node = self._named.get((group, name, None)) if function == "source" else None
         for other in (other for other in candidates if other and other["name"] == name and function == "ref"):
-            if group in (None, other["package_name"]) and str(other.get("version")) == str(version or other.get("latest_version")):
+            if group in (None, other["package_name"]) and str(other.get("version")) == str(
+                version or other.get("latest_version")
+            ):
                 node = other
         if (node := node or self._named.get((None, name, version))) is None:
             return call[0]

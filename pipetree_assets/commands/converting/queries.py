@@ -35,7 +35,9 @@ class Queries:
                 compiled = compiled.replace(source["relation_name"], f'"{source["schema"]}"."{source["identifier"]}"')
         return translate(compiled, draft.manifest.adapter, draft.find)
 
-    def file_for(self, node: Node, translation: Translation, own: str | None, this: DraftTable | None = None) -> QueryFile:
+    def file_for(
+        self, node: Node, translation: Translation, own: str | None, this: DraftTable | None = None
+    ) -> QueryFile:
         """`own` is the node's Jinja, if it has some that is worth keeping. The report gets what there is to say."""
         report = self._draft.report
         for doubt in translation.doubts:

@@ -26,7 +26,7 @@ class ConversionReport:
         self._entries[topic][sentence][subject] = None
 
     def summary(self) -> list[str]:
-        lines = [f"{count} {what}" for what, count in sorted(self.counts.items())]
+        lines = [f"{what}: {count}" for what, count in sorted(self.counts.items())]
         asking = (Topic.DECIDE, Topic.CHECK, Topic.HISTORY, Topic.FROZEN, Topic.LEFT)
         return lines + [f"{topic.value}: {len(self._entries[topic])}" for topic in asking if self._entries[topic]]
 
@@ -36,7 +36,7 @@ class ConversionReport:
             "",
             "Settle the points below, then `pipetree run`, `pipetree test` and `pipetree verify --against dbt`.",
             "",
-            *(f"- {count} {what}" for what, count in sorted(self.counts.items())),
+            *(f"- {what}: {count}" for what, count in sorted(self.counts.items())),
         ]
         for topic, entries in self._entries.items():
             lines += ["", f"## {topic.value}", ""] if entries else []

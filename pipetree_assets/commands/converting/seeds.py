@@ -43,7 +43,7 @@ def convert_seed(draft: Draft, table: DraftTable) -> None:
     draft.systems[system] = {**_OPTIONS, "delimiter": delimiter, "null_values": _NULLS}
     table.keys |= {"source": {"system": system, "object": draft.add_file(draft.place_of(node), file)}}
     table.keys["strategy"] = "replace"
-    draft.report.counts["seeds"] += 1
+    draft.report.counts["Seeds"] += 1
 
 
 def _inferred_types(file: Path, delimiter: str) -> dict[str, str]:

@@ -40,7 +40,7 @@ def convert_source(draft: Draft, table: DraftTable, folder: Path) -> None:
     else:
         sentence = "Each run copies it whole from dbt's database. For a large one, see `source.incremental`."
         draft.report.add(Topic.DIFFERS, label(node), sentence)
-    draft.report.counts["sources"] += 1
+    draft.report.counts["Sources"] += 1
 
 
 def is_external(node: Node) -> bool:
@@ -53,7 +53,9 @@ def read_from_dbt(draft: Draft, table: DraftTable) -> None:
     parts = [node["schema"], node.get("alias") or node["identifier"]]
     name = ".".join(f'"{part}"' if "." in part else part for part in (part.strip('"`') for part in parts))
     is_elsewhere = adapter not in ("duckdb", "postgres") and node["database"]
-    table.keys = {"source": {"system": "dbt", "object": f"select * from {node['relation_name']}" if is_elsewhere else name}}
+    table.keys = {
+        "source": {"system": "dbt", "object": f"select * from {node['relation_name']}" if is_elsewhere else name}
+    }
     table.keys["strategy"] = "replace"
     described = {
         name.lower(): written_type(column["data_type"], adapter)

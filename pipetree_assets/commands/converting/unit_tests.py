@@ -26,7 +26,7 @@ def convert_unit_tests(draft: Draft) -> None:
                 raise Untranslatable("its model has no logic here")
             case = _case(draft, test, table)
             suites.setdefault(table, []).append(case)
-            draft.report.counts["unit tests"] += 1
+            draft.report.counts["Unit tests"] += 1
         except Untranslatable as fault:
             draft.report.add(Topic.DECIDE, test["name"], f"This unit test is not carried over, as {fault}.")
     for table, cases in suites.items():
@@ -36,7 +36,11 @@ def convert_unit_tests(draft: Draft) -> None:
 
 def _case(draft: Draft, test: Node, table: DraftTable) -> dict[str, Any]:
     overrides = test.get("overrides") or {}
-    macros = {name: value for name, value in (overrides.get("macros") or {}).items() if (name, value) != ("is_incremental", False)}
+    macros = {
+        name: value
+        for name, value in (overrides.get("macros") or {}).items()
+        if (name, value) != ("is_incremental", False)
+    }
     if macros:
         raise Untranslatable(f"it overrides the macro `{next(iter(macros))}`")
     variables = {**(overrides.get("vars") or {}), **(overrides.get("env_vars") or {})}
@@ -103,7 +107,9 @@ def _types(table: DraftTable, cases: list[dict[str, Any]]) -> dict[str, dict[str
     for parent in table.parents:
         given = {name.lower() for case in cases for row in case["given"][parent.short_name] for name in row}
         declared = {name.lower() for name, keys in parent.keys.get("columns", {}).items() if "type" in keys}
-        needed = [name for name in parent.columns if name in {*given, *table.words, *table.columns} - {*declared, OTHERS}]
+        needed = [
+            name for name in parent.columns if name in {*given, *table.words, *table.columns} - {*declared, OTHERS}
+        ]
         # A column of unknown type that no row gives must exist all the same.
         known = {name: declarable(parent.columns[name]) or (None if name in given else "string") for name in needed}
         if known := {name: kind for name, kind in known.items() if kind and name != "_is_deleted"}:

@@ -22,7 +22,9 @@ def carry_variables(draft: Draft) -> None:
     """Here all tables share one set of variables. As in dbt, one that is set for a package wins."""
     packages = {draft.manifest.name, *(table.node["package_name"] for table in draft.tables)}
     for name, value in _written(draft.manifest, packages).items():
-        found = isinstance(value, str) and ENV_VAR.fullmatch(value.strip().removeprefix("{{").removesuffix("}}").strip())
+        found = isinstance(value, str) and ENV_VAR.fullmatch(
+            value.strip().removeprefix("{{").removesuffix("}}").strip()
+        )
         if is_secret(name) or any(map(is_secret, _ENV_NAME.findall(str(value)))):
             draft.report.add(Topic.LEFT, name, "A variable that looks like a secret, which no variable can be here.")
         elif found:
@@ -46,12 +48,18 @@ def from_environment(call: re.Match[str]) -> dict[str, str]:
 
 def is_secret(name: str) -> bool:
     """Names such as `surrogate_key_treat_nulls` and `partition_key` are about columns."""
-    return bool(_SECRET.search(re.sub(r"(?i)(surrogate|primary|unique|partition|sort|dist|date)_key|pass_through", "", name)))
+    return bool(
+        _SECRET.search(re.sub(r"(?i)(surrogate|primary|unique|partition|sort|dist|date)_key|pass_through", "", name))
+    )
 
 
 def jinja_behind(manifest: Manifest, node: Node) -> str:
     """Gives the text of the node, its arguments and its macros, and of the variables that those ask for."""
-    texts = [node["raw_code"], str(node.get("test_metadata") or ""), *(m["macro_sql"] for m in manifest.macros_behind(node))]
+    texts = [
+        node["raw_code"],
+        str(node.get("test_metadata") or ""),
+        *(m["macro_sql"] for m in manifest.macros_behind(node)),
+    ]
     text, written = "\n".join(texts), _written(manifest, {node["package_name"]})
     return "\n".join([text, *(str(written.get(name, "")) for name in set(_VAR.findall(text)))])
 

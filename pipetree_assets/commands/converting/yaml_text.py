@@ -13,13 +13,17 @@ class Spread(list[Any]):
     """A list with a line for each item, however short it is."""
 
 
+class _Block(dict[str, Any]):
+    """A mapping with a line for each key."""
+
+
 class _Dumper(_BaseDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
 
 def as_yaml(content: dict[str, Any]) -> str:
-    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return yaml.dump(_Block(content), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _is_short(value: Any) -> bool:
@@ -29,7 +33,8 @@ def _is_short(value: Any) -> bool:
 
 
 def _mapping(dumper: _Dumper, value: dict[str, Any]) -> yaml.Node:
-    return dumper.represent_mapping("tag:yaml.org,2002:map", value.items(), flow_style=_is_short(value))
+    is_short = not isinstance(value, _Block) and _is_short(value)
+    return dumper.represent_mapping("tag:yaml.org,2002:map", value.items(), flow_style=is_short)
 
 
 def _list(dumper: _Dumper, value: list[Any]) -> yaml.Node:
@@ -38,7 +43,9 @@ def _list(dumper: _Dumper, value: list[Any]) -> yaml.Node:
 
 
 def _text(dumper: _Dumper, value: str) -> yaml.Node:
-    return dumper.represent_scalar("tag:yaml.org,2002:str", value, style="|" if "\n" in value else None)
+    # Our reader takes more words for numbers, such as `1e3`, than PyYAML's writer would put in quotes.
+    style = "|" if "\n" in value else '"' if "'" in value or value.lstrip("-")[:1].isdigit() else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", value, style=style)
 
 
 def _decimal(dumper: _Dumper, value: Decimal) -> yaml.Node:
@@ -46,6 +53,7 @@ def _decimal(dumper: _Dumper, value: Decimal) -> yaml.Node:
 
 
 _Dumper.add_representer(dict, _mapping)
+_Dumper.add_representer(_Block, _mapping)
 _Dumper.add_representer(list, _list)
 _Dumper.add_representer(Spread, _list)
 _Dumper.add_representer(str, _text)

@@ -11,8 +11,9 @@ from pipetree_assets.config.includes import YAML_ENDINGS
 from pipetree_assets.config.options import Section
 from pipetree_assets.config.problems import KeyPath, Place, Problems
 from pipetree_assets.config.values import Text, TypeName
-from pipetree_assets.errors import ConfigError, SelectionError
-from pipetree_assets.graph.dependencies import Graph
+from pipetree_assets.config.variables import typed_value
+from pipetree_assets.errors import ConfigError, SelectionError, UsageError
+from pipetree_assets.graph.dependencies import Graph, load_graph
 from pipetree_assets.graph.selection import full_name
 
 # Values are as the file has them: text, lists and mappings.
@@ -21,6 +22,7 @@ Rows = list[dict[str, Any]]
 
 class _Case(Section):
     name: Text
+    vars: dict[Text, Any] = {}
     given: dict[Text, Rows | None] = {}
     expect: Rows
 
@@ -38,6 +40,8 @@ class Case:
     # By full name.
     given: dict[str, Rows]
     expect: Rows
+    # The pipeline, as the case's variables make it.
+    graph: Graph
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,14 @@ def read_suites(graph: Graph) -> list[Suite]:
     return suites
 
 
+def _with_variables(graph: Graph, written: dict[str, Any], problems: Problems, path: KeyPath) -> Graph:
+    try:
+        return load_graph(graph.file, {**graph.pipeline.variables.given, **typed_value(written)}) if written else graph
+    except (UsageError, ValueError) as error:
+        problems.add(path, str(error))
+        return graph
+
+
 def _suite(graph: Graph, written: _File, problems: Problems) -> Suite:
     def resolved(name: str, path: KeyPath) -> str:
         try:
@@ -76,12 +88,14 @@ def _suite(graph: Graph, written: _File, problems: Problems) -> Suite:
             return ""
 
     fqn, cases, names = resolved(written.table, ("table",)), [], set()
-    if (logic := graph.logic.get(fqn)) is None and fqn:
+    if fqn and fqn not in graph.logic:
         problems.add(("table",), f"{fqn} has a source, so there is no logic to test")
     for index, case in enumerate(written.cases):
         if case.name in names:
             problems.add(("cases", index, "name"), f"another case is named `{case.name}`")
         names.add(case.name)
+        varied = _with_variables(graph, case.vars, problems, ("cases", index, "vars"))
+        logic = varied.logic.get(fqn)
         given: dict[str, Rows] = {}
         for name, rows in case.given.items():
             parent = resolved(name, path := ("cases", index, "given", name))
@@ -90,5 +104,5 @@ def _suite(graph: Graph, written: _File, problems: Problems) -> Suite:
             elif parent and logic and logic.language == "sql" and parent not in {*logic.tables, *logic.views}:
                 problems.add(path, f"{fqn} does not read {parent}")
             given[parent] = rows or []
-        cases.append(Case(case.name, problems.place_of(("cases", index)), given, case.expect))
+        cases.append(Case(case.name, problems.place_of(("cases", index)), given, case.expect, varied))
     return Suite(fqn, cases, {resolved(name, ("types", name)): types for name, types in written.types.items()})

@@ -51,13 +51,14 @@ def run_suite(graph: Graph, platform: Platform, suite: Suite) -> Iterator[Outcom
         )
         for fqn in {fqn for case in suite.cases for fqn in case.given}
     }
-    logic, base_dir, modules = graph.logic[suite.fqn], graph.pipeline.base_dir, graph.modules[suite.fqn]
+    base_dir, modules = graph.pipeline.base_dir, graph.modules[suite.fqn]
     engine_key = graph.pipeline.declared[suite.fqn].engine
 
     def run(case: Case) -> Outcome:
+        logic = case.graph.logic[suite.fqn]
         task, notes = Task(logic, base_dir, modules, limit=len(case.expect) + _SPARE_ROWS), list[str]()
         try:
-            find = _given(graph, platform, parents, case)
+            find = _given(case.graph, platform, parents, case)
             with importable(base_dir, modules), answering(platform, task, find, notes.append, engine_key) as answer:
                 faults = _differences(case.expect, answer)
         except Exception as error:

@@ -195,7 +195,9 @@ def star_of(item: exp.Expr) -> exp.Star | None:
 
 
 def alias_named(select: exp.Select, name: str) -> exp.Alias | None:
-    return next((item for item in select.expressions if isinstance(item, exp.Alias) and item.alias.lower() == name), None)
+    return next(
+        (item for item in select.expressions if isinstance(item, exp.Alias) and item.alias.lower() == name), None
+    )
 
 
 def cte_of(table: exp.Table) -> exp.CTE | None:

@@ -67,7 +67,9 @@ def _flags(select: exp.Select, inference: Inference) -> list[tuple[exp.Star, exp
     for item in select.expressions:
         if (star := star_of(item)) and all(column.name != AUDIT_FLAG for column in star.args.get("except_") or []):
             wanted = item.text("table").lower()
-            holders = [alias for alias, columns in inference.sources(select) if wanted in ("", alias) and AUDIT_FLAG in columns]
+            holders = [
+                alias for alias, columns in inference.sources(select) if wanted in ("", alias) and AUDIT_FLAG in columns
+            ]
             # A table without an alias goes by its own name.
             names = [alias.strip("\0").split(".")[-1] for alias in holders]
             found += [(star, exp.column(AUDIT_FLAG, name if names[1:] else None)) for name in names]

@@ -71,4 +71,8 @@ def bracketed(node: exp.Expr, parent: exp.Expr | None) -> exp.Expr:
 
 @cache
 def _parsed(template: str) -> exp.Expr:
-    return parse_one(template, dialect=WrittenSpark)
+    tree = parse_one(template, dialect=WrittenSpark)
+    for division in tree.find_all(exp.Div):
+        # sqlglot would guard it with `nullif`.
+        division.set("safe", False)
+    return tree

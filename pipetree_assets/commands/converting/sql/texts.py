@@ -46,12 +46,14 @@ def split(node: exp.Split, how: Rewriting) -> exp.Expr | None:
 
 @rule(exp.Bracket)
 def item(node: exp.Bracket, how: Rewriting) -> exp.Expr | None:
-    """Past the end of an array Spark fails, where the warehouses give NULL. sqlglot has counted from 0 already."""
+    """Past the end of an array Spark fails, where the warehouses give NULL."""
     index = node.expressions[0]
     if how.adapter == "bigquery" and node.args.get("offset") is not None:
         return None
     if len(node.expressions) == 1 and isinstance(index, exp.Literal) and index.is_int:
-        return spark("get(x, n)", x=node.this, n=index)
+        return spark(
+            "get(x, n)" if how.adapter in ("snowflake", "bigquery") else "try_element_at(x, n)", x=node.this, n=index
+        )
     how.doubt(node, "Spark counts the items of an array from 0, and reads no JSON this way")
     return None
 

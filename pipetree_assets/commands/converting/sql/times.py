@@ -93,9 +93,15 @@ def addition(node: exp.Func, how: Rewriting) -> exp.Expr | None:
 def truncation(node: exp.Func, how: Rewriting) -> exp.Expr | None:
     unit, start = unit_of(node), node.args["unit"].name.lower()
     if start == "sunday" or (start, how.adapter) == ("week", "bigquery"):
-        return _with_its_type(spark("timestampadd(day, 1 - dayofweek(x), date_trunc('day', x))", x=node.this), node, how)
+        return _with_its_type(
+            spark("timestampadd(day, 1 - dayofweek(x), date_trunc('day', x))", x=node.this), node, how
+        )
     unit = "week" if unit == "isoweek" else unit
-    if unit not in DAY_UNITS + _CLOCK_UNITS or node.args.get("zone") or start not in (unit, f"{unit}s", "isoweek", "monday"):
+    if (
+        unit not in DAY_UNITS + _CLOCK_UNITS
+        or node.args.get("zone")
+        or start not in (unit, f"{unit}s", "isoweek", "monday")
+    ):
         how.doubt(node, "Spark lacks this unit or zone")
         return None
     return _with_its_type(spark(f"date_trunc('{unit}', x)", x=node.this), node, how)

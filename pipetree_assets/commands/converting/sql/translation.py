@@ -5,19 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from pipetree_assets.commands.converting.sql.inference import OTHERS, Columns, Inference, cte_of
+from pipetree_assets.commands.converting.sql.layout import TOKEN, plain_sql, readable_sql
 from pipetree_assets.commands.converting.sql.queries import apply_rules, hide_audit_flag
 from pipetree_assets.commands.converting.sql.rules import Rewriting
 from pipetree_assets.commands.converting.sql.types import DIALECTS
-from pipetree_assets.config.spark_sql import DIALECT as SPARK
 from pipetree_assets.config.sqlglot_private import quietly
 
 # dbt puts each ephemeral model that a query reads into that query, as a CTE with this prefix.
 EPHEMERAL = "__dbt__cte__"
-_WORDS = re.compile(r"""'(?:\\.|[^'\\])*'|`[^`]*`|/\*.*?\*/|--[^\n]*|(\w+|[^\w\s])""", re.DOTALL)
 # Spark reads these, though the translation spells them otherwise or leaves them out.
 _SYNONYMS = frozenset(
     "as asc inner outer distinct is not null nulls first last true ( ) : ! < > = ; integer numeric real "  # noqa: SIM905
@@ -47,6 +46,7 @@ FindRelation = Callable[[tuple[str, ...]], Relation | None]
 @dataclass(frozen=True)
 class Translation:
     tree: exp.Expr
+    sql: str
     # The tables that it reads, by full name.
     relations: Mapping[str, Relation]
     columns: Columns
@@ -59,13 +59,13 @@ class Translation:
 
     def template(self) -> str:
         """Gives the query as a file of the new project, with `ref()` and in lower case."""
-        sql = _lower_case(_generated(self.tree, pretty=True), self.tree)
+        sql = readable_sql(self.tree)
         sql = re.sub(r"\{[{%#]", lambda found: f"{{{{ '{found[0]}' }}}}", sql)
         return re.sub(r"`\0(.*?)\0`", lambda found: f"{{{{ {self.relations[found[1]].ref} }}}}", sql) + "\n"
 
     def expression(self) -> str:
         """Gives the first item of the select list."""
-        return _lower_case(_generated(self.tree.expressions[0], comments=False), self.tree)
+        return readable_sql(self.tree.expressions[0], on_one_line=True)
 
     def means_the_same_as(self, sql: str) -> bool:
         """Says whether Spark reads `sql`, which has our tables' full names, as it reads the translation."""
@@ -76,11 +76,10 @@ class Translation:
         names = {tuple(fqn.lower().split(".")): relation for fqn, relation in self.relations.items()}
         _mark_relations(tree, names.get)
         _drop_idle_null_order(tree)
-        ours, translated = (_generated(one, comments=False) for one in (tree, self.tree))
-        if _spelled_alike(ours) != _spelled_alike(translated):
+        if _spelled_alike(plain_sql(tree)[0]) != _spelled_alike(self.sql):
             return False
         # sqlglot reads more than Spark does, such as `cast(x as text)`, and gives both the same tree.
-        known = {*_words(translated), *_SYNONYMS, *(word for name in names for word in name), "."}
+        known = {*_words(self.sql), *_SYNONYMS, *(word for name in names for word in name), "."}
         words = _words(sql)
         return self.is_from_spark or (known.issuperset(words) and not re.search(r", (from|\)) ", " ".join(words) + " "))
 
@@ -112,10 +111,9 @@ def _translate(tree: exp.Expr, adapter: str, find: FindRelation) -> Translation:
     if not is_from_spark:
         apply_rules(tree, how)
     _drop_idle_null_order(tree)
-    generator = SPARK.generator(unsupported_level=ErrorLevel.IGNORE)
-    generator.generate(tree)
-    doubts = [*how.doubts, *(f"sqlglot says: {message}" for message in generator.unsupported_messages)]
-    return Translation(tree, relations, columns, list(dict.fromkeys(doubts)), is_from_spark)
+    sql, unsupported = plain_sql(tree)
+    doubts = [*how.doubts, *(f"sqlglot says: {message}" for message in unsupported)]
+    return Translation(tree, sql, relations, columns, list(dict.fromkeys(doubts)), is_from_spark)
 
 
 def _parsed(sql: str, adapter: str) -> exp.Expr:
@@ -158,32 +156,18 @@ def _mark_relations(tree: exp.Expr, find: FindRelation) -> tuple[dict[str, Relat
 
 def _drop_idle_null_order(tree: exp.Expr) -> None:
     """A table keeps no order, so the place of NULLs in a last `ORDER BY` makes no difference."""
-    if (order := tree.args.get("order")) and not (tree.args.get("limit") or tree.args.get("offset") or tree.args.get("distinct")):
+    if (order := tree.args.get("order")) and not (
+        tree.args.get("limit") or tree.args.get("offset") or tree.args.get("distinct")
+    ):
         for key in order.expressions:
             key.set("nulls_first", not key.args.get("desc"))
 
 
-def _generated(tree: exp.Expr, **options: bool) -> str:
-    return SPARK.generator(unsupported_level=ErrorLevel.IGNORE, pad=4, indent=4, max_text_width=100, **options).generate(tree)
-
-
 def _words(sql: str) -> list[str]:
-    return [word.lower() for word in _WORDS.findall(sql) if word]
+    return [word.lower() for word in TOKEN.findall(sql) if word]
 
 
 def _spelled_alike(sql: str) -> list[str]:
     """Gives the tokens, without the differences of letter case that mean nothing."""
     sql = re.sub(r"(?i)date_trunc\('\w+'", lambda found: found[0].lower(), sql)
-    return [found[0].lower() if found[1] else found[0] for found in _WORDS.finditer(sql)]
-
-
-def _lower_case(sql: str, tree: exp.Expr) -> str:
-    """sqlglot writes keywords in capitals, and dbt projects do not. A comment that ends its line gets `--` back."""
-    names = {identifier.name for identifier in tree.find_all(exp.Identifier)}
-
-    def respelled(found: re.Match[str]) -> str:
-        if found[0].startswith("/*") and "\n" not in found[0] and sql[found.end() : found.end() + 1] in "\n":
-            return f"-- {found[0][2:-2].strip()}"
-        return found[0].lower() if found[1] and found[1] not in names else found[0]
-
-    return _WORDS.sub(respelled, sql)
+    return [found[0].lower() if found[1] else found[0] for found in TOKEN.finditer(sql)]
