@@ -55,7 +55,7 @@ COMMANDS = {
     "freshness": f"--config --var --warehouse {SELECTION_FLAGS}",
     "show": f"--config --var --key --run --since --logic {PLACE_FLAGS}",
     "test": f"--config --var --engine {SELECTION_FLAGS}",
-    "new": "",
+    "new": "--from-dbt",
     "schema": "",
 }
 TEXT_FILES = """

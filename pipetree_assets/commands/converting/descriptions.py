@@ -72,7 +72,10 @@ def report_the_rest(draft: Draft) -> None:
         sentence = "A check runs before the commit, so a failed one keeps the rows out of its table."
         report.add(Topic.DIFFERS, "All tests", sentence)
     if report.counts["Models that keep their text"]:
-        sentence = "Their SQL was compared with dbt's for the variables' present values only."
+        sentence = (
+            "`config()` is gone, a few names differ, and sorts say where NULLs go. "
+            "The SQL was compared with dbt's for the variables' present values only."
+        )
         report.add(Topic.DIFFERS, "Models that keep their text", sentence)
     if manifest.adapter in ("postgres", "snowflake", "bigquery"):
         report.add(Topic.DIFFERS, "All models", f"{_DIVISION} Times are in UTC, and text is sorted by its bytes.")

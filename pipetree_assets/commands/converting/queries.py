@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pipetree_assets.commands.converting.draft import Draft, DraftTable
 from pipetree_assets.commands.converting.manifest import Node, label, parents_of
+from pipetree_assets.commands.converting.null_order import with_null_order
 from pipetree_assets.commands.converting.own_text import NotRenderable, OwnTexts
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sources import is_external
@@ -44,7 +45,7 @@ class Queries:
             report.add(Topic.CHECK, label(node), f"{doubt}.")
         if own is not None:
             try:
-                text, rendered = self.own_texts.adapt(node, own, this)
+                text, rendered = self.own_texts.adapt(node, with_null_order(own, self._draft.manifest.adapter), this)
                 if translation.means_the_same_as(rendered.text):
                     self.own_texts.keep(node)
                     return QueryFile(text, translation, is_own_text=True, variables=rendered.variables)

@@ -74,7 +74,7 @@ def _input(draft: Draft, table: DraftTable, call: str) -> DraftTable | None:
 def _rows(draft: Draft, fixture: Node) -> Rows:
     rows = fixture.get("rows") or []
     if fixture["format"] == "sql":
-        return _selected_rows(translate(rows, draft.manifest.adapter, draft.find).tree)
+        return _selected_rows(translate(str(rows), draft.manifest.adapter, draft.find).tree)
     if fixture["format"] == "csv":
         rows = csv.DictReader(rows.strip().splitlines()) if isinstance(rows, str) else rows
         return [{name: value or None for name, value in row.items()} for row in rows]

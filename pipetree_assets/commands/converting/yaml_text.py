@@ -6,7 +6,6 @@ from typing import Any
 import yaml
 
 _SHORT = 100
-_BaseDumper: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class Spread(list[Any]):
@@ -17,7 +16,11 @@ class _Block(dict[str, Any]):
     """A mapping with a line for each key."""
 
 
-class _Dumper(_BaseDumper):
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        """The items of a list are indented too."""
+        super().increase_indent(flow, indentless=False)
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 

@@ -88,7 +88,7 @@ def replacement(node: exp.RegexpReplace, how: Rewriting) -> exp.Expr | None:
         return None
     text = new.name.replace("$", "\\$")
     if node.args.get("single_replace") and "g" not in (flags.name if flags else ""):
-        # Spark replaces every match. One that starts at the start of the text, and puts back what it skips, is the first.
+        # Spark replaces every match. So this one starts where the text does, and puts back what it skips.
         pattern = rf"^([\s\S]*?)({pattern})"
         text = "$1" + re.sub(r"^\d", r"\\\g<0>", re.sub(r"\\(\d)", lambda group: f"${int(group[1]) + 2}", text))
     else:

@@ -45,7 +45,7 @@ FindRelation = Callable[[tuple[str, ...]], Relation | None]
 
 @dataclass(frozen=True)
 class Translation:
-    tree: exp.Expr
+    tree: exp.Query
     sql: str
     # The tables that it reads, by full name.
     relations: Mapping[str, Relation]
@@ -80,8 +80,8 @@ class Translation:
             return False
         # sqlglot reads more than Spark does, such as `cast(x as text)`, and gives both the same tree.
         known = {*_words(self.sql), *_SYNONYMS, *(word for name in names for word in name), "."}
-        words = _words(sql)
-        return self.is_from_spark or (known.issuperset(words) and not re.search(r", (from|\)) ", " ".join(words) + " "))
+        has_stray_comma = re.search(r" , (from|\)) ", f"{' '.join(_spelled_alike(sql))} ")
+        return self.is_from_spark or (known.issuperset(_words(sql)) and not has_stray_comma)
 
 
 def translate(sql: str, adapter: str, find: FindRelation) -> Translation:
@@ -93,7 +93,7 @@ def translate(sql: str, adapter: str, find: FindRelation) -> Translation:
         raise Untranslatable(f"its SQL can't be written for Spark: {error}") from None
 
 
-def _translate(tree: exp.Expr, adapter: str, find: FindRelation) -> Translation:
+def _translate(tree: exp.Query, adapter: str, find: FindRelation) -> Translation:
     for cte in list(tree.find_all(exp.CTE)):
         if cte.alias.startswith(EPHEMERAL) and (clause := cte.parent):
             (cte if len(clause.expressions) > 1 else clause).pop()
@@ -116,7 +116,7 @@ def _translate(tree: exp.Expr, adapter: str, find: FindRelation) -> Translation:
     return Translation(tree, sql, relations, columns, list(dict.fromkeys(doubts)), is_from_spark)
 
 
-def _parsed(sql: str, adapter: str) -> exp.Expr:
+def _parsed(sql: str, adapter: str) -> exp.Query:
     try:
         with quietly():
             trees = [tree for tree in DIALECTS[adapter].parse(sql) if tree and not isinstance(tree, exp.Semicolon)]
@@ -143,7 +143,7 @@ def _mark_relations(tree: exp.Expr, find: FindRelation) -> tuple[dict[str, Relat
             outside.append(".".join(part.name for part in table.parts))
             continue
         if not table.alias and table.name.lower() in qualifiers:
-            table.set("alias", exp.TableAlias(this=table.this))
+            table.set("alias", exp.TableAlias(this=exp.to_identifier(table.name)))
         comments = [comment for part in table.parts for comment in part.pop_comments()]
         table.set("this", exp.Identifier(this=f"\0{relation.fqn}\0", quoted=True))
         table.set("db", None)
