@@ -73,9 +73,10 @@ def rollback(call: Invocation, execution_id: int, force: bool, keep_sources: boo
 def maintain(call: Invocation, retain_days: float) -> None:
     """Cluster and compact files, apply deletion vectors, and delete what nothing needs."""
     from pipetree_assets.commands import maintenance
+    from pipetree_assets.commands.log_slots import release_unused
 
     selected = call.selected()
-    with call.open_platform() as platform:
-        outcomes = maintenance.maintain(call.graph, platform, selected, retain_days)
-    click.echo("\n".join(map(str, outcomes)) or f"There are no tables in {platform.settings.warehouse}.")
+    with call.open_run() as run:
+        outcomes = maintenance.maintain(call.graph, run.platform, selected, retain_days) + release_unused(run)
+    click.echo("\n".join(map(str, outcomes)) or f"There are no tables in {run.platform.settings.warehouse}.")
     sys.exit(1 if any(outcome.error for outcome in outcomes) else 0)

@@ -103,14 +103,22 @@ def explain(call: Invocation, names: tuple[str, ...]) -> None:
 @options.selection
 @options.warehouse
 def freshness(call: Invocation) -> None:
-    """Say how old each table with `freshness` is. The exit code is 1 if one is past its `fail_after`."""
-    tables = (call.graph.pipeline.tables[fqn] for fqn in call.selected())
-    if not (rules := [(table, table.freshness) for table in tables if table.freshness]):
+    """Say how old each table with `freshness` is, and how much log a server keeps for `capture: log`.
+
+    The exit code is 1 if a table is past its `fail_after`, or if such a server can't be asked.
+    """
+    tables = [call.graph.pipeline.tables[fqn] for fqn in call.selected()]
+    rules = [(table, table.freshness) for table in tables if table.freshness]
+    if not (rules or any(table.captures_log for table in tables)):
         raise SelectionError("No selected table has `freshness`. Add it, as in `freshness: {fail_after: 2d}`.")
     from pipetree_assets.commands.freshness import age_of
+    from pipetree_assets.commands.log_slots import held_logs
 
-    with call.open_platform() as platform:
+    with call.open_run() as run:
+        platform = run.platform
         ages = {table.fqn: age_of(platform.warehouse, table, rule, datetime.now(UTC)) for table, rule in rules}
+        systems = {table.source.system for table in tables if table.source and table.captures_log}
+        ages |= {held.label: held.age for held in held_logs(run, systems).values()}
         for fqn, age in ages.items():
             click.echo(f"{age.status:<6} {fqn:<30} {one_line(platform.redact(age.message))}")
     click.get_current_context().exit(int(any(age.status == "fail" for age in ages.values())))

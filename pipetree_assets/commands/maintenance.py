@@ -9,6 +9,7 @@ from pipetree_assets.logic.platform import Platform
 from pipetree_assets.pipeline.refresh.lag import children_behind
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.report.failures import describe
+from pipetree_assets.sources.databases.log.landed import LandedFiles
 from pipetree_assets.table.snapshot import RUN_LOG
 from pipetree_assets.table.upkeep.maintenance import Maintenance, Policy
 from pipetree_assets.table.upkeep.moving import heir_of
@@ -26,10 +27,14 @@ class Maintained:
     expired: int = 0
     note: str = ""
     error: str | None = None
+    # What was done beside compacting and deleting.
+    done: str = ""
 
     def __str__(self) -> str:
         done = f"{self.compacted} file(s) compacted, {self.deleted} deleted" if self.compacted or self.deleted else ""
-        done = "; ".join(filter(None, [done, f"{self.expired} file(s) of the log expired" * bool(self.expired)]))
+        done = "; ".join(
+            filter(None, [self.done, done, f"{self.expired} file(s) of the log expired" * bool(self.expired)])
+        )
         return f"{self.fqn:<30} " + (f"failed: {self.error}" if self.error else (done or "nothing to do") + self.note)
 
 
@@ -81,6 +86,9 @@ def _maintain(graph: Graph, platform: Platform, outcome: Maintained, policy: Pol
         if behind:
             outcome.note += f"; its changes are kept until they are taken in by {', '.join(behind)}"
         awaited = max(behind.values(), key=len, default=())
+        landed = LandedFiles(platform.warehouse.root, outcome.fqn, table.state.source)
+        oldest = maintenance.oldest_retained(table, awaited) if landed.feeds else None
         outcome.deleted, outcome.expired = maintenance.vacuum(table, is_alone, awaited)
+        outcome.deleted += landed.expire(oldest.state.source if oldest else {})
     except CommitConflictError:
         outcome.note = "; a run was writing it, so the rest waits for the next time"

@@ -34,7 +34,7 @@ def build_sensors(project: Project, keys: Mapping[str, dg.AssetKey]) -> list[dg.
     """`keys` has each table's asset key."""
     names, jobs = _names(project), job_names(project)
     sensors = [_delivery_sensor(project, tag, f"{names[tag]}_sensor", jobs[tag]) for tag in project.crons]
-    has_freshness = any(table.freshness for table in project.graph.pipeline.tables.values())
+    has_freshness = any(table.freshness or table.captures_log for table in project.graph.pipeline.tables.values())
     others = [watch_sensor(project, keys), freshness_sensor(project) if has_freshness else None]
     return [*sensors, _failure_sensor(project), *filter(None, others)]
 

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import dagster as dg
 
-from pipetree_assets.commands.freshness import age_of
+from pipetree_assets.commands.freshness import Age, age_of
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import evaluation
 from pipetree_assets.orchestration.markdown import as_markdown
 from pipetree_assets.orchestration.project import IO_MANAGER, Project
 from pipetree_assets.orchestration.specs import Specs
+from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import FRESHNESS, Verdict
+from pipetree_assets.table import clock
 
 _OCCASIONS = {"fail": "failure", "warn": "warning", "fresh": "recovery"}
 
@@ -32,8 +34,9 @@ def freshness_sensor(project: Project) -> dg.SensorDefinition:
         ages = {
             fqn: age_of(platform.warehouse, t, t.freshness, now) for fqn, t in pipeline.tables.items() if t.freshness
         }
+        logs, observations = _held_logs(project, Run(project.graph, platform, secrets, clock.now()))
         # A table that is fresh when it is first seen is no news.
-        if news := {fqn: age for fqn, age in ages.items() if age.status != before.get(fqn, "fresh")}:
+        if news := {fqn: age for fqn, age in (ages | logs).items() if age.status != before.get(fqn, "fresh")}:
             from pipetree_assets.orchestration.notifying import notify
             from pipetree_assets.report.mail import freshness_mail
 
@@ -45,10 +48,25 @@ def freshness_sensor(project: Project) -> dg.SensorDefinition:
         }
         instance = context.instance
         evaluations = [evaluation(instance, key, v) for key, v in verdicts.items() if not _is_shown(instance, key, v)]
-        cursor = json.dumps({fqn: age.status for fqn, age in ages.items()})
-        return dg.SensorResult(asset_events=[*evaluations], cursor=cursor)
+        cursor = json.dumps({fqn: age.status for fqn, age in (ages | logs).items()})
+        return dg.SensorResult(asset_events=[*evaluations, *observations], cursor=cursor)
 
     return sensor
+
+
+def _held_logs(project: Project, run: Run) -> tuple[dict[str, Age], list[dg.AssetObservation]]:
+    """A server keeps log for a slot while nothing runs. Each table that captures it shows how much."""
+    systems = {fqn: t.source.system for fqn, t in project.graph.pipeline.tables.items() if t.source and t.captures_log}
+    if not systems:
+        return {}, []
+    from pipetree_assets.commands.log_slots import held_logs
+
+    held, specs = held_logs(run, {*systems.values()}), Specs(project)
+    observations = [
+        dg.AssetObservation(specs.key_of(fqn), held[system].age.message, {"log_held_mb": held[system].megabytes})
+        for fqn, system in systems.items()
+    ]
+    return {log.label: log.age for log in held.values()}, observations
 
 
 def _is_shown(instance: dg.DagsterInstance, asset: dg.AssetKey, verdict: Verdict) -> bool:

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from pipetree_assets.graph.selection import select_steps
 from pipetree_assets.orchestration.project import IO_MANAGER, RUN_TAGS, SELECTION, Project, dagster_names
+from pipetree_assets.pipeline.run import Run
+from pipetree_assets.table import clock
 
 
 class MaintainConfig(dg.Config):
@@ -45,10 +47,12 @@ def build_jobs(project: Project, keys: Mapping[str, dg.AssetKey]) -> list[dg.Job
 def _maintain_job(project: Project) -> dg.JobDefinition:
     @dg.op(required_resource_keys={IO_MANAGER})
     def maintain_tables(context: dg.OpExecutionContext, config: MaintainConfig) -> None:
+        from pipetree_assets.commands.log_slots import release_unused
         from pipetree_assets.commands.maintenance import maintain
 
         platform = getattr(context.resources, IO_MANAGER).platform
         outcomes = maintain(project.graph, platform, list(project.graph.pipeline.tables), config.retain_days)
+        outcomes += release_unused(Run(project.graph, platform, project.secrets(platform), clock.now()))
         for outcome in outcomes:
             (context.log.error if outcome.error else context.log.info)(str(outcome))
         if failed := [outcome.fqn for outcome in outcomes if outcome.error]:

@@ -16,6 +16,7 @@ from pipetree_assets.errors import UsageError, WarehouseError, did_you_mean
 from pipetree_assets.graph.walking import reachable
 from pipetree_assets.pipeline.refresh.lag import children_behind
 from pipetree_assets.pipeline.run import Run
+from pipetree_assets.sources.databases.log.landed import LandedFiles
 from pipetree_assets.table.erasing.hashes import Keys
 from pipetree_assets.table.erasing.key_columns import column_id
 from pipetree_assets.table.erasing.rewrite import rewrite_run_log
@@ -40,6 +41,8 @@ class Erasure:
         for fqn in sorted(self.samples.tables):
             with warehouse.turn(fqn):
                 warehouse.staging_folder(fqn).delete()
+                # What a log has landed is the server's text, and goes whole.
+                _landed(run, fqn).delete_all_but_unread()
         warehouse.dry_runs.delete()
         return rewrite_run_log(warehouse, self.samples.removed_from)
 
@@ -78,6 +81,11 @@ def plan_erase(
     if masks:
         require_maskable(concerned)
     _require_no_child_behind(run, concerned)
+    if unread := [fqn for fqn in concerned if fqn in declared and _landed(run, fqn).has_unread]:
+        raise WarehouseError(
+            f"Changes from a database's log are waiting for {', '.join(unread)}, and may hold the keys, so nothing "
+            f"was erased. First run: pipetree run --select {','.join(unread)}"
+        )
     below = reachable({child for fqn in concerned.keys() & declared for child in graph.children[fqn]}, graph.children)
     remarks = list(_remarks(run, stored, trails, concerned, asked.all, {*below}))
     samples = Samples({*concerned, *below}, whole_words(asked.all), column_names(stored), {*stored})
@@ -138,6 +146,13 @@ def _require_no_child_behind(run: Run, concerned: Mapping[str, Trail]) -> None:
                 f"Erasing removes the past of {fqn}, whose last changes are still due to {', '.join(behind)}, so "
                 f"nothing was erased. First run: pipetree run --select {','.join(due)}"
             )
+
+
+def _landed(run: Run, fqn: str) -> LandedFiles:
+    """A table that no run builds from the log any more will read none of its files."""
+    table = run.graph.pipeline.tables.get(fqn)
+    memory = run.open(fqn, starting_over=True).state.source if table and table.captures_log else {}
+    return LandedFiles(run.platform.warehouse.root, fqn, memory)
 
 
 def _require_columns(trails: Sequence[Trail], stored: Mapping[str, Snapshot], keys: Keys) -> None:

@@ -127,7 +127,7 @@ def _summary(taken: Taken, history: History) -> list[str]:
 
 def _note_what_follows(run: Run, table: Table, report: Report) -> None:
     system = run.graph.pipeline.system_of(table)
-    if not table.strategy.is_idempotent:
+    if not (table.strategy.is_idempotent or table.captures_log):
         report.note("the next run appends all that it is given, so take rows that the history has out of the source")
     elif system and system.delivers_once and table.merge.history == "arrival" and not table.merge.sequence_by:
         report.note("the next run reads every file of the source, so move away those that the history has")

@@ -25,7 +25,9 @@ def keeps_events(draft: Draft) -> bool:
     """Says whether the stored rows still follow from the remembered events."""
     before, after = draft.before, draft.after
     was, now = before.target.state.identity, identity_of(after.target.table)
-    if was["history"] != now["history"] or now["history"] == "arrival" or was["business_key"] != now["business_key"]:
+    if was["history"] != now["history"] or was["business_key"] != now["business_key"]:
+        return False
+    if now["history"] in ("arrival", "log"):
         return False
     same_order = [field.type for field in before.layout.sequence] == [field.type for field in after.layout.sequence]
     return now["history"] == "dated" or (same_order and was | {"surrogate_key": None} == now | {"surrogate_key": None})

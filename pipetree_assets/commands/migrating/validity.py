@@ -3,6 +3,7 @@
     arrival     when we loaded it, as a stamp of `table/clock.py`
     sequence    the event's time: `merge.valid_from`, or else the first column of `sequence_by`
     dated       the extract's day
+    log         the commit's time
 
 All pass through timestamps where they can. A counter is no time, so there the time of loading stands in.
 """
@@ -45,7 +46,7 @@ def change_validity(draft: Draft) -> Draft:
         draft.judge().refuse(draft.frame, [Fault(is_future, "are dated in the future", "Keep the table's history key")])
         if early := draft.frame.where(f"_valid_from < {earliest}").count():
             draft = draft.saying(f"{LOSES} the start of {early} version(s) before 2000, the earliest audit time")
-    kind = T.DateType() if options.history == "dated" else STAMP
+    kind = {"dated": T.DateType(), "log": T.TimestampType()}.get(options.history, STAMP)
     values = {name: from_timestamp(name, kind) for name in ("_valid_from", "_valid_to")}
     return draft.setting(values).with_layout(validity=kind)
 

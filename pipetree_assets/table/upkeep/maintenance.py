@@ -66,6 +66,17 @@ class Maintenance:
         finally:
             staging.delete()
 
+    def oldest_retained(self, table: Snapshot, awaited: Collection[int]) -> Snapshot | None:
+        """Gives the version that a rollback can still reach after the vacuum. None if it can undo the first load."""
+        vacuum = Vacuum(table, self.policy.retain_days, False, awaited, self.policy.retain_versions)
+        # An erasure has removed the versions before it.
+        for version in range(vacuum.oldest_whole_version, table.version + 1):
+            if version < 0:
+                return None
+            if table.log.commit_info(version) is not None:
+                return self.warehouse.open(self.fqn, version)
+        return None
+
     def vacuum(self, table: Snapshot, is_alone: bool, awaited: Collection[int]) -> tuple[int, int]:
         """Counts the files that it deleted beside the log, and in it. `Vacuum` explains the arguments."""
         log, is_run_log = table.log, self.fqn == RUN_LOG

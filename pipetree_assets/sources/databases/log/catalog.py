@@ -1,23 +1,32 @@
 """Looks a source table up in the server's catalog, and refuses one whose log would not tell the truth."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import ReadRequest
 from pipetree_assets.sources.databases.database import is_query, name_parts
 from pipetree_assets.sources.databases.log.server import LogServer, for_administrator
+from pipetree_assets.sources.databases.log.state import Generated
 from pipetree_assets.sources.staging import refuse_repeats
 from pipetree_assets.table.state.model import fingerprint
 
 _WITHOUT = "Read it without `capture`."
+# Texts in an expression are passed over, and so are the names of functions and types.
+_WORD = re.compile(r"""'(?:[^']|'')*'|::\w+|\w+\(|"((?:[^"]|"")+)"|(\w+)""")
 _TABLE = """
     SELECT c.oid, format('%%I.%%I', nspname, relname), relkind, relispartition, row_security_active(c.oid),
         relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = coalesce(to_regclass(%s), to_regclass(%s))
 """
 _COLUMNS = """
-    SELECT attname, format_type(atttypid, atttypmod), attgenerated <> '', attnum
-    FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    SELECT attname, format_type(atttypid, atttypmod), attnum,
+        (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+            WHERE (adrelid, adnum) = (attrelid, attnum) AND attgenerated <> ''),
+        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid IN (atttypid, typelem, typbasetype) ORDER BY oid)
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 # The table and its partitions, each with its file and its indexes that keep rows apart at every moment.
 _PARTS = """
@@ -42,10 +51,11 @@ class SourceTable:
     name: str
     # The type of each column that is read, as SQL spells it.
     columns: dict[str, str]
+    generated: dict[str, Generated]
     key: list[str]
     left_out: list[str]
     # This differs after anything that can change rows without a word in the log: a new or retyped column, a rewritten
-    # table, a partition that came or went.
+    # table, an enum's new label, a partition that came or went.
     shape: str
 
 
@@ -53,21 +63,24 @@ def look_up(server: LogServer, request: ReadRequest) -> SourceTable:
     oid, name = _find(server, request.source.object.strip())
     listed = server.ask(_COLUMNS, oid)
     refuse_repeats((column for column, *_ in listed), "The source")
-    left_out = [column for column, *_ in listed if _is_left_out(request, column)]
+    generated = {
+        column: Generated(expression=expression, inputs=_named_in(expression, (other for other, *_ in listed)))
+        for column, _, _, expression, _ in listed
+        if expression and not _is_left_out(request, column)
+    }
+    inputs = {column for each in generated.values() for column in each.inputs}
+    left_out = [column for column, *_ in listed if _is_left_out(request, column) and column not in inputs]
     read = [row for row in listed if row[0] not in left_out]
-    for column in (column for column, _, is_generated, _ in read if is_generated):
-        raise SourceError(
-            f"Column `{column}` of {name} is generated, and the log has no such values. Leave it out with "
-            f"`columns: {{{request.table.name_for(column)}: {{drop: true}}}}`, and compute it in logic."
-        )
     columns = {column: kind for column, kind, *_ in read}
     key, parts = request.key_among(columns), server.ask(_PARTS, oid, oid)
+    if computed := generated.keys() & key:
+        raise SourceError(f"The key column `{min(computed)}` of {name} is generated, so the log lacks it. {_WITHOUT}")
     for part, _, is_logged, identity, indexes in parts:
         if not is_logged:
             raise SourceError(f"{part} is unlogged, temporary or foreign, so it is not in the log. {_WITHOUT}")
         _require_key(part, key, identity == "f", indexes)
     files = [(file, identity) for _, file, _, identity, _ in parts]
-    return SourceTable(oid, name, columns, key, left_out, fingerprint(oid, read, key, files))
+    return SourceTable(oid, name, columns, generated, key, left_out, fingerprint(oid, read, key, files))
 
 
 def _find(server: LogServer, written: str) -> tuple[int, str]:
@@ -92,6 +105,12 @@ def _is_left_out(request: ReadRequest, column: str) -> bool:
     table = request.table
     name = table.name_for(column)
     return table.declared(name).drop and not any(name.lower() in text.lower() for text in table.expressions)
+
+
+def _named_in(expression: str, columns: Iterable[str]) -> list[str]:
+    """The server has spelled the expression, so a name is quoted unless it is a plain word."""
+    words = {word.replace('""', '"') for match in _WORD.findall(expression) for word in match}
+    return [column for column in columns if column in words]
 
 
 def _require_key(table: str, key: list[str], logs_whole_rows: bool, indexes: list[tuple[str, bool, list[str]]]) -> None:

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from itertools import takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.base import ParquetFiles, ReadRequest
 from pipetree_assets.sources.databases.database import SqlColumn
 from pipetree_assets.sources.databases.log.landing import CHANGE, DATA, MOVED, TIME, FileHeader
 from pipetree_assets.sources.databases.log.pgoutput import UNCHANGED
+from pipetree_assets.sources.databases.log.state import Generated, TableCut
 from pipetree_assets.sources.databases.log.values import LoggedValues
 from pipetree_assets.sources.staging import stage_pages
 from pipetree_assets.storage import Location
@@ -27,12 +30,15 @@ class _File:
     header: FileHeader
     # The file's own columns, by the names that they have in the source today.
     columns: Mapping[str, SqlColumn]
+    # Those among them that the file has only the inputs of.
+    generated: Mapping[str, Generated]
 
 
 class ChangeBatch:
-    def __init__(self, request: ReadRequest, values: LoggedValues, types: Mapping[str, str]) -> None:
-        """`types` has the source's columns as they are today. Earlier changes may have had others."""
-        self._request, self._values, self._types = request, values, types
+    def __init__(self, request: ReadRequest, values: LoggedValues, cut: TableCut) -> None:
+        """The cut has the source's columns as they are today. Earlier changes may have had others."""
+        types = cut.columns
+        self._request, self._values, self._types, self._generated = request, values, types, cut.generated
         self._today, self._key = values.columns(types), request.key_among(types)
         self._by_table_name = {request.table.name_for(name).lower(): name for name in types}
         # For each key that a row has left or taken: that row's first key, and how many rows had that one before.
@@ -73,8 +79,16 @@ class ChangeBatch:
     def _open(self, location: Location, type_names: Callable[[FileHeader], Mapping[str, str]]) -> _File:
         with _opened(location) as parquet:
             header = FileHeader.of(parquet)
-        own = self._values.columns(type_names(header)) if header.columns else {}
-        return _File(location, header, {today: own[name] for name in own if (today := self._name_today(name))})
+        types = type_names(header) if header.columns else {}
+        own = self._values.columns(types) if types else {}
+        columns = {today: own[name] for name in own if (today := self._name_today(name))}
+        generated = {
+            name: how
+            for name, how in self._generated.items()
+            if types and name not in columns and all(types.get(each) == self._types[each] for each in how.inputs)
+        }
+        header.unchanged |= {name for name, how in generated.items() if header.unchanged.intersection(how.inputs)}
+        return _File(location, header, columns | {name: self._today[name] for name in generated}, generated)
 
     def _name_today(self, name: str) -> str | None:
         return self._by_table_name.get(self._request.table.name_for(name).lower())
@@ -109,7 +123,7 @@ class ChangeBatch:
         for texts in rows.combine_chunks().to_batches() if rows.num_rows else ():
             page = {}
             for name, column in file.columns.items():
-                values = texts[column.name]
+                values = self._computed(name, texts) if name in file.generated else texts[column.name]
                 if self._has_unchanged(file, name):
                     is_unchanged = pc.equal(values, UNCHANGED.decode())
                     page[facts.unchanged_flag(name)], values = is_unchanged, pc.if_else(is_unchanged, None, values)
@@ -117,6 +131,23 @@ class ChangeBatch:
             page[LogChanges.COMMIT], page[LogChanges.IS_DELETE] = texts[TIME], pc.not_equal(texts[CHANGE], DATA)
             page[LogChanges.NEXT_CLEAR] = pa.repeat(pa.scalar(next_clear, pa.int64()), texts.num_rows)
             yield pa.record_batch(page | (self._lineage(texts, file, facts) if facts.has_lineage else {}))
+
+    def _computed(self, name: str, texts: pa.RecordBatch) -> pa.Array:
+        """Gives a generated column as the log would have it. It is unchanged where all its inputs are."""
+        how, is_due = self._generated[name], pc.equal(texts[CHANGE], DATA)
+        result = pa.nulls(texts.num_rows, pa.string())
+        if flags := [pc.equal(texts[each], UNCHANGED.decode()).fill_null(False) for each in how.inputs]:
+            is_unchanged = reduce(pc.and_, flags)
+            if reduce(pc.or_, flags).true_count != is_unchanged.true_count:
+                raise SourceError(
+                    f"Column `{name}` is generated from a long value that an update left out of the log. Leave it out "
+                    f"with `columns: {{{self._request.table.name_for(name)}: {{drop: true}}}}`, or give the source "
+                    "table REPLICA IDENTITY FULL."
+                )
+            result, is_due = pc.if_else(is_unchanged, UNCHANGED.decode(), result), pc.and_not(is_due, is_unchanged)
+        inputs = {each: (self._types[each], texts[each].filter(is_due)) for each in how.inputs}
+        values = self._values.computed(how.expression, self._types[name], inputs, is_due.true_count)
+        return pc.replace_with_mask(result, is_due, values)
 
     def _lineage(self, texts: pa.RecordBatch, file: _File, facts: LogChanges) -> dict[str, pa.Array]:
         """Follows rows through changes of their key, so that an unchanged value is found under the former one."""

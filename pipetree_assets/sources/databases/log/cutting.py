@@ -1,5 +1,6 @@
 """Settles, once for a run, the commit up to which it takes all tables of a system, and copies those that need it."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -32,11 +33,15 @@ class Cutter:
             with self._alone(fqn):
                 self.sources[fqn] = look_up(self.server, request)
         publication = Publication(self.server)
-        for fqn, source in list(self.sources.items()) if may_publish else ():
-            with self._alone(fqn):
-                publication.add(source, self.sources.values())
+        if may_publish:
+            publication.remove_keyless()
+            for fqn, source in list(self.sources.items()):
+                with self._alone(fqn):
+                    publication.add(source, self.sources.values())
         for fqn, source in self.sources.items():
-            self.cuts[fqn].shape, self.cuts[fqn].columns = f"{source.shape}:{publication.entry(source)}", source.columns
+            cut = self.cuts[fqn]
+            cut.columns, cut.generated = source.columns, source.generated
+            cut.shape = f"{source.shape}:{publication.entry(source)}"
 
     def cut(self) -> dict[str, TableCut]:
         server, state = self.server, self.state
@@ -49,6 +54,8 @@ class Cutter:
         if reasons := {fqn: reason for fqn in self.sources if (reason := self.why_copy(fqn, lost))}:
             with self._alone(*reasons):
                 self._copy_all(reasons, is_lost=bool(lost))
+            # After a failure, only what was saved counts.
+            state = self.state = self.folder.load()
         feeds = {fqn: feed for fqn in self.sources if (feed := self.feed_of(fqn))}
         for fqn, feed in feeds.items():
             self.cuts[fqn].feed, self.cuts[fqn].count, self.cuts[fqn].time = feed.id, feed.count, state.time
@@ -64,7 +71,7 @@ class Cutter:
     def why_copy(self, fqn: str, lost: str | None) -> str | None:
         request, feed = self.requests[fqn], self.feed_of(fqn)
         taken = Taken.of(request.memory)
-        if not request.stored_names:
+        if not (request.stored_names or request.memory):
             return FIRST_COPY
         if lost or request.full:
             return lost or "a full run"
@@ -100,7 +107,10 @@ class Cutter:
                     )
 
     def latest_time(self, fqn: str) -> int:
-        return max(self.state.time, Taken.of(self.requests[fqn].memory).log_time)
+        """Versions from before the table followed a log are dated by our clock, and not by the server's."""
+        request = self.requests[fqn]
+        earlier = time.time_ns() // 1000 if request.stored_names else 0
+        return max(self.state.time, Taken.of(request.memory).log_time or earlier)
 
     def _start_over(self, tables: dict[str, str]) -> None:
         """The state names the slot before it is made, so that `drop` finds it whatever happens."""

@@ -1,8 +1,9 @@
 """Moves changes from the slot into the feeds, and notices when the slot can no longer be trusted."""
 
+from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.databases.log import pgoutput
 from pipetree_assets.sources.databases.log.landing import Landing
-from pipetree_assets.sources.databases.log.server import LogServer
+from pipetree_assets.sources.databases.log.server import LogServer, releasing_sql
 from pipetree_assets.sources.databases.log.state import LogFolder, LogState, TableFeed
 
 # The server spools each portion to its own disk, and an interrupted drain keeps the portions that it has finished.
@@ -14,10 +15,8 @@ def why_lost(server: LogServer, state: LogState) -> str | None:
     if state.position is None:
         return "the log is read for the first time"
     if state.slot != server.slot_name:
-        return (
-            f"the warehouse was moved or copied. Unless another warehouse reads the slot {state.slot}, release it: "
-            f"SELECT pg_drop_replication_slot('{state.slot}'); DROP PUBLICATION {state.slot};"
-        )
+        advice = f"Unless a warehouse in the former place goes on, release its slot: {releasing_sql(state.slot)}"
+        return f"the warehouse was moved or copied. {advice}"
     if state.origin != server.origin():
         return "the server was restored or promoted, or the database or the publication was replaced"
     if (slot := server.slot()) is None:
@@ -56,7 +55,13 @@ def drain(server: LogServer, folder: LogFolder, state: LogState, until: int) -> 
     while (state.position or 0) < until:
         delete_unfinished(folder, state)
         landing, before = Landing(state, until, store), state.last_commit
-        is_cut_short = server.peek(until, _PORTION, landing.take) >= _PORTION
+        try:
+            is_cut_short = server.peek(until, _PORTION, landing.take) >= _PORTION
+        except SourceError as error:
+            raise SourceError(
+                f"{error}. If that lasts, give up the unread changes, so that the next run reads the tables whole: "
+                f"SELECT pg_drop_replication_slot('{state.slot}');"
+            ) from None
         landing.flush()
         # The slot delivers a commit that starts at its own position, so the position must be past that start.
         has_more = is_cut_short and state.last_commit != before

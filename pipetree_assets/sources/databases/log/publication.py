@@ -1,6 +1,7 @@
 """The publication, which says whose changes the slot delivers. It has the slot's name."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.databases.log.catalog import SourceTable
@@ -15,6 +16,14 @@ _PUBLICATION = """
 _MEMBERS = """
     SELECT prrelid, oid, prrelid::regclass::text, coalesce(to_json(r) ->> 'prqual', to_json(r) ->> 'prattrs') IS NULL
     FROM pg_publication_rel r WHERE prpubid = %s
+"""
+_KEYLESS = """
+    SELECT prrelid::regclass::text FROM pg_publication_rel WHERE prpubid = %s AND EXISTS (
+        SELECT FROM pg_class c
+        WHERE c.oid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree(prrelid)) || prrelid) AND relkind = 'r'
+            AND relreplident <> 'f' AND NOT EXISTS (
+                SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND indisvalid
+                    AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident)))
 """
 
 
@@ -46,6 +55,13 @@ class Publication:
                     f"ALTER PUBLICATION {self._name} DROP TABLE {table.name}; {self._adding([table.name])}"
                 )
             )
+
+    def remove_keyless(self) -> None:
+        """The server refuses the application's updates of a published table that has lost its key."""
+        for (name,) in self._server.ask(_KEYLESS, self._oid):
+            # The table's own run says what it lacks.
+            with suppress(SourceError):
+                self._run(f"ALTER PUBLICATION {self._name} DROP TABLE {name};")
 
     def keep_only(self, relations: Collection[int]) -> None:
         """Raises `SourceError` with the statement, if this user may not run it."""

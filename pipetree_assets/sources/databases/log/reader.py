@@ -21,6 +21,7 @@ from pipetree_assets.sources.databases.log.values import LoggedValues
 from pipetree_assets.sources.databases.postgres import Postgres
 from pipetree_assets.sources.databases.reader import database_of
 from pipetree_assets.storage import Location
+from pipetree_assets.table.state.model import fingerprint
 
 _TYPE_NAMES = """
     SELECT CASE WHEN EXISTS (SELECT FROM pg_type WHERE oid = kind) THEN format_type(kind, modifier) ELSE 'text' END
@@ -65,7 +66,8 @@ class LogReader(Reader):
 
     def survey(self) -> Survey:
         if self.request.run is None:
-            return Survey(nothing_new=not poll([self.request]))
+            news = poll([self.request]).get(self.request.table.fqn)
+            return Survey(news and fingerprint(news), nothing_new=news is None)
         if self.request.run.is_trial:
             return Survey()
         cut = self._cut
@@ -177,12 +179,19 @@ class LogReader(Reader):
 
         def type_names(header: FileHeader) -> dict[str, str]:
             # Without a copy, the table's columns are those that it had at the last one.
-            if copy is None and header.columns.keys() == cut.columns.keys():
-                return cut.columns
+            if copy is None and header.columns.keys() == cut.columns.keys() - cut.generated.keys():
+                return {name: cut.columns[name] for name in header.columns}
             return dict(zip(header.columns, ask(tuple(header.columns.values())), strict=True))
 
         with ExitStack() as resources:
-            batch = ChangeBatch(self.request, LoggedValues(database, cut.shape, resources), cut.columns)
-            rows, changes = batch.stage(files, type_names, copy, time)
+            batch = ChangeBatch(self.request, LoggedValues(database, cut.shape, resources), cut)
+            try:
+                rows, changes = batch.stage(files, type_names, copy, time)
+            except SourceError as error:
+                if not (copy and self.request.full):
+                    advice = "Or give up the unread versions with `--run-mode full`, which keeps the history."
+                    raise SourceError(f"{error} {advice}") from None
+                self.request.note(f"the versions since the last run are left out: {error}")
+                rows, changes = batch.stage([], type_names, copy, time)
         database.note_replacements()
         return Extract(rows, is_once_only=True, changes=changes)

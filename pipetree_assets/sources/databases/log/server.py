@@ -13,7 +13,7 @@ from pipetree_assets.table.state.model import new_token
 # We queue for a lock no longer than this, since others may queue behind us.
 _LOCK_SECONDS = 60
 _OWN_SETTINGS = ("statement_timeout = 0", "idle_in_transaction_session_timeout = 0", "standard_conforming_strings = on")
-_NO_RIGHT, _LOCK_TIMEOUT = "42501", "55P03"
+_NO_RIGHT, _LOCK_TIMEOUT, _IN_USE = "42501", "55P03", "55006"
 _PEEK = "pg_logical_slot_peek_binary_changes(%s, %s, %s, 'proto_version', '1', 'publication_names', %s)"
 _ORIGIN = """
     SELECT concat_ws(' ', system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8),
@@ -76,7 +76,9 @@ class LogServer:
                 raise NoRight(text) from None
             if error.pgcode == _LOCK_TIMEOUT:
                 text = f"another transaction stayed open for {_LOCK_SECONDS} s. Run again when it has ended ({text})"
-            raise self.database.failure(text, is_lost=bool(error.cursor and error.cursor.connection.closed)) from None
+            # A killed run's process on the server may hold the slot for another moment.
+            passes = error.pgcode == _IN_USE or bool(error.cursor and error.cursor.connection.closed)
+            raise self.database.failure(text, is_lost=passes) from None
 
     def ask(self, sql: str, *values: Any) -> list[Any]:
         with self._our_errors():
@@ -161,6 +163,10 @@ class _Messages:
 
 def for_administrator(sql: str) -> str:
     return f"Ask an administrator to run: {sql}"
+
+
+def releasing_sql(slot: str) -> str:
+    return f"SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION {slot};"
 
 
 def _lsn(position: int) -> str:

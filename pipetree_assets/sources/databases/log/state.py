@@ -81,6 +81,13 @@ class Copy(BaseModel):
     arrow_schema: str
 
 
+class Generated(BaseModel):
+    """How the server computes a column, whose values the log lacks."""
+
+    expression: str
+    inputs: list[str]
+
+
 class TableCut(BaseModel):
     """How far a run takes one table."""
 
@@ -90,6 +97,7 @@ class TableCut(BaseModel):
     shape: str = ""
     # The type of each column that is read, as SQL spells it.
     columns: dict[str, str] = {}
+    generated: dict[str, Generated] = {}
     full_read: Copy | None = None
     notes: list[str] = []
     error: str | None = None

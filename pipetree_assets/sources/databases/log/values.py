@@ -6,6 +6,7 @@ Arrow converts the common types. For all others the texts go back to the server,
 import json
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -53,8 +54,7 @@ class LoggedValues:
         database, distinct = self._connected(), pc.unique(texts).drop_null()
         kind = column.native if column.native in _READ_BACK else "text"
         kind = "numeric" if column.native in ("numeric", "unsized") else kind
-        literal = json.dumps(distinct.to_pylist(), ensure_ascii=False).replace("\\", "\\\\").replace("'", "''")
-        rows = f"json_array_elements_text(E'{literal}') WITH ORDINALITY AS logged (value, place)"
+        rows = f"json_array_elements_text({_json(distinct.to_pylist())}) WITH ORDINALITY AS logged (value, place)"
         value = f"value::{kind}{'[]' * column.is_array} AS {column.sql}"
         relation = SqlRelation(f"(SELECT {value}, place AS {_PLACE} FROM {rows}) typed ORDER BY {_PLACE}", [column])
         parts = [batch[0] for batch in database.rows(relation)]
@@ -62,11 +62,27 @@ class LoggedValues:
         values = pa.concat_arrays([part.cast(parts[-1].type) for part in parts])
         return values.take(pc.index_in(texts, distinct))
 
+    def computed(self, expression: str, kind: str, inputs: Mapping[str, tuple[str, pa.Array]], rows: int) -> pa.Array:
+        """Has the server work a generated column out, from each input's type and texts. Gives it as the log would."""
+        database = self._connected()
+        texts = [values.to_pylist() for _, values in inputs.values()]
+        named = [f"(value ->> {n})::{inputs[name][0]} AS {database.quote(name)}" for n, name in enumerate(inputs)]
+        listed = f"json_array_elements({_json(list(zip(*texts, strict=True)) or [[]] * rows)}) WITH ORDINALITY"
+        given = f"SELECT {', '.join([*named, f'place AS {_PLACE}'])} FROM {listed} AS logged (value, place)"
+        results = f"(SELECT ({expression})::{kind} AS result, {_PLACE} FROM ({given}) given) computed ORDER BY {_PLACE}"
+        as_text = SqlColumn("result", "CASE num_nulls(result) WHEN 0 THEN concat(result) END", pa.string())
+        return pa.concat_arrays([batch[0] for batch in database.rows(SqlRelation(results, [as_text]))])
+
     def _connected(self) -> Postgres:
         if not self._is_connected:
             self._resources.enter_context(self._database.connected())
             self._is_connected = True
         return self._database
+
+
+def _json(values: list[Any]) -> str:
+    """Gives an SQL literal that means the same under any setting of the server."""
+    return "E'" + json.dumps(values, ensure_ascii=False).replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def _by_arrow(texts: pa.Array, column: SqlColumn) -> pa.Array | None:
