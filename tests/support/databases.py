@@ -108,11 +108,12 @@ class Postgres(Server):
 class LoggingPostgres(Postgres):
     """Its log can be captured. `loader` may replicate, and owns the database and the tables that `as_loader` makes."""
 
+    # Settings of its own show whether the reader sets them.
+    output_settings = ("datestyle=German", "intervalstyle=sql_standard", "extra_float_digits=-3")
+
     @property
     def serve(self):
-        # Output settings of its own show whether the reader sets them.
-        odd = ["datestyle=German", "intervalstyle=sql_standard", "extra_float_digits=-3"]
-        settings = ["wal_level=logical", "max_replication_slots=50", "track_commit_timestamp=on", *odd]
+        settings = ["wal_level=logical", "max_replication_slots=50", "track_commit_timestamp=on", *self.output_settings]
         return [*super().serve, *(part for setting in settings for part in ("-c", setting))]
 
     def set_up(self):

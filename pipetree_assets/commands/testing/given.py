@@ -55,7 +55,7 @@ def _completed(table: Table, row: Mapping[str, Any], number: int) -> dict[str, A
         added[table.surrogate_key] = Plain(number)
     if table.strategy.keeps_versions:
         is_closed = given.get("_valid_to") is not None or str(given.get("_is_deleted")).lower() == "true"
-        has_times = table.merge.valid_from or table.merge.is_dated
+        has_times = table.merge.valid_from or table.merge.is_dated or table.captures_log
         start = Plain("2000-01-01" if table.merge.is_dated else "2000-01-01 00:00") if has_times else _STAMP
         added |= {"_valid_from": start, "_valid_to": None, "_is_current": Plain(not is_closed)}
     return dict(row) | {name: value for name, value in added.items() if name not in given}

@@ -158,7 +158,8 @@ def _timelines(stored: StoredRows, batch: Prepared, live: DataFrame) -> tuple[li
 
 
 def _compared(layout: Layout) -> dict[str, list[Field]]:
-    listed, ours = layout.named(layout.table.merge.ignore_columns), layout.named([COMMITTED_AT])
+    listed = layout.named(layout.table.merge.ignore_columns)
+    ours = [] if layout.validity else layout.named([COMMITTED_AT])
     return {
         "tracked": [field for field in layout.tracked if field not in ours],
         "added": [field for field in layout.ignored if field not in listed + ours],

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.captured import assert_each_way, capture_each_way
+from tests.support.captured import assert_each_way, capture, capture_each_way, history
 
 pytestmark = pytest.mark.long
 # Random enough to be stored apart from its row.
@@ -101,6 +101,9 @@ def test_added_retyped_and_dropped_columns(project, db):
     project.build()
     assert_each_way(project, {1: [1, 2, 2, 2 * 10**10], 2: [1, 3, 3 * 10**10]})
     db.execute("update t set v = 4 where id = 2; alter table t alter v type text; update t set v = 'x' where id = 2")
+    assert "`columns: {v: {type: string}}`" in project.run(select="versions").results["lake.versions"].error_message
+    capture(project, db, versions={"object": "t", "columns": {"v": {"type": "string"}}})
+    assert project.invoke("migrate", "--yes").exit_code == 0
     project.build()
     assert history(project, "lake.versions")[2] == ["1", "3", "30000000000", "4", "x"]
 

@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipetree_assets import ConfigError
+from pipetree_assets.sources.databases.log import draining, landing
+from pipetree_assets.sources.databases.log.server import LogServer
 from tests.support.captured import capture, history
 from tests.support.code_location import definitions, execute
 from tests.support.databases import PASSWORD, LoggingPostgres, Sqlite, declare
@@ -54,18 +56,29 @@ def test_a_table_that_fails_is_left_out_or_rolled_back_loses_nothing(two, db):
     assert all(result.up_to_date for result in two.build().values())
 
 
+def test_a_backlog_comes_in_portions_also_after_a_crash_before_the_slot_was_confirmed(two, db, monkeypatch):
+    monkeypatch.setattr(draining, "_PORTION", 2)
+    monkeypatch.setattr(landing, "_WAITING_BYTES", 1)
+    for value in "bcd":
+        set_both(db, value)
+    with monkeypatch.context() as crash:
+        crash.setattr(LogServer, "confirm", lambda server, position: None)
+        crash.setattr(draining, "_PORTION", 1000)
+        two.build(select="t")
+    for value in "efg":
+        set_both(db, value)
+    assert not any(result.notes for result in two.build().values())
+    assert [history(two, fqn)[1] for fqn in ("lake.t", "lake.u")] == [list("abcdefg")] * 2
+
+
 def test_a_table_that_is_added_later_joins_at_the_same_commit_in_any_process(project, db):
     """The first table's step makes the application write on, before the second table's step begins."""
     db.as_loader(TABLE.format("t") + TABLE.format("u"))
     capture(project, db, t={})
     project.build()
     set_both(db, "b")
-    project.write(
-        "between.py",
-        f"import subprocess\n\n\ndef transform(spark, inputs):\n"
-        f"    subprocess.run({[*map(str, db.client('shop')), '-c', UPDATE_BOTH]}, check=True)\n"
-        "    return spark.range(1)\n",
-    )
+    psql = [*map(str, db.client("shop")), "-c", UPDATE_BOTH]
+    project.write("between.py", f"import subprocess\n\nsubprocess.run({psql}, check=True)\nresult = spark.range(1)\n")
     capture(project, db, t={}, u={"depends_on": ["between"]})
     between = "    between: {logic: between.py, strategy: replace, depends_on: [t]}\n"
     project.pipeline(project.config.read_text() + between)

@@ -24,7 +24,7 @@ AWKWARD = [
     ("bit(3)", "B'101'"),
     ("inet", "'10.0.0.1'"),
     ("cidr", "'10.1'"),
-    ("xml", "'<?xml version=\"1.0\"?><a/>'"),
+    ("xml", "'<a b=\"1\"/>'"),
     ("point", "'(0.1,0.30000000000000004)'"),
     ("tsvector", "'a b'"),
     ("tstzrange", "'[2026-03-01 12:00+01,)'"),
@@ -68,7 +68,9 @@ def test_every_type_is_as_from_a_plain_read(project, db):
     logged, plain = (
         [{k: repr(v) for k, v in row.items()} for row in project.rows(f"lake.{name}")] for name in ("logged", "plain")
     )
-    assert len(logged) == 6 and logged == plain
+    assert len(logged) == 6
+    for ours, theirs in zip(logged, plain, strict=True):
+        assert ours == theirs
 
 
 def test_a_value_that_fits_no_type_stops_only_its_table_until_a_full_run(project, db):
@@ -78,7 +80,7 @@ def test_a_value_that_fits_no_type_stops_only_its_table_until_a_full_run(project
     db.execute("update t set v = 'NaN'; update t set v = 2")
     assert "`v` holds NaN" in project.run().results["lake.t"].error_message
     assert project.rows("lake.texts", "v") == [("1.00",), ("2.00",), ("NaN",)]
-    project.build(run_mode="full")
+    project.build(run_options={"run_mode": "full"})
     assert project.rows("lake.t", "v", "_is_current") == [(1, False), (2, True)]
 
 

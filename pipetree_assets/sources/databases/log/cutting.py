@@ -35,9 +35,10 @@ class Cutter:
         publication = Publication(self.server)
         if may_publish:
             publication.remove_keyless()
-            for fqn, source in list(self.sources.items()):
+            found = dict(self.sources)
+            for fqn, source in found.items():
                 with self._alone(fqn):
-                    publication.add(source, self.sources.values())
+                    publication.add(source, found.values())
         for fqn, source in self.sources.items():
             cut = self.cuts[fqn]
             cut.columns, cut.generated = source.columns, source.generated

@@ -52,6 +52,9 @@ def drain(server: LogServer, folder: LogFolder, state: LogState, until: int) -> 
         server.database.request.pause(0)
         folder.file(feed.id, feed.count).create(content)
 
+    if state.position and (slot := server.slot()) and slot.confirmed < state.position:
+        # After a crash the slot would fill a portion with what has been landed already.
+        server.confirm(state.position)
     while (state.position or 0) < until:
         delete_unfinished(folder, state)
         landing, before = Landing(state, until, store), state.last_commit

@@ -16,7 +16,7 @@ from pipetree_assets.sources.databases.database import SqlColumn, SqlRelation
 from pipetree_assets.sources.databases.postgres import Postgres
 
 # A cast of these to text gives something else than the log has, such as `true` for `t`.
-_RESPELLED = ("bool", "bpchar", "inet", "cidr", "money", "xml")
+_RESPELLED = ("bool", "bpchar", "inet", "cidr", "money")
 # Casting to these ends in no other value than the log has. Any other type is taken as text.
 _READ_BACK = (*_RESPELLED, "int2", "int4", "int8", "float4", "float8", "bytea", "date", "timestamp", "timestamptz")
 _PLACE = own_column("place")
