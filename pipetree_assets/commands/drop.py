@@ -9,8 +9,8 @@ from pipetree_assets.errors import SelectionError, SourceError, TransientError, 
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
-from pipetree_assets.table.published.keeping import Keepers
 from pipetree_assets.sources.databases.log.landed import LandedFiles, log_folders
+from pipetree_assets.table.published.keeping import Keepers
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.upkeep.moving import heir_of, remove_table
 from pipetree_assets.table.warehouse import QUARANTINE

@@ -8,7 +8,7 @@ from pipetree_assets.sources.base import Reader, ReadRequest
 
 
 def reader_for(request: ReadRequest) -> Reader:
-    reader = "databases.log.reader:LogReader" if request.source.capture else request.system.source_type.reader
+    reader = "databases.log.reader:CaptureReader" if request.source.capture else request.system.source_type.reader
     return resolve_name(f"pipetree_assets.sources.{reader}")(request)
 
 

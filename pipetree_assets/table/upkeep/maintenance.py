@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pipetree_assets.config.model import Table
+from pipetree_assets.errors import WarehouseError
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.log.delta_log import RECENT_COMMITS
 from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
@@ -69,12 +71,12 @@ class Maintenance:
     def oldest_retained(self, table: Snapshot, awaited: Collection[int]) -> Snapshot | None:
         """Gives the version that a rollback can still reach after the vacuum. None if it can undo the first load."""
         vacuum = Vacuum(table, self.policy.retain_days, False, awaited, self.policy.retain_versions)
-        # An erasure has removed the versions before it.
-        for version in range(vacuum.oldest_whole_version, table.version + 1):
-            if version < 0:
-                return None
-            if table.log.commit_info(version) is not None:
-                return self.warehouse.open(self.fqn, version)
+        oldest = vacuum.oldest_whole_version
+        for version in range(oldest, table.version + 1) if oldest >= 0 else ():
+            # An erasure, or a vacuum with a shorter retention, may have removed it.
+            with suppress(WarehouseError):
+                if table.log.commit_info(version) is not None:
+                    return self.warehouse.open(self.fqn, version)
         return None
 
     def vacuum(self, table: Snapshot, is_alone: bool, awaited: Collection[int]) -> tuple[int, int]:

@@ -25,7 +25,7 @@ _Key = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class _File:
+class _FeedFile:
     location: Location
     header: FileHeader
     # The file's own columns, by the names that they have in the source today.
@@ -76,7 +76,7 @@ class ChangeBatch:
 
         return stage_pages(pages(), self._request.staging, self._request.note), facts
 
-    def _open(self, location: Location, type_names: Callable[[FileHeader], Mapping[str, str]]) -> _File:
+    def _open(self, location: Location, type_names: Callable[[FileHeader], Mapping[str, str]]) -> _FeedFile:
         with _opened(location) as parquet:
             header = FileHeader.of(parquet)
         types = type_names(header) if header.columns else {}
@@ -88,15 +88,15 @@ class ChangeBatch:
             if types and name not in columns and all(types.get(each) == self._types[each] for each in how.inputs)
         }
         header.unchanged |= {name for name, how in generated.items() if header.unchanged.intersection(how.inputs)}
-        return _File(location, header, columns | {name: self._today[name] for name in generated}, generated)
+        return _FeedFile(location, header, columns | {name: self._today[name] for name in generated}, generated)
 
     def _name_today(self, name: str) -> str | None:
         return self._by_table_name.get(self._request.table.name_for(name).lower())
 
-    def _has_unchanged(self, file: _File, name: str) -> bool:
+    def _has_unchanged(self, file: _FeedFile, name: str) -> bool:
         return name in file.columns and file.columns[name].name in file.header.unchanged
 
-    def _has_common_type(self, name: str, files: Sequence[_File]) -> bool:
+    def _has_common_type(self, name: str, files: Sequence[_FeedFile]) -> bool:
         kinds = {self._today[name].type, *(file.columns[name].type for file in files if name in file.columns)}
         try:
             pa.unify_schemas([pa.schema({name: kind}) for kind in kinds], promote_options="permissive")
@@ -112,7 +112,7 @@ class ChangeBatch:
             page = page.append_column(field, pa.array([], field.type))
         return _with_text(page, as_text)
 
-    def _pages(self, file: _File, facts: LogChanges, next_clear: int | None) -> Iterator[pa.RecordBatch]:
+    def _pages(self, file: _FeedFile, facts: LogChanges, next_clear: int | None) -> Iterator[pa.RecordBatch]:
         self._request.pause(0)
         with _opened(file.location) as parquet:
             rows = parquet.read()
@@ -149,7 +149,7 @@ class ChangeBatch:
         values = self._values.computed(how.expression, self._types[name], inputs, is_due.true_count)
         return pc.replace_with_mask(result, is_due, values)
 
-    def _lineage(self, texts: pa.RecordBatch, file: _File, facts: LogChanges) -> dict[str, pa.Array]:
+    def _lineage(self, texts: pa.RecordBatch, file: _FeedFile, facts: LogChanges) -> dict[str, pa.Array]:
         """Follows rows through changes of their key, so that an unchanged value is found under the former one."""
         columns, lineages = [file.columns[name] for name in self._key], self._lineages
         keys = zip(*(texts[column.name].to_pylist() for column in columns), strict=True)

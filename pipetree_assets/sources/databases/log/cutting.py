@@ -11,7 +11,7 @@ from pipetree_assets.sources.databases.log.catalog import SourceTable, look_up
 from pipetree_assets.sources.databases.log.draining import delete_unfinished, drain, why_lost
 from pipetree_assets.sources.databases.log.publication import Publication
 from pipetree_assets.sources.databases.log.server import LogServer
-from pipetree_assets.sources.databases.log.state import Copy, LogFolder, TableCut, TableFeed, Taken
+from pipetree_assets.sources.databases.log.state import Copy, LogFolder, LogMemory, TableCut, TableFeed
 from pipetree_assets.sources.databases.postgres import Postgres
 from pipetree_assets.table.state.model import new_token
 
@@ -71,7 +71,7 @@ class Cutter:
 
     def why_copy(self, fqn: str, lost: str | None) -> str | None:
         request, feed = self.requests[fqn], self.feed_of(fqn)
-        taken = Taken.of(request.memory)
+        taken = LogMemory.of(request.memory)
         if not (request.stored_names or request.memory):
             return FIRST_COPY
         if lost or request.full:
@@ -111,7 +111,7 @@ class Cutter:
         """Versions from before the table followed a log are dated by our clock, and not by the server's."""
         request = self.requests[fqn]
         earlier = time.time_ns() // 1000 if request.stored_names else 0
-        return max(self.state.time, Taken.of(request.memory).log_time or earlier)
+        return max(self.state.time, LogMemory.of(request.memory).log_time or earlier)
 
     def _start_over(self, tables: dict[str, str]) -> None:
         """The state names the slot before it is made, so that `drop` finds it whatever happens."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pipetree_assets.sources.databases.log.state import LogFolder, TableFeed, Taken
+from pipetree_assets.sources.databases.log.state import LogFolder, LogMemory, TableFeed
 from pipetree_assets.storage import FileInfo, Location
 from pipetree_assets.table.upkeep.vacuum import is_stale
 
@@ -17,7 +17,7 @@ class LandedFiles:
     """All that the feeds hold for one table, whose reader has this memory."""
 
     def __init__(self, warehouse: Location, fqn: str, memory: Mapping[str, Any]) -> None:
-        self._taken = Taken.of(memory)
+        self._taken = LogMemory.of(memory)
         self.feeds: list[tuple[str, LogFolder, TableFeed]] = [
             (system, folder, feed)
             for system, folder in log_folders(warehouse).items()
@@ -35,7 +35,7 @@ class LandedFiles:
 
     def expire(self, oldest_memory: Mapping[str, Any]) -> int:
         """Deletes and counts the files that the oldest version to which the table can roll back had taken in."""
-        oldest, count = Taken.of(oldest_memory), 0
+        oldest, count = LogMemory.of(oldest_memory), 0
         for feed, file in self._files():
             if (number := _number(file)) is None:
                 is_garbage = is_stale(file)

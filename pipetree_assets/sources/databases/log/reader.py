@@ -16,7 +16,7 @@ from pipetree_assets.sources.databases.log.cutting import FIRST_COPY, Cutter, re
 from pipetree_assets.sources.databases.log.draining import drain, why_lost
 from pipetree_assets.sources.databases.log.landing import FileHeader, Landing
 from pipetree_assets.sources.databases.log.server import LogServer
-from pipetree_assets.sources.databases.log.state import LogFolder, TableCut, TableFeed, Taken
+from pipetree_assets.sources.databases.log.state import LogFolder, LogMemory, TableCut, TableFeed
 from pipetree_assets.sources.databases.log.values import LoggedValues
 from pipetree_assets.sources.databases.postgres import Postgres
 from pipetree_assets.sources.databases.reader import database_of
@@ -53,16 +53,16 @@ def poll(requests: Sequence[ReadRequest]) -> dict[str, str]:
     news = {}
     for fqn, cut in cutter.cuts.items():
         count = feed.count if (feed := cutter.feed_of(fqn)) else 0
-        if cut.error or count != Taken.of(cutter.requests[fqn].memory).log_files or cutter.why_copy(fqn, lost):
+        if cut.error or count != LogMemory.of(cutter.requests[fqn].memory).log_files or cutter.why_copy(fqn, lost):
             news[fqn] = cut.error or f"{count} {cut.shape} {lost}"
     return news
 
 
-class LogReader(Reader):
+class CaptureReader(Reader):
     def __init__(self, request: ReadRequest) -> None:
         super().__init__(request)
         self._server, self._folder = open_log(request)
-        self._taken = Taken.of(request.memory)
+        self._taken = LogMemory.of(request.memory)
 
     def survey(self) -> Survey:
         if self.request.run is None:
@@ -90,7 +90,7 @@ class LogReader(Reader):
             extract = self._extract(cut, files, None, None)
         else:
             raise TransientError("Some of the table's changes are missing, so it must be read whole.")
-        memory = Taken(log_feed=cut.feed, log_files=cut.count, log_shape=cut.shape, log_time=cut.time)
+        memory = LogMemory(log_feed=cut.feed, log_files=cut.count, log_shape=cut.shape, log_time=cut.time)
 
         def release(holds_erased_keys: bool) -> None:
             if cut.feed and cut.full_read:
@@ -167,7 +167,7 @@ class LogReader(Reader):
         copy = read_whole(server.database, cutter.sources[fqn]) if needs_copy else None
         extract = self._extract(cutter.cuts[fqn], files, copy, now if copy else None)
         # A deferred run commits this, and the table then follows no feed.
-        return replace(extract, memory=Taken(log_time=now).model_dump())
+        return replace(extract, memory=LogMemory(log_time=now).model_dump())
 
     def _extract(self, cut: TableCut, files: list[Location], copy: ParquetFiles | None, time: int | None) -> Extract:
         database = self._server.database

@@ -34,7 +34,7 @@ class NoRight(SourceError):
 
 
 @dataclass(frozen=True)
-class Slot:
+class ReplicationSlot:
     # It will not deliver the commits before this position again.
     confirmed: int
     # How much of the log the server keeps for it.
@@ -115,9 +115,9 @@ class LogServer:
         """Returns the server's time in microseconds since 1970."""
         return int(self.ask("SELECT extract(epoch FROM clock_timestamp()) * 1000000")[0][0])
 
-    def slot(self) -> Slot | None:
+    def slot(self) -> ReplicationSlot | None:
         for confirmed, held_bytes, is_lost in self.ask(_SLOT, self.slot_name):
-            return Slot(int(confirmed or 0), int(held_bytes or 0), bool(is_lost) or confirmed is None)
+            return ReplicationSlot(int(confirmed or 0), int(held_bytes or 0), bool(is_lost) or confirmed is None)
         return None
 
     def drop_slot(self) -> None:

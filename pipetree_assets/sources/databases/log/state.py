@@ -53,11 +53,11 @@ class LogState(BaseModel):
 
     def feed_of(self, fqn: str, memory: Mapping[str, Any]) -> TableFeed | None:
         """A table knows its feed by id, which outlasts a rename. One that starts over finds it by name."""
-        by_id = (feed for feed in self.feeds if feed.id == Taken.of(memory).log_feed)
+        by_id = (feed for feed in self.feeds if feed.id == LogMemory.of(memory).log_feed)
         return next(by_id, None) or next((feed for feed in self.feeds if feed.table == fqn), None)
 
 
-class Taken(BaseModel):
+class LogMemory(BaseModel):
     """What a table has taken in. It is the reader's memory, and so is committed and rolled back with the rows."""
 
     log_feed: str | None = None
@@ -67,8 +67,8 @@ class Taken(BaseModel):
     log_time: int = 0
 
     @staticmethod
-    def of(memory: Mapping[str, Any]) -> "Taken":
-        return Taken.model_validate(dict(memory))
+    def of(memory: Mapping[str, Any]) -> "LogMemory":
+        return LogMemory.model_validate(dict(memory))
 
 
 class Copy(BaseModel):
