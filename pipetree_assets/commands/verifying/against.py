@@ -7,6 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from pipetree_assets.commands.connecting import connected
@@ -23,7 +24,7 @@ from pipetree_assets.errors import WarehouseError
 from pipetree_assets.graph.logic_files import Logic
 from pipetree_assets.graph.sql import quote
 from pipetree_assets.graph.walking import reachable
-from pipetree_assets.logic.handover.choice import Choice
+from pipetree_assets.logic.handover.choice import ACCEPT_BY_STORING, Choice
 from pipetree_assets.logic.handover.engines import Engines
 from pipetree_assets.logic.handover.inputs import Input, finder
 from pipetree_assets.logic.handover.messages import Task
@@ -62,15 +63,17 @@ class Against:
             remark = f"{self.system.name} has no table or view named `{table.name}`"
             return Comparison("missing" if table.logic and not table.is_view else "skipped", [remark])
         try:
-            with TemporaryDirectory(prefix="pipetree-") as folder, self.run.platform.classifying_errors():
-                work = self.run.platform.workspace(LocalLocation(Path(folder)))
-                ours = self._our_rows(table, work, Path(folder) / "ours")
-                theirs = self._their_rows(table, namesakes[0], work, Path(folder) / "theirs")
+            with ExitStack() as cleanup, self.run.platform.classifying_errors():
+                folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="pipetree-")))
+                work = self.run.platform.workspace(LocalLocation(folder))
+                ours = self._our_rows(table, work, folder / "ours", cleanup)
+                theirs = self._their_rows(table, namesakes[0], work, folder / "theirs")
                 return self._compare(work, table, ours, theirs, f"in {namesakes[0].object}")
         except Exception as error:
             return Comparison("failed", [describe(error, partial(self.run.redact_for, table.fqn)).message])
 
-    def _our_rows(self, table: Table, work: Workspace, folder: Path) -> Result:
+    def _our_rows(self, table: Table, work: Workspace, folder: Path, cleanup: ExitStack) -> Result:
+        """The rows can be read until `cleanup` is closed."""
         graph, platform = self.run.graph, self.run.platform
 
         @cache
@@ -82,19 +85,13 @@ class Against:
         sql = f"select * from {quote(table.table_schema)}.{quote(table.name)}"
         if not table.is_view and (stored := pinned(table.fqn).view).state.has_unknown_member:
             sql += f" where not {has_members_key(table, stored.schema)}"
-        with ExitStack() as cleanup:
-            engines = Engines(
-                platform, Task(Logic.of_query(sql), graph.pipeline.base_dir), finder(graph, pinned), cleanup
-            )
-            rows, _ = Choice(
-                engines,
-                lambda frame: Result.of(work, write_rows(platform.engine, frame, folder)),
-                # Spark's files go when `cleanup` ends.
-                lambda files: replace(found := Result.of(work, files), frame=work.materialize(found.frame)),
-                lambda note: None,
-                "To accept the embedded engine's result, store the view and give it `engine: embedded`.",
-            ).compute()
-        return rows
+        task = Task(Logic.of_query(sql), graph.pipeline.base_dir)
+        engines, from_files = Engines(platform, task, finder(graph, pinned), cleanup), partial(Result.of, work)
+
+        def from_frame(frame: DataFrame) -> Result:
+            return from_files(write_rows(platform.engine, frame, folder))
+
+        return Choice(engines, from_frame, from_files, lambda note: None, ACCEPT_BY_STORING).compute()[0]
 
     def _their_rows(self, table: Table, other: CatalogTable, work: Workspace, folder: Path) -> Result:
         hides = self.run.graph.handles_pii(table.fqn)
@@ -110,6 +107,7 @@ class Against:
         ours, theirs, remarks = _rows_that_count(table, ours, theirs, there)
         left_out = {folded(name) for name in [*self.ignored, *(name for name, c in table.columns.items() if c.drop)]}
         our_places, their_places = (_places(side, left_out) for side in (ours, theirs))
+        # A view may have a column of such a name by its own query.
         for name in [*AUDIT_COLUMNS, folded(table.surrogate_key or "")]:
             if name not in their_places or not table.is_view:
                 our_places.pop(name, None)
@@ -144,9 +142,8 @@ class Against:
         others = [place for place in range(len(ours.names)) if place not in places]
         pair = {_HERE: ours.only(others), "": theirs.only(others)} if others else {}
         is_rest_same = pair and not compare_rows(work, pair, 0)[_HERE].extra_rows
-        yield f"values differ in {', '.join(ours.names[p] for p in places)}" + "; all else is the same" * bool(
-            is_rest_same
-        )
+        names = ", ".join(ours.names[place] for place in places)
+        yield f"values differ in {names}; all else is the same" if is_rest_same else f"values differ in {names}"
         if any(isinstance(side.types[place], FLOATS) for place in places for side in (ours, theirs)):
             yield "a sum of doubles that nearly cancels out, or is rounded, depends on the order of adding"
         above = reachable([table.fqn], graph.reads) & graph.logic.keys()

@@ -25,6 +25,7 @@ _NO_CONNECTOR = re.compile(
     r"|Class org\.apache\.hadoop\.fs\.\S+ not found"
 )
 ACCEPT_BY_KEY = "To accept the embedded engine's result, give the table `engine: embedded`."
+ACCEPT_BY_STORING = "To accept the embedded engine's result, store the view and give it `engine: embedded`."
 _LONGEST_CAUSE = 300
 
 

@@ -14,6 +14,7 @@ from pipetree_assets.errors import BatchError, PipetreeError, did_you_mean
 from pipetree_assets.graph.logic_files import Logic
 from pipetree_assets.graph.sql import quote, sql_words
 from pipetree_assets.logic.answer import answering
+from pipetree_assets.logic.handover.choice import ACCEPT_BY_STORING
 from pipetree_assets.logic.handover.inputs import Input, finder
 from pipetree_assets.logic.handover.messages import Task
 from pipetree_assets.merge.judging.checks import findings_of, require_matchable
@@ -23,7 +24,6 @@ from pipetree_assets.pipeline.table_checks import COUNTED_ROWS, count_and_exampl
 from pipetree_assets.results import Findings, Report, Verdict
 from pipetree_assets.table.schema.conversion import NESTED
 
-_ACCEPT_BY_STORING = "To accept the embedded engine's result, store the view and give it `engine: embedded`."
 _EXAMPLE_COLUMNS = 8
 
 
@@ -50,7 +50,7 @@ class _Queries:
         graph, platform = self.run.graph, self.run.platform
         find = finder(graph, lambda fqn: Input(fqn, self.parents[fqn]))
         task = Task(logic, graph.pipeline.base_dir, limit=limit)
-        with answering(platform, task, find, self.report.note, None, _ACCEPT_BY_STORING) as answer:
+        with answering(platform, task, find, self.report.note, None, ACCEPT_BY_STORING) as answer:
             return answer.schema, list(answer.rows)
 
     def fields(self, fqn: str) -> list[T.StructField]:
