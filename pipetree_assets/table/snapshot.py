@@ -221,7 +221,7 @@ class Snapshot:
 
     def is_outdated(self) -> bool:
         """Says whether the table has been written, dropped or moved since it was opened."""
-        is_gone = self.exists and not any((self.location / "_delta_log").children())
+        is_gone = self.exists and not (self.log.entry_stamp() or any((self.location / "_delta_log").children()))
         return is_gone or self.has_moved()
 
     def version_of_run(self, execution_id: int) -> int | None:

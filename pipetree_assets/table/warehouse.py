@@ -13,6 +13,7 @@ from pipetree_assets.storage import FileInfo, LocalLocation, Location
 from pipetree_assets.table.erasing.hashes import Erasures
 from pipetree_assets.table.log.delta_log import DeltaLog
 from pipetree_assets.table.log.our_keys import RENAMED_TO
+from pipetree_assets.table.log.recent_logs import RecentLogs
 from pipetree_assets.table.snapshot import Snapshot
 
 QUARANTINE = "__quarantine"
@@ -24,6 +25,7 @@ class Warehouse:
         self.root = root
         # No schema can have this name.
         self.dry_runs = root / "_meta/staging/_meta.dry_runs"
+        self._recent_logs = RecentLogs()
         self.published_folder = root / "_meta/published"
         self.targets_folder = root / "_meta/targets"
 
@@ -99,7 +101,8 @@ class Warehouse:
         declared: Table | None = None,
         owner: Snapshot | None = None,
     ) -> Snapshot:
-        log, folder, erasures = DeltaLog(self.location(fqn), version), self.state_folder(fqn), self.erasures(fqn)
+        log = self._recent_logs.latest(self.location(fqn)) if version is None else DeltaLog(self.location(fqn), version)
+        folder, erasures = self.state_folder(fqn), self.erasures(fqn)
         try:
             return Snapshot(fqn, log, folder, erasures, starting_over=starting_over, declared=declared, owner=owner)
         except MissingFileError:

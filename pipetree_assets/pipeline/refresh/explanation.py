@@ -1,6 +1,8 @@
 """Says how a table can refresh, without reading a row: for a run, and in words for `pipetree explain`."""
 
+import json
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from pipetree_assets.config.model import Strategy, Table
@@ -11,6 +13,13 @@ from pipetree_assets.table.warehouse import Warehouse
 
 def slicing_for(graph: Graph, table: Table, schemas: Mapping[str, Mapping[str, Any]]) -> Slicing:
     """This goes by the declaration and the logic alone. `schemas` has those of the parents that are built."""
+    return _slicing(graph, table.fqn, json.dumps(schemas))
+
+
+@lru_cache(maxsize=256)
+def _slicing(graph: Graph, fqn: str, schemas: str) -> Slicing:
+    """The proof takes a tenth as long as a small refresh, and `--watch` would repeat it in each round."""
+    table = graph.pipeline.tables[fqn]
     logic, explicit = graph.logic[table.fqn], "the key `incremental` shows it only changed rows"
     causes = {
         "the table has `refresh: full`": table.refresh == "full",
@@ -25,7 +34,7 @@ def slicing_for(graph: Graph, table: Table, schemas: Mapping[str, Mapping[str, A
         return Slicing(obstacle=cause)
     from pipetree_assets.graph.slicing.choice import slicing_of
 
-    slicing = slicing_of(graph, table, schemas)
+    slicing = slicing_of(graph, table, json.loads(schemas))
     return Slicing(obstacle=f"the logic has {slicing.obstacle}") if slicing.obstacle else slicing
 
 

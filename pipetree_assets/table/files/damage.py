@@ -63,14 +63,17 @@ def _sizes(folder: Location, files: Sequence[Location]) -> list[int | None]:
         return list(pool.map(lambda file: listed.get(file.url) or _size_of(file), files))
 
 
-def _faults_of_vectors(files: Iterable[DataFile]) -> dict[str, WarehouseError]:
+def _faults_of_vectors(files: Sequence[DataFile]) -> dict[str, WarehouseError]:
     """Gives them by the data file's path. The vectors of one write share a file, which is read once."""
     by_place = defaultdict[str, dict[str, DeletionVector]](dict)
     for file in files:
         if file.deletion_vector:
             by_place[file.deletion_vector.place][file.path] = file.deletion_vector
+    is_local = all(isinstance(file.location, LocalLocation) for file in files)
     with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
-        return {path: fault for faults in pool.map(_faults_in_one_file, by_place.values()) for path, fault in faults}
+        # On a disk, starting a thread takes longer than the read.
+        found = (map if is_local else pool.map)(_faults_in_one_file, by_place.values())
+        return {path: fault for faults in found for path, fault in faults}
 
 
 def _faults_in_one_file(vectors: Mapping[str, DeletionVector]) -> list[tuple[str, WarehouseError]]:

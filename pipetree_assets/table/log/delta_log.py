@@ -61,6 +61,7 @@ class DeltaLog:
         self.schema: dict[str, Any] = json.loads(self.delta.schema().to_json()) if self.delta else {"fields": []}
         self.partition_by = next(iter(self.delta.metadata().partition_columns), None) if self.delta else None
         self.protocol = Protocol.of(self.delta) if self.delta else Protocol()
+        self._transactions: dict[str, int | None] = {}
 
     @property
     def properties(self) -> Mapping[str, str]:
@@ -79,7 +80,9 @@ class DeltaLog:
         return [value for bound in bounds for value in bound.to_pylist() if value is not None]
 
     def transaction(self, name: str) -> int | None:
-        return self.delta.transaction_version(name) if self.delta else None
+        if name not in self._transactions:
+            self._transactions[name] = self.delta.transaction_version(name) if self.delta else None
+        return self._transactions[name]
 
     def search_entries(self, name: str) -> tuple[int | None, int]:
         """Gives the newest value of a `txn` in the entries themselves, and the version at which the search ended.
@@ -132,6 +135,11 @@ class DeltaLog:
             before = DeltaLog(self.location, version - 1).schema
             return plain_schema(json.loads(metadata["schemaString"])) != plain_schema(before)
         return False
+
+    def entry_stamp(self) -> str | None:
+        """Differs if the table has since been dropped, or made anew up to this version. None without an entry."""
+        info = self._entry(self.version).info() if self.delta else None
+        return info.stamp if info else None
 
     def has_moved(self) -> bool:
         return self._entry(self.version + 1).info() is not None or self._is_outdated()
@@ -238,7 +246,8 @@ class DeltaLog:
         return self.location / f"_delta_log/{version:020d}.json"
 
     def _has_log(self) -> bool:
-        if self._entry(0).info():
+        # To list a log of a thousand entries takes longer than to read it.
+        if self._entry(0).info() or (self.location / "_delta_log/_last_checkpoint").info():
             return True
         folders, files = self.location.children()
         _, entries = (self.location / "_delta_log").children()
