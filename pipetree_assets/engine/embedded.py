@@ -81,6 +81,8 @@ class EmbeddedEngine(Engine):
             "SAIL_PARQUET__DICTIONARY_PAGE_SIZE_LIMIT": str(128 << 10),
             # A row group of each file is held in memory while it is written.
             "SAIL_PARQUET__MAX_ROW_GROUP_SIZE": "131072",
+            # Without a limit, the footer of every staged file stays in memory for half an hour.
+            "SAIL_PARQUET__FILE_METADATA_CACHE__SIZE_LIMIT": str(32 << 20),
             "SAIL_EXECUTION__CHECKPOINT__PATH": (self._scratch / "checkpoints").as_uri(),
         }
         if memory_limit < _TIGHT_LIMIT:

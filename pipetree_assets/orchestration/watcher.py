@@ -1,5 +1,6 @@
 """`pipetree run --watch`: one round after another in this process, on one engine."""
 
+import gc
 import logging
 import threading
 import time
@@ -93,6 +94,11 @@ class Watcher:
             self._alert("No round can be started", error, is_news=not self._is_down)
         self._is_down = digest is None
         self.agenda.note_results(self._request.graph, chosen, digest.results if digest else {}, time.time())
+        # A round's plans refer to each other, and hold megabytes that the collector does not count.
+        gc.collect()
+        if not self._builds:
+            # What the libraries have made so far lives to the end, and would make each collection slow.
+            gc.freeze()
         self._builds += len(chosen)
         if digest:
             self.agenda.note_publishing(digest.unpublished, time.time())

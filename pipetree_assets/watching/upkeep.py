@@ -13,7 +13,7 @@ from pipetree_assets.table.upkeep.maintenance import Policy
 
 _RETAIN_DAYS = 7
 # In versions.
-_COMPACT_EVERY, _VACUUM_EVERY = 20, 100
+_COMPACT_EVERY, _VACUUM_EVERY = 10, 100
 
 
 def keep_up(run: Run, digest: RunDigest, retain: int, warn: Callable[[str], None]) -> None:
