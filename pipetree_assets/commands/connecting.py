@@ -9,7 +9,7 @@ from pipetree_assets.config.pipeline import Pipeline, System
 from pipetree_assets.config.targets import LEDGER_SCHEMA
 from pipetree_assets.errors import UsageError, did_you_mean
 from pipetree_assets.pipeline.run import Run
-from pipetree_assets.sources.databases.catalog.model import CatalogTable
+from pipetree_assets.sources.databases.catalog.model import DatabaseTable
 from pipetree_assets.sources.databases.database import Database
 from pipetree_assets.sources.databases.reader import database_of
 from pipetree_assets.storage import Location
@@ -33,7 +33,7 @@ def connected(run: Run, system: System, staging: Location, *, hides_values: bool
         yield database
 
 
-def in_schemas(catalog: list[CatalogTable], wanted: Sequence[str]) -> list[CatalogTable]:
+def in_schemas(catalog: list[DatabaseTable], wanted: Sequence[str]) -> list[DatabaseTable]:
     """Keeps the tables of the schemas that `--schema` names, in any letter case, or all if it names none."""
     known = sorted({table.schema for table in catalog})
     for name in (name for name in wanted if name.lower() not in map(str.lower, known)):

@@ -17,7 +17,7 @@ from pipetree_assets.errors import SourceError
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.sources.databases.catalog import read_catalog
-from pipetree_assets.sources.databases.catalog.model import CatalogTable
+from pipetree_assets.sources.databases.catalog.model import DatabaseTable
 from pipetree_assets.sources.databases.database import Database, SqlRelation
 
 _PLAIN = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
@@ -53,7 +53,7 @@ def discover(run: Run, system: System, schemas: Sequence[str]) -> list[str]:
     return lines
 
 
-def _has_rows(database: Database, table: CatalogTable) -> bool:
+def _has_rows(database: Database, table: DatabaseTable) -> bool:
     """Raises what a run would, if the table can't be read. A view is not computed, and so seems empty."""
     relation = database.table(table.parts).where(*["1 = 0"] * table.is_view)
     probe = SqlRelation("(SELECT 1 AS one) probe", [database.count_of_rows])

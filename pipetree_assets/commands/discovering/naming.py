@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from pipetree_assets.commands.discovering.proposal import numbered, object_to_read
 from pipetree_assets.config.includes import RESERVED_KEYS
 from pipetree_assets.config.pipeline import Pipeline
-from pipetree_assets.sources.databases.catalog.model import CatalogTable, parts_read_by
+from pipetree_assets.sources.databases.catalog.model import DatabaseTable, parts_read_by
 
 _LONGEST_NAME = 100
 
 
-def undeclared(pipeline: Pipeline, system: str, catalog: Sequence[CatalogTable]) -> list[CatalogTable]:
+def undeclared(pipeline: Pipeline, system: str, catalog: Sequence[DatabaseTable]) -> list[DatabaseTable]:
     """Gives the tables that none of the pipeline reads. A name counts in another letter case if none has its own."""
     spellings = [{*table.spellings, (object_to_read(table),)} for table in catalog]
     sources = [table.source for table in pipeline.tables.values() if table.source and table.source.system == system]
@@ -31,10 +31,9 @@ def layer_name(system: str) -> str:
     return f"{name}_source" if name in (*RESERVED_KEYS, "tables") else name
 
 
-def table_names(pipeline: Pipeline, layer: str, tables: Sequence[CatalogTable]) -> list[str]:
+def table_names(pipeline: Pipeline, layer: str, tables: Sequence[DatabaseTable]) -> list[str]:
     """A name that the pipeline has in any schema is avoided, as logic may read that table by its bare name."""
     taken = {table.name.lower() for table in pipeline.declared.values()}
-    taken |= {table.renamed_from.lower().partition(".")[2] for table in pipeline.tables.values() if table.renamed_from}
     plain = [_safe(table.name) for table in tables]
     schemas = Counter(name for name, _ in {(name, table.schema) for name, table in zip(plain, tables, strict=True)})
     wanted = []

@@ -8,7 +8,7 @@ from typing import Any
 
 from pipetree_assets.config.column_names import is_safe, safe_name
 from pipetree_assets.merge.batch.naming import apart_from_audit
-from pipetree_assets.sources.databases.catalog.model import CatalogTable, Trait
+from pipetree_assets.sources.databases.catalog.model import DatabaseTable, Trait
 
 _LOOKS_LIKE_CURSOR = re.compile(r"(?i)(last_?)?(updated?|modified|changed)(_?(at|on|date|time|ts))?")
 # It takes the table's `source.object` and its key as the source spells it. It gives why the log can't be read for that
@@ -23,7 +23,7 @@ class Proposal:
     remarks: list[str]
 
 
-def propose(system: str, table: CatalogTable, why_no_log: WhyNoLog, *, is_empty: bool) -> Proposal:
+def propose(system: str, table: DatabaseTable, why_no_log: WhyNoLog, *, is_empty: bool) -> Proposal:
     names, makes_safe = _column_names(table)
     key, remarks = _key(table)
     source: dict[str, Any] = {"system": system, "object": object_to_read(table)}
@@ -56,7 +56,7 @@ def propose(system: str, table: CatalogTable, why_no_log: WhyNoLog, *, is_empty:
     return Proposal(keys, [*remarks, *_remarks_on_columns(table, makes_safe)])
 
 
-def object_to_read(table: CatalogTable) -> str:
+def object_to_read(table: DatabaseTable) -> str:
     """Gives the table's name, or a query if only letter case tells some of its columns apart."""
     given = [column.name for column in table.columns]
     if (distinct := numbered(given)) == given:
@@ -77,7 +77,7 @@ def numbered(names: Sequence[str], taken: Collection[str] = ()) -> list[str]:
     return result
 
 
-def _column_names(table: CatalogTable) -> tuple[dict[str, str], bool]:
+def _column_names(table: DatabaseTable) -> tuple[dict[str, str], bool]:
     """Gives our name for each column, and whether `column_names: safe` keeps them all apart."""
     given = [column.name for column in table.columns]
     kept = list(map(apart_from_audit, numbered(given)))
@@ -86,7 +86,7 @@ def _column_names(table: CatalogTable) -> tuple[dict[str, str], bool]:
     return dict(zip(given, safe if makes_safe else kept, strict=True)), makes_safe
 
 
-def _key(table: CatalogTable) -> tuple[list[str], list[str]]:
+def _key(table: DatabaseTable) -> tuple[list[str], list[str]]:
     """Gives the key, which may be empty, and the remarks on it."""
     if table.primary_key:
         return table.primary_key, []
@@ -98,7 +98,7 @@ def _key(table: CatalogTable) -> tuple[list[str], list[str]]:
     return [], ["It has no primary key and no unique index without NULLs, so each run replaces the rows."]
 
 
-def _possible_cursor(table: CatalogTable) -> list[str]:
+def _possible_cursor(table: DatabaseTable) -> list[str]:
     names = [column.name for column in table.columns if _LOOKS_LIKE_CURSOR.fullmatch(column.name)]
     return [
         f"Each run reads it whole. If every change sets `{name}`, put `incremental: {{column: {name}, "
@@ -107,7 +107,7 @@ def _possible_cursor(table: CatalogTable) -> list[str]:
     ]
 
 
-def _columns(table: CatalogTable, names: dict[str, str]) -> dict[str, dict[str, str]]:
+def _columns(table: DatabaseTable, names: dict[str, str]) -> dict[str, dict[str, str]]:
     declared = {}
     for column in table.columns:
         keys = {"type": "string"} if column.trait is Trait.TEXT_ONLY else {}
@@ -118,7 +118,7 @@ def _columns(table: CatalogTable, names: dict[str, str]) -> dict[str, dict[str, 
     return declared
 
 
-def _remarks_on_columns(table: CatalogTable, makes_safe: bool) -> Iterator[str]:
+def _remarks_on_columns(table: DatabaseTable, makes_safe: bool) -> Iterator[str]:
     if object_to_read(table) != table.object:
         yield "Some of its columns differ only in letter case, so a query renames them."
     if not makes_safe:

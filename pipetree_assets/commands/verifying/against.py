@@ -35,7 +35,7 @@ from pipetree_assets.pipeline.reading import source_frame
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.failures import describe
 from pipetree_assets.sources.base import ParquetFiles
-from pipetree_assets.sources.databases.catalog.model import CatalogTable
+from pipetree_assets.sources.databases.catalog.model import DatabaseTable
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.schema.conversion import FLOATS, NESTED, TIMES
 from pipetree_assets.table.workspace import Workspace
@@ -54,7 +54,7 @@ class Against:
     # The columns to leave out of every table, in any letter case.
     ignored: Collection[str]
 
-    def compare(self, table: Table, namesakes: list[CatalogTable]) -> Comparison:
+    def compare(self, table: Table, namesakes: list[DatabaseTable]) -> Comparison:
         if len(namesakes) > 1:
             listed = ", ".join(other.object for other in namesakes)
             return Comparison("failed", [f"it may be any of {listed}. Name the schemas that count with --schema"])
@@ -93,7 +93,7 @@ class Against:
 
         return Choice(engines, from_frame, from_files, lambda note: None, ACCEPT_BY_STORING).compute()[0]
 
-    def _their_rows(self, table: Table, other: CatalogTable, work: Workspace, folder: Path) -> Result:
+    def _their_rows(self, table: Table, other: DatabaseTable, work: Workspace, folder: Path) -> Result:
         hides = self.run.graph.handles_pii(table.fqn)
         with connected(self.run, self.system, LocalLocation(folder), hides_values=hides) as database:
             files = database.extract(database.table(other.parts))

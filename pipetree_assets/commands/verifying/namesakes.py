@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.config.pipeline import Pipeline
-from pipetree_assets.sources.databases.catalog.model import CatalogTable, parts_read_by
+from pipetree_assets.sources.databases.catalog.model import DatabaseTable, parts_read_by
 
 
-def find_namesakes(pipeline: Pipeline, system: str, catalog: Sequence[CatalogTable]) -> dict[str, list[CatalogTable]]:
+def find_namesakes(pipeline: Pipeline, system: str, catalog: Sequence[DatabaseTable]) -> dict[str, list[DatabaseTable]]:
     """Gives the best candidates of every table and view, by full name. More than one means that it is ambiguous."""
     theirs, ours = defaultdict(list), defaultdict(list)
     for other in catalog:
@@ -25,14 +25,14 @@ def find_namesakes(pipeline: Pipeline, system: str, catalog: Sequence[CatalogTab
     return found
 
 
-def _fit(table: Table, other: CatalogTable, system: str) -> tuple[bool, ...]:
+def _fit(table: Table, other: DatabaseTable, system: str) -> tuple[bool, ...]:
     """Ranks a match. dbt names a custom schema as `main_staging`, and stores models more often than sources."""
     ours, theirs, source = table.table_schema.lower(), other.schema.lower(), table.source
     is_its_source = source is not None and source.system == system and parts_read_by(source) in other.spellings
     return ours == theirs, theirs.endswith(f"_{ours}"), is_its_source, source is None
 
 
-def without_namesake(catalog: Sequence[CatalogTable], found: Mapping[str, list[CatalogTable]]) -> list[CatalogTable]:
+def without_namesake(catalog: Sequence[DatabaseTable], found: Mapping[str, list[DatabaseTable]]) -> list[DatabaseTable]:
     """Gives their other tables, in those schemas that have a namesake of ours."""
     matched = {(other.schema, other.name) for others in found.values() for other in others}
     schemas = {schema for schema, _ in matched}

@@ -11,13 +11,13 @@ import sqlalchemy as sa
 
 from pipetree_assets.errors import SourceError
 from pipetree_assets.sources.databases.alchemy import Alchemy, MySql, Sqlite
-from pipetree_assets.sources.databases.catalog.model import CatalogColumn, CatalogTable, Trait
+from pipetree_assets.sources.databases.catalog.model import DatabaseColumn, DatabaseTable, Trait
 
 _SYSTEM_SCHEMAS = {"information_schema", "mysql", "performance_schema", "sys"}
 _ALWAYS_NOW = re.compile(r"(?i)current_timestamp(\(\d?\))? on update current_timestamp(\(\d?\))?")
 
 
-def tables(database: Alchemy) -> list[CatalogTable]:
+def tables(database: Alchemy) -> list[DatabaseTable]:
     inspector = database.inspector()
     default = inspector.default_schema_name
     # A schema of MySQL is a database, and the URL names the one that is meant.
@@ -30,15 +30,15 @@ def tables(database: Alchemy) -> list[CatalogTable]:
         ]
 
 
-def _of_schema(database: Alchemy, inspector: sa.Inspector, schema: str, is_default: bool) -> Iterator[CatalogTable]:
+def _of_schema(database: Alchemy, inspector: sa.Inspector, schema: str, is_default: bool) -> Iterator[DatabaseTable]:
     asked = None if is_default else schema
     for name in inspector.get_view_names(asked):
-        view = CatalogTable(schema, name, True, is_default)
+        view = DatabaseTable(schema, name, True, is_default)
         with _skipping_unreadable():
-            view.columns.extend(CatalogColumn(column.name, False) for column in database.table(view.parts).columns)
+            view.columns.extend(DatabaseColumn(column.name, False) for column in database.table(view.parts).columns)
         yield view
     for name in inspector.get_table_names(asked):
-        table = CatalogTable(schema, name, False, is_default)
+        table = DatabaseTable(schema, name, False, is_default)
         with _skipping_unreadable():
             table.columns.extend(map(_column, inspector.get_columns(name, asked)))
             table.primary_key.extend(inspector.get_pk_constraint(name, asked)["constrained_columns"])
@@ -59,11 +59,11 @@ def _skipping_unreadable() -> Iterator[None]:
             raise
 
 
-def _column(column: Mapping[str, Any]) -> CatalogColumn:
+def _column(column: Mapping[str, Any]) -> DatabaseColumn:
     # A DATETIME would be in the zone of whichever session wrote it.
     is_cursor = isinstance(column["type"], sa.TIMESTAMP) and _ALWAYS_NOW.fullmatch(column.get("default") or "")
     trait = Trait.ON_UPDATE if is_cursor else Trait.NONE
-    return CatalogColumn(column["name"], not column["nullable"], column.get("comment") or "", trait)
+    return DatabaseColumn(column["name"], not column["nullable"], column.get("comment") or "", trait)
 
 
 def _is_key(index: Mapping[str, Any]) -> bool:

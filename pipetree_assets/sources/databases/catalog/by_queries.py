@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from pipetree_assets.sources.databases.catalog.model import CatalogColumn, CatalogTable, Trait
+from pipetree_assets.sources.databases.catalog.model import DatabaseColumn, DatabaseTable, Trait
 from pipetree_assets.sources.databases.database import Database, SqlColumn, SqlRelation
 from pipetree_assets.sources.databases.duckdb_source import DuckDb
 from pipetree_assets.sources.databases.postgres import Postgres
@@ -100,14 +100,14 @@ _DUCKDB = (
 )
 
 
-def tables(database: Database) -> list[CatalogTable]:
+def tables(database: Database) -> list[DatabaseTable]:
     of_columns, of_keys = {Postgres: _POSTGRES, DuckDb: _DUCKDB}.get(type(database), _SQL_SERVER)
-    found: dict[tuple[str, str], CatalogTable] = {}
+    found: dict[tuple[str, str], DatabaseTable] = {}
     for row in sorted(map(_ColumnRow._make, _rows(database, of_columns, _ColumnRow._fields)), key=_place):
         if (name := (row.schema_name, row.table_name)) not in found:
             flags = row.is_view == "1", row.is_default == "1"
-            found[name] = CatalogTable(*name, *flags, row.table_comment)
-        column = CatalogColumn(row.column_name, row.is_required == "1", row.column_comment, Trait(row.trait))
+            found[name] = DatabaseTable(*name, *flags, row.table_comment)
+        column = DatabaseColumn(row.column_name, row.is_required == "1", row.column_comment, Trait(row.trait))
         found[name].columns.append(column)
     indexes = defaultdict(list)
     for key in sorted(map(_KeyRow._make, _rows(database, of_keys, _KeyRow._fields)), key=_place):

@@ -25,7 +25,7 @@ class Trait(StrEnum):
 
 
 @dataclass(frozen=True)
-class CatalogColumn:
+class DatabaseColumn:
     name: str
     is_required: bool
     comment: str = ""
@@ -33,7 +33,7 @@ class CatalogColumn:
 
 
 @dataclass(frozen=True)
-class CatalogTable:
+class DatabaseTable:
     # It is empty where the database has no schemas.
     schema: str
     name: str
@@ -41,7 +41,7 @@ class CatalogTable:
     # Whether its name finds it without the schema.
     is_in_default_schema: bool
     comment: str = ""
-    columns: list[CatalogColumn] = field(default_factory=list)
+    columns: list[DatabaseColumn] = field(default_factory=list)
     primary_key: list[str] = field(default_factory=list)
     # The columns of each other unique index that covers all rows, the one to prefer first.
     unique_keys: list[list[str]] = field(default_factory=list)
