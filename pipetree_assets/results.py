@@ -108,6 +108,8 @@ class RunDigest:
     targets: dict[str, TargetResult] = field(default_factory=dict)
     # Why the run log was not written, so that nothing was published.
     publishing_error: str | None = None
+    # The selected tables whose new versions readers do not get yet, each with the cause.
+    held_back: dict[str, str] = field(default_factory=dict)
 
     @property
     def unpublished(self) -> list[str]:

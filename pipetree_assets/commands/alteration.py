@@ -72,7 +72,8 @@ def carry_out(run: Run, alterations: Sequence[Alteration], move: Move | None = N
             move = _move_of(run, alterations, results)
         elif len(results) < len(alterations):
             move = None
-        append_to_run_log(warehouse, results, run.token, move)
+        if results or not alterations:
+            append_to_run_log(warehouse, results, run.token, move)
 
 
 def _move_of(run: Run, alterations: Sequence[Alteration], results: Sequence[TableResult]) -> Move:

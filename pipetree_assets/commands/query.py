@@ -11,7 +11,6 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import types as T
 
-from pipetree_assets.caching import cached_property
 from pipetree_assets.engine.base import Note
 from pipetree_assets.engine.pyspark_private import arrow_type
 from pipetree_assets.errors import LogicError, UsageError, WarehouseError, did_you_mean
@@ -30,7 +29,6 @@ from pipetree_assets.table.published.store import published_state
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
 from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
-from pipetree_assets.table.workspace import Workspace
 
 _ACCEPT_BY_FLAG = "To accept the embedded engine's result, give `pipetree sql` the flag --embedded-only."
 _SEE_LATEST = "To read its latest commit, add --latest, or latest=True in Python"
@@ -152,7 +150,7 @@ class _Tables:
         return table
 
     def _published(self, fqn: str, latest: Snapshot, state: PublishedState) -> Snapshot:
-        wanted, cause = state.version_of(latest.id), state.cause_for(latest.id)
+        wanted, cause = state.version_of(latest.id, latest.fqn), state.cause_for(latest.id)
         if self._as_of is not None:
             if wanted is None:
                 raise WarehouseError(f"{fqn} had not been published as of {self._as_of}, or has been dropped since.")
@@ -165,11 +163,7 @@ class _Tables:
             self.note(f"{fqn} is held back at version {wanted.version}, as {cause}. {_SEE_LATEST}")
         elif TableVersion.of(latest).is_ahead_of(wanted):
             self.note(f"{fqn} has changed since version {wanted.version}, which is the published one. {_SEE_LATEST}")
-        return open_version(latest, wanted, self._work)
-
-    @cached_property
-    def _work(self) -> Workspace:
-        return self.platform.workspace()
+        return open_version(latest, wanted, self.platform.workspace)
 
 
 def _at_version(warehouse: Warehouse, latest: Snapshot, version: int) -> Snapshot:

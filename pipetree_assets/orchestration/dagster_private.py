@@ -124,6 +124,11 @@ def reexecuted_run(instance: dg.DagsterInstance, run: dg.DagsterRun) -> dg.Dagst
     return instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
 
 
+def assets_of_backfill(instance: dg.DagsterInstance, backfill_id: str) -> set[dg.AssetKey]:
+    backfill = instance.get_backfill(backfill_id)
+    return set(backfill.asset_selection or ()) if backfill else set()
+
+
 def resources_of_location(context: dg.RunFailureSensorContext) -> Mapping[str, dg.ResourceDefinition]:
     if context.repository_def is None:
         raise dg.DagsterInvariantViolationError("This sensor works only within its code location.")

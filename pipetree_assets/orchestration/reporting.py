@@ -6,7 +6,7 @@ the one whose claim was logged first. The failure sensor finishes the job for a 
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -18,6 +18,7 @@ from pipetree_assets.logic.platform import Platform
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.check_events import answer_open_checks
 from pipetree_assets.orchestration.project import RUN, RUN_TAGS, SELECTION, Project
+from pipetree_assets.orchestration.related_runs import RelatedRuns
 from pipetree_assets.pipeline.publishing import move_of_run
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.digest import format_target
@@ -61,6 +62,7 @@ class RunReport:
         given = config.get(RUN, {}).get("config", {}).get("round")
         # None unless `--watch` or the watch sensor has started the run.
         self.round = None if given is None else Round(**given)
+        self.related = RelatedRuns(project, instance, run)
         self._results: dict[str, TableResult] = {}
         # It is set when this process reports the run.
         self.digest: RunDigest | None = None
@@ -89,8 +91,8 @@ class RunReport:
         if self._project.caller:
             self._project.caller.on_result(result)
 
-    def send_if_last(self, run: Run, *, interrupted: bool, inherited: Collection[str] = ()) -> RunDigest | None:
-        """Returns the digest, if this process was the one to report a real run. See `move_of_run`."""
+    def send_if_last(self, run: Run, *, interrupted: bool) -> RunDigest | None:
+        """Returns the digest, if this process was the one to report a real run."""
         if self.was_over:
             return None
         if self._unfinished():
@@ -99,7 +101,7 @@ class RunReport:
                 return None
         digest = self._digest(*_INTERRUPTED) if interrupted else self._digest()
         if not digest.dry_run:
-            digest = replace(digest, publishing_error=self._write_run_log(digest, inherited, is_cut_short=interrupted))
+            digest = self._write_run_log(digest, is_cut_short=interrupted)
         if not (interrupted or digest.publishing_error):
             digest = self._with_targets(run, digest)
         self.digest = digest
@@ -129,7 +131,7 @@ class RunReport:
         self._log_event(self.secrets.redact(cause), {})
         digest = self._digest("RunDied", cause)
         if tags.get(_LOGGED) != self._run.run_id:
-            self._write_run_log(digest, (), is_cut_short=True)
+            self._write_run_log(digest, is_cut_short=True)
         self._notify(digest, cause, has_failed=not (self.round and self.round.follows_death))
         self._mark(_MAILED)
         self._answer_checks(digest)
@@ -220,19 +222,26 @@ class RunReport:
         is_dry = bool(self._project.caller and self._project.caller.request.dry_run)
         return RunDigest(self.execution_id, results, interrupted=error_type == "Interrupted", dry_run=is_dry)
 
-    def _write_run_log(self, digest: RunDigest, inherited: Collection[str], *, is_cut_short: bool) -> str | None:
-        """A run that was cut short publishes nothing. Returns the cause of a failure."""
+    def _write_run_log(self, digest: RunDigest, *, is_cut_short: bool) -> RunDigest:
+        """Returns the digest with what came of publishing. A run that was cut short publishes nothing."""
         warehouse, results = self._platform.warehouse, list(digest.results.values())
         try:
-            move = None if is_cut_short else move_of_run(self._project.graph, warehouse, results, inherited)
+            inherited, due = self.related.built_earlier - {*self.selected}, self.related.left_to_backfill(self.selected)
+            move = None if is_cut_short else move_of_run(self._project.graph, warehouse, results, inherited, due)
             rows = list(filter(self.round.is_worth_logging, results)) if self.round else results
-            append_to_run_log(warehouse, rows, self._run.run_id, move, again=is_cut_short)
+            state = append_to_run_log(warehouse, rows, self._run.run_id, move, again=is_cut_short)
         except Exception as error:
             cause = describe(error, self.secrets.redact).message
             self.warn(f"The run log was not written, so nothing was published: {cause}")
-            return f"The run log was not written: {cause}"
+            return replace(digest, publishing_error=f"The run log was not written: {cause}")
         self._mark(_LOGGED)
-        return None
+        held_back = {fqn: held.cause for fqn, held in sorted(state.held_back.items()) if fqn in self.selected}
+        # Rounds would say it every second.
+        if not (is_cut_short or self.round) or any(result.status == FAILED for result in self._news(digest)):
+            for cause in sorted(set(held_back.values())):
+                names = ", ".join(fqn for fqn in held_back if held_back[fqn] == cause)
+                self.warn(f"Held back from readers, as {cause}: {names}")
+        return replace(digest, held_back=held_back)
 
     def _with_targets(self, run: Run, digest: RunDigest) -> RunDigest:
         try:

@@ -1,6 +1,6 @@
 """The resource `pipetree_run`: a run's typed configuration, its tables' results, and the report at its end."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -23,7 +23,6 @@ from pipetree_assets.table.published.store import keep_first_state
 from pipetree_assets.table.warehouse import Warehouse
 from pipetree_assets.watching.upkeep import keep_up
 
-_BACKFILL = "dagster/backfill"
 _CONFIG = {
     "init": dg.Field(bool, default_value=False, description="Rebuild the selected tables from empty."),
     "accept_deletes": dg.Field([str], default_value=[], description="Tables whose guard lets any deletes through."),
@@ -72,10 +71,9 @@ class RunState:
             waits_for_writers=is_round,
             selected=frozenset(self.report.selected),
         )
-        self._inherited = _built_by(project, instance, _reexecuted(instance, dagster_run)) - {*self.report.selected}
+        related = self.report.related
         # The tables that count as built by this run.
-        self.refreshed = {*self.report.selected, *self._inherited}
-        self.refreshed |= _built_by(project, instance, _of_same_backfill(instance, dagster_run))
+        self.refreshed = {*self.report.selected, *related.built_earlier, *related.built_by_backfill()}
         self.staging_folders: list[Location] = []
         deferred = caller.request.deferred if caller else ()
         # A round leaves out the parents that have nothing new.
@@ -99,7 +97,7 @@ class RunState:
             for folder in self.staging_folders:
                 with suppress(OSError, TransientError):
                     folder.delete()
-        digest = self.report.send_if_last(self.run, interrupted=is_interrupted, inherited=self._inherited)
+        digest = self.report.send_if_last(self.run, interrupted=is_interrupted)
         if digest and self.report.round and not is_interrupted:
             keep_up(self.run, digest, self.report.round.retain_versions, self.report.warn)
         if digest and self.run.graph.pipeline.views and not (is_interrupted or private.is_temporary(self._instance)):
@@ -126,23 +124,6 @@ def _with_variables(graph: Graph, variables: Mapping[str, Any]) -> Graph:
     for fqn in (fqn for fqn, parents in graph.parents.items() if not {*rendered.parents.get(fqn, [])} <= {*parents}):
         raise UsageError(f"These vars give {fqn} other parents than its asset has. Pass them to build_definitions.")
     return rendered
-
-
-def _of_same_backfill(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[dg.DagsterRun]:
-    backfill = run.tags.get(_BACKFILL)
-    records = instance.get_run_records(dg.RunsFilter(tags={_BACKFILL: backfill})) if backfill else []
-    return [record.dagster_run for record in records]
-
-
-def _reexecuted(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[dg.DagsterRun]:
-    earlier: dg.DagsterRun | None = run
-    while earlier and (earlier := private.reexecuted_run(instance, earlier)):
-        yield earlier
-
-
-def _built_by(project: Project, instance: dg.DagsterInstance, runs: Iterable[dg.DagsterRun]) -> set[str]:
-    built = (entry for other in runs for entry in private.events_of(instance, other.run_id, "ASSET_MATERIALIZATION"))
-    return set(filter(None, (project.table_of_step(entry.step_key) for entry in built)))
 
 
 def _options(given: dict[str, Any], init: bool, tags: Mapping[str, str]) -> RunOptions:

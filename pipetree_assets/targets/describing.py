@@ -2,13 +2,11 @@
 
 from collections import Counter
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import types as T
 
 from pipetree_assets.config.model import Strategy
 from pipetree_assets.errors import TargetError
-from pipetree_assets.table import clock
+from pipetree_assets.table.audit_times import stamp_columns
 from pipetree_assets.table.schema.conversion import NESTED
 from pipetree_assets.targets.database import TargetDatabase
 from pipetree_assets.targets.layout import ROW_HASH, CopyColumn, CopyLayout, KeyKind
@@ -18,20 +16,8 @@ _LIVE_ROWS = {Strategy.SCD1: "NOT _is_deleted", Strategy.SCD2: "_is_current AND 
 
 
 def audit_times(original: Original, schema: T.StructType) -> set[str]:
-    identities = [each.state.identity for each in original.snapshots.values()]
-    names = {"_inserted_at", "_updated_at"}
-    if all(each.get("history", "arrival") == "arrival" for each in identities if each["strategy"] == Strategy.SCD2):
-        names |= {"_valid_from", "_valid_to"}
+    names = stamp_columns(original.snapshots.values())
     return {field.name for field in schema if field.name in names and field.dataType == T.LongType()}
-
-
-def with_timestamps(rows: pa.Table, names: set[str]) -> pa.Table:
-    for place, name in enumerate(rows.column_names):
-        if name in names:
-            stamps = pc.unique(rows.column(place)).drop_null()
-            times = pa.array(map(clock.from_stamp, stamps.to_pylist()), pa.timestamp("us", "UTC"))
-            rows = rows.set_column(place, name, times.take(pc.index_in(rows.column(place), stamps)))
-    return rows
 
 
 def layout_of(database: TargetDatabase, original: Original, schema: T.StructType) -> CopyLayout:

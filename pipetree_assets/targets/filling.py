@@ -14,9 +14,10 @@ import pyarrow as pa
 from pipetree_assets.errors import ChangesLost
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import TargetResult
+from pipetree_assets.table.audit_times import with_timestamps
 from pipetree_assets.table.changes import CAME, WENT, Changes
 from pipetree_assets.targets.database import TargetDatabase
-from pipetree_assets.targets.describing import audit_times, with_timestamps
+from pipetree_assets.targets.describing import audit_times
 from pipetree_assets.targets.layout import ROW_HASH, CopyLayout
 from pipetree_assets.targets.ledger import LedgerEntry
 from pipetree_assets.targets.originals import Original

@@ -46,7 +46,7 @@ def find_originals(run: Run, system: str) -> Originals:
 
     @cache
     def published(fqn: str) -> Snapshot | None:
-        found = open_published(warehouse, state, declared[fqn])
+        found = open_published(warehouse, state, declared[fqn], run.platform.workspace)
         return found if found and found.state.is_built else None
 
     built = []

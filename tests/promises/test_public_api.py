@@ -31,7 +31,7 @@ FIELDS = {
     "PipetreeComponent": f"path vars {PLACE} thread_executor",
 }
 ATTRIBUTES = {
-    "RunDigest": "execution_id succeeded exit_code results targets",
+    "RunDigest": "execution_id succeeded exit_code held_back results targets",
     "SourceContext": "spark table system base_dir init resolve since",
 }
 COMMANDS = {

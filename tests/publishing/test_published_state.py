@@ -3,11 +3,16 @@
 import shutil
 from datetime import UTC, datetime
 
+import dagster as dg
 import pyarrow as pa
 import pytest
+from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 from deltalake import write_deltalake
 
 from pipetree_assets import WarehouseError, query
+from pipetree_assets.orchestration import reporting
+from pipetree_assets.table.published.store import published_state
+from tests.support import code_location as location
 from tests.support.erasing import erase, files_with, killed_and_repeated
 from tests.support.project import Project
 
@@ -77,7 +82,7 @@ def test_a_failure_holds_the_parents_back_until_it_is_mended(shop):
     assert "m.dim is held back at version 0, as m.fact has failed" in done.stderr
     assert shop.invoke("sql", "select sum(amount) from report", "--latest").output.split()[-1] == "10"
 
-    shop.build(select=["c", "dim"])
+    assert shop.run(select=["c", "dim"]).held_back == dict.fromkeys(["m.c", "m.dim"], "m.fact has failed")
     maintain(shop)
     assert read(shop) == BEFORE
 
@@ -130,7 +135,7 @@ def test_erase_reaches_into_pins_and_what_is_held_back(shop):
 def test_a_killed_erasure_is_finished_in_the_pins_too(shop, built, monkeypatch):
     for steps in killed_and_repeated(shop, built, monkeypatch, ["--key", "c.id=2", "--mask", "--select", "c,dim"], 13):
         assert not files_with(shop.warehouse_bytes(), "Bern", "Rome")
-        # The writes up to the first kill are counted, and a query makes one.
+        # The writes up to the first kill are counted, and this query makes one.
         assert steps is None or read(shop, "select id, city from c", as_of="audit") == [(1, "Oslo"), (2, None)]
 
 
@@ -160,11 +165,14 @@ def test_what_was_never_published_keeps_its_children_back_until_a_run_finds_it_u
 
 
 def test_of_two_runs_at_once_the_one_that_ends_last_publishes_nothing_older(shop, monkeypatch):
-    from pipetree_assets.orchestration import reporting
-
     ends = []
+
+    def postponed(*given, **more):
+        ends.append((given, more))
+        return published_state(given[0])
+
     with monkeypatch.context() as patch:
-        patch.setattr(reporting, "append_to_run_log", lambda *given, **more: ends.append((given, more)))
+        patch.setattr(reporting, "append_to_run_log", postponed)
         mend(shop)
     shop.write("c.csv", "id,city\n1,Riga\n2,Bern\n")
     shop.write("o.csv", "oid,id,amount\n1,1,-1\n")
@@ -173,6 +181,39 @@ def test_of_two_runs_at_once_the_one_that_ends_last_publishes_nothing_older(shop
     ((given, more),) = ends
     reporting.append_to_run_log(*given, **more)
     assert read(shop) == BEFORE
+
+
+@pytest.mark.long
+def test_a_run_of_several_processes_publishes_at_its_end(shop):
+    shop.pipeline(PIPELINE.replace("fact: {", "fact: {tags: [late], ").replace(" o: {", " o: {tags: [late], "))
+    shop.write("o.csv", "oid,id,amount\n1,1,10\n2,2,20\n3,1,5\n")
+    with dg.instance_for_test() as instance:
+        assert location.execute(shop, "tag_late", "multiprocess", instance).success
+    assert read(shop) == AFTER
+
+
+def test_a_backfill_is_published_by_its_last_run(shop):
+    mend(shop)
+    shop.write("c.csv", "id,city\n1,Oslo\n2,Riga\n")
+    keys = [dg.AssetKey(["m", name]) for name in ("c", "dim", "fact")]
+    with dg.instance_for_test() as instance:
+        instance.add_backfill(PartitionBackfill("b", BulkActionStatus.REQUESTED, False, {}, 0.0, asset_selection=keys))
+        for part, expected in [(keys[:2], AFTER), (keys[2:], [("Oslo", 10), ("Oslo", 5), ("Riga", 20)])]:
+            assert location.run_job(
+                shop, instance=instance, asset_selection=part, tags={"dagster/backfill": "b"}
+            ).success
+            assert read(shop) == expected
+
+
+def test_a_lost_state_is_named_with_a_way_out(shop):
+    lost = max((shop.warehouse / "_meta/published").iterdir())
+    lost.unlink()
+    with pytest.raises(WarehouseError, match=r"is missing. Restore it from a backup. Or write \{\} into the file"):
+        read(shop)
+
+    lost.write_text("{}")
+    mend(shop)
+    assert read(shop) == AFTER
 
 
 def test_query_gives_audit_times_as_timestamps(built):

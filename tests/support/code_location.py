@@ -46,7 +46,7 @@ class Endless:
             time.sleep(0.05 if ctx.table.name == "busy" else 3600)
 """
 # What differs between any two runs.
-_PASSING = ("_execution_id", "started_at", "ended_at", "duration_ms", "dagster_run_id")
+_PASSING = ("_execution_id", "started_at", "ended_at", "duration_ms", "dagster_run_id", "published_state")
 
 
 def injected():

@@ -29,7 +29,7 @@ def after_run(
     newest = {fqn: candidate for fqn, candidate in built.items() if not _is_overtaken(state, fqn, candidate)}
     candidates = {**state.held_back, **newest}
     mended = {fqn for fqn, candidate in newest.items() if _has_taken_in(candidate, state)}
-    failed = {**{fqn: origin for fqn, origin in state.failed.items() if fqn not in mended}, **failed}
+    failed = {**{fqn: cause for fqn, cause in state.failed.items() if fqn not in mended}, **failed}
     causes = _causes(state, graph, candidates, failed)
     going = {fqn: candidate.table for fqn, candidate in candidates.items() if fqn in own and fqn not in causes}
     held_back = {
@@ -83,12 +83,13 @@ def _causes(
         # A view fails by its checks.
         is_published = all(name in state.tables for name in (parents[fqn] if fqn in graph.pipeline.views else [fqn]))
         for ancestor in changed.intersection(reachable([fqn], parents)) if is_published else ():
-            hold(ancestor, f"{failed[fqn]} has failed")
+            hold(ancestor, failed[fqn])
     count = None
     while count != len(causes):
         count = len(causes)
         for fqn in sorted(offered):
             for parent, read in candidates[fqn].parents.items():
-                if read.is_ahead_of(outgoing.get(parent)):
+                # A parent whose rename is pending is published under its former name.
+                if read.is_ahead_of(outgoing.get(parent) or state.version_of(read.id)):
                     hold(fqn, causes.get(parent, f"{parent} has commits that no run has published"))
     return causes

@@ -32,7 +32,7 @@ class Keepers:
         """Gives each with the names of its pins."""
         versions: dict[int, list[str]] = {}
         for name, state in self.pins.items():
-            if (pinned := state.version_of(table.id)) and pinned.version <= table.version:
+            if (pinned := state.version_of(table.id, table.fqn)) and pinned.version <= table.version:
                 versions.setdefault(pinned.version, []).append(name)
         return versions
 

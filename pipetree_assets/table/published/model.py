@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 from pipetree_assets.table import clock
@@ -60,8 +61,7 @@ class PublishedState:
 
     tables: Mapping[str, TableVersion] = field(default_factory=dict)
     held_back: Mapping[str, Candidate] = field(default_factory=dict)
-    # The tables that failed, or that a failure kept from running, and that have not succeeded since. Each has the
-    # name of the table whose own failure it was.
+    # The tables that were selected, did not get through, and have not succeeded since. Each has the cause.
     failed: Mapping[str, str] = field(default_factory=dict)
     # The number of the state that each pin keeps.
     pins: Mapping[str, int] = field(default_factory=dict)
@@ -79,9 +79,10 @@ class PublishedState:
         by_run = f" by run {self.execution_id}" if self.execution_id else ""
         return f"as published at {time_of(self.number):%Y-%m-%d %H:%M:%S} UTC{by_run}"
 
-    def version_of(self, table_id: str) -> TableVersion | None:
-        """Finds a table whatever it was called."""
-        return next((table for table in self.tables.values() if table.id == table_id), None)
+    def version_of(self, table_id: str, name: str = "") -> TableVersion | None:
+        """Finds a table whatever it was called. The name tells it from a copy of its folder, which has the same id."""
+        found = filter(None, chain([self.tables.get(name)], self.tables.values()))
+        return next((table for table in found if table.id == table_id), None)
 
     def cause_for(self, table_id: str) -> str | None:
         """Says why the table is held back, if it is."""
@@ -91,12 +92,12 @@ class PublishedState:
         return json.dumps(vars(self), separators=(",", ":"), sort_keys=True).encode()
 
     @staticmethod
-    def of(content: bytes) -> "PublishedState":
-        fields = json.loads(content)
-        fields["tables"] = versions_of(fields["tables"])
+    def of(number: int, content: bytes) -> "PublishedState":
+        fields = json.loads(content) | {"number": number}
+        fields["tables"] = versions_of(fields.get("tables", {}))
         fields["held_back"] = {
             fqn: Candidate(TableVersion(*table), versions_of(parents), cause)
-            for fqn, (table, parents, cause) in fields["held_back"].items()
+            for fqn, (table, parents, cause) in fields.get("held_back", {}).items()
         }
         return PublishedState(**fields)
 

@@ -1,5 +1,6 @@
 """Opens a table as a published state has it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -17,20 +18,22 @@ if TYPE_CHECKING:
 
 
 def open_published(
-    warehouse: Warehouse, state: PublishedState, table: Table | str, work: "Workspace | None" = None
+    warehouse: Warehouse, state: PublishedState, table: Table | str, workspace: "Callable[[], Workspace]"
 ) -> Snapshot | None:
-    """Gives None for a table that the state lacks. The columns have today's names. See `open_version` for `work`."""
+    """Gives None for a table that the state lacks. The columns have today's names."""
     latest = warehouse.open(table, starting_over=True)
-    wanted = state.version_of(latest.id)
-    return wanted and open_version(latest, wanted, work)
+    wanted = state.version_of(latest.id, latest.fqn)
+    return wanted and open_version(latest, wanted, workspace)
 
 
-def open_version(latest: Snapshot, wanted: TableVersion, work: "Workspace | None" = None) -> Snapshot:
-    """Gives that version, or the latest if it has the same rows. Pass `work` if logic is to read the snapshot."""
+def open_version(
+    latest: Snapshot, wanted: TableVersion, workspace: "Callable[[], Workspace] | None" = None
+) -> Snapshot:
+    """Gives that version, or the latest if it has the same rows. Logic needs a `workspace` to read some."""
     if TableVersion.of(latest).has_rows_of(wanted):
         return latest
     if saved := saved_versions(latest).get(wanted.version):
-        if not Scan.of(past := saved.open(latest, work)).is_damaged():
+        if not Scan.of(past := saved.open(latest, workspace() if workspace else None)).is_damaged():
             return past
     else:
         with suppress(WarehouseError):

@@ -5,16 +5,23 @@ from dataclasses import replace
 from typing import TypeVar
 
 from pipetree_assets.config.model import Table
-from pipetree_assets.table.published.model import PublishedState
+from pipetree_assets.table.published.model import Candidate, PublishedState
 from pipetree_assets.table.warehouse import Warehouse
 
 _Value = TypeVar("_Value")
 
 
-def under_todays_names(warehouse: Warehouse, state: PublishedState, declared: Mapping[str, Table]) -> PublishedState:
-    """Follows the tables that a run has moved to their new names."""
+def under_todays_names(
+    warehouse: Warehouse,
+    state: PublishedState,
+    declared: Mapping[str, Table],
+    built: Mapping[str, Candidate] | None = None,
+) -> PublishedState:
+    """Follows the tables that a run has moved. Ids in `built` tell of a move that is no longer declared."""
     known = {*state.tables, *state.held_back, *state.failed}
     renamed = {table.renamed_from: fqn for fqn, table in declared.items() if table.renamed_from in known}
+    names = {candidate.table.id: fqn for fqn, candidate in (built or {}).items()}
+    renamed |= {old: names[table.id] for old, table in state.tables.items() if names.get(table.id, old) != old}
     moved = {old: new for old, new in renamed.items() if old and not any(warehouse.location(old).children())}
     if not moved:
         return state

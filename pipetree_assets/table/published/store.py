@@ -14,6 +14,8 @@ from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
 from pipetree_assets.table.transaction import Transaction
 from pipetree_assets.table.warehouse import Warehouse
 
+_ADVICE = "Restore it from a backup. Or write {} into the file and run all tables, which gives up the pins."
+
 
 def published_state(warehouse: Warehouse, run_log: Snapshot | None = None) -> PublishedState:
     """Reads the present state. A warehouse in which this release has never run has its tables' latest versions."""
@@ -29,7 +31,7 @@ def stored_present_state(warehouse: Warehouse, run_log: Snapshot | None = None) 
         # Since the log was read, `maintain` has cleared this state away.
         return stored_present_state(warehouse)
     if number:
-        raise MissingFileError(f"The published state, {_file(warehouse, number)}, is missing. {_advice(warehouse)}")
+        raise MissingFileError(f"The published state, {_file(warehouse, number)}, is missing. {_ADVICE}")
     return None
 
 
@@ -37,11 +39,11 @@ def stored_state(warehouse: Warehouse, number: int) -> PublishedState | None:
     """Gives None for a state that `maintain` has cleared away."""
     file = _file(warehouse, number)
     try:
-        return PublishedState.of(file.read_bytes())
+        return PublishedState.of(number, file.read_bytes())
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError):
-        raise WarehouseError(f"The published state, {file}, is damaged. {_advice(warehouse)}") from None
+        raise WarehouseError(f"The published state, {file}, is damaged. {_ADVICE}") from None
 
 
 def stored_numbers(warehouse: Warehouse) -> list[int]:
@@ -89,7 +91,3 @@ def _latest_versions(warehouse: Warehouse) -> PublishedState:
 
 def _file(warehouse: Warehouse, number: int) -> Location:
     return warehouse.published_folder / f"{number}.json"
-
-
-def _advice(warehouse: Warehouse) -> str:
-    return f"Restore it from a backup. Or move {warehouse.location(RUN_LOG)} away, and run all tables."

@@ -48,11 +48,12 @@ def publish_compaction(warehouse: Warehouse, table: Snapshot) -> None:
     latest = TableVersion.of(table)
 
     def move(state: PublishedState) -> PublishedState:
-        is_same = {fqn for fqn, old in state.tables.items() if latest.is_later_than(old) and latest.has_rows_of(old)}
-        return replace(state, tables={**state.tables, **dict.fromkeys(is_same, latest)})
+        old = state.tables.get(table.fqn)
+        is_same = old and latest.is_later_than(old) and latest.has_rows_of(old)
+        return replace(state, tables={**state.tables, table.fqn: latest}) if is_same else state
 
     present = stored_present_state(warehouse)
-    if not (present and (published := present.version_of(table.id)) and latest.has_rows_of(published)):
+    if not (present and (published := present.version_of(table.id, table.fqn)) and latest.has_rows_of(published)):
         return
     # A vacuum's own commit is no reason, or `maintain` would never find nothing to do.
     if any(info.get("operation") != VACUUM for _, info in table.log.history(since=published.version + 1)):
