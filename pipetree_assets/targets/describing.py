@@ -15,18 +15,15 @@ from pipetree_assets.targets.originals import Original
 _LIVE_ROWS = {Strategy.SCD1: "NOT _is_deleted", Strategy.SCD2: "_is_current AND NOT _is_deleted"}
 
 
-def audit_times(original: Original, schema: T.StructType) -> set[str]:
-    names = stamp_columns(original.snapshots.values())
-    return {field.name for field in schema if field.name in names and field.dataType == T.LongType()}
-
-
 def layout_of(database: TargetDatabase, original: Original, schema: T.StructType) -> CopyLayout:
-    table, stored, times = original.table, original.stored, audit_times(original, schema)
+    table, stored, times = original.table, original.stored, stamp_columns(original.snapshots.values())
     columns = tuple(
         CopyColumn(
             stored.columns.ids[field.name] if stored else field.name.lower(),
             field.name,
-            database.type_of(T.TimestampType() if field.name in times else field.dataType),
+            database.type_of(
+                T.TimestampType() if field.name in times and field.dataType == T.LongType() else field.dataType
+            ),
             field.dataType.simpleString(),
             table.declared(field.name).description,
         )

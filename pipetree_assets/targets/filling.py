@@ -11,13 +11,12 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from pipetree_assets.errors import ChangesLost
+from pipetree_assets.errors import ChangesLost, TargetError
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import TargetResult
-from pipetree_assets.table.audit_times import with_timestamps
+from pipetree_assets.table.audit_times import stamp_columns, with_timestamps
 from pipetree_assets.table.changes import CAME, WENT, Changes
 from pipetree_assets.targets.database import TargetDatabase
-from pipetree_assets.targets.describing import audit_times
 from pipetree_assets.targets.layout import ROW_HASH, CopyLayout
 from pipetree_assets.targets.ledger import LedgerEntry
 from pipetree_assets.targets.originals import Original
@@ -83,10 +82,14 @@ class Filling:
         return count
 
     def _converted(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        times = audit_times(self.original, self.source.schema)
+        times = stamp_columns(self.original.snapshots.values())
         for rows in tables:
             self.run.stop_if_cancelled()
-            yield with_timestamps(rows, times)
+            try:
+                yield with_timestamps(rows, times)
+            except ValueError:
+                names = " or ".join(f"`{name}`" for name in rows.column_names if name in times)
+                raise TargetError(f"{names} has a number that is no audit time. Give it another name.") from None
 
 
 def _changes_since(original: Original, entry: LedgerEntry) -> Changes | None:

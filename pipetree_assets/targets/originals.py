@@ -5,7 +5,6 @@ from functools import cache
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.pipeline.run import Run
-from pipetree_assets.table.published.model import PublishedState
 from pipetree_assets.table.published.opening import open_published
 from pipetree_assets.table.published.store import published_state
 from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
@@ -35,7 +34,6 @@ class Original:
 class Originals:
     # It is that of the run log, and is empty before the first run.
     warehouse_id: str
-    state: PublishedState
     built: list[Original]
 
 
@@ -55,7 +53,7 @@ def find_originals(run: Run, system: str) -> Originals:
         snapshots = {name: found for name in names if (found := published(name))}
         if len(snapshots) == len(names):
             built.append(_original(run, table, snapshots))
-    return Originals(run_log.id, state, built)
+    return Originals(run_log.id, built)
 
 
 def _original(run: Run, table: Table, snapshots: dict[str, Snapshot]) -> Original:

@@ -19,7 +19,7 @@ from pipetree_assets.results import TargetResult
 from pipetree_assets.storage import Location
 from pipetree_assets.table.state.model import fingerprint, new_token
 from pipetree_assets.targets.database import TargetDatabase
-from pipetree_assets.targets.plan import TargetPlan, plan_for
+from pipetree_assets.targets.plan import plan_for
 
 
 def send_to_targets(
@@ -41,8 +41,8 @@ def send_to_targets(
         except Exception as error:
             failure = describe(error, run.redact)
             cause = "The run was interrupted." if isinstance(error, Interrupted) else failure.message
-            advice = "It is as it was, and the next run catches up."
-            result = TargetResult(system.name, error_type=failure.type, error_message=f"{cause.rstrip('.')}. {advice}")
+            message = f"{cause.rstrip('.')}. The next run catches up."
+            result = TargetResult(system.name, error_type=failure.type, error_message=message)
         result.duration_ms = round((time.monotonic() - started) * 1000)
         results[system.name] = result
     return results
@@ -94,10 +94,7 @@ def _send(run: Run, system: System, result: TargetResult) -> None:
             with suppress(FileExistsError):
                 receipt.create(b"")
         if plan.is_due and plan.originals.warehouse_id:
-            with database.writing():
-                # Only the state that is read under the lock can't be older than the one that was sent last.
-                plan = plan_for(run, system.name, database)
-                held = plan.held - len(_ship(run, database, plan, result))
+            held = _ship(run, database, result)
     result.notes += [
         f"{entry.name} is not declared, so its copy STAYS as it is, also after `erase`, until you drop it there"
         for entry in plan.undeclared
@@ -106,13 +103,18 @@ def _send(run: Run, system: System, result: TargetResult) -> None:
         receipt.delete()
 
 
-def _ship(run: Run, database: TargetDatabase, plan: TargetPlan, result: TargetResult) -> set[str]:
+def _ship(run: Run, database: TargetDatabase, result: TargetResult) -> int:
+    """Gives the number of copies from before that are still there."""
     from pipetree_assets.targets.shipping import Shipping
 
     # `erase` and `maintain` clear what a killed run leaves there.
     staging = run.platform.warehouse.dry_runs / new_token()
+    work = run.platform.workspace(staging)
     try:
-        return Shipping(run, run.platform.workspace(staging), database, plan, result).carry_out()
+        with database.writing():
+            # Only a state that is read under the lock can't be older than the one that was sent last.
+            plan = plan_for(run, result.system, database)
+            return plan.held - len(Shipping(run, work, database, plan, result).carry_out())
     finally:
         with suppress(OSError, TransientError):
             staging.delete()
