@@ -18,6 +18,9 @@ SCHEMA_POLICY = "schema_policy"
 SNAPSHOT_GUARD = "snapshot_guard"
 FRESHNESS = "freshness"
 
+# How `RunDigest.unpublished` says that nothing at all was published.
+THE_RUN_LOG = "the run log"
+
 _Error = TypeVar("_Error", bound=BaseException)
 
 
@@ -59,6 +62,8 @@ class TableResult:
     declaration: str | None = None
     # For a view that has passed: a fingerprint of its checks and of the rows behind it.
     checked_inputs: str | None = None
+    # `--watch` or the watch sensor has started the run.
+    is_round: bool = False
     # For publishing, and not in the row: the id, version and data version of the table and of each parent that it read.
     versions: dict[str, tuple[str, int, str]] = field(default_factory=dict, repr=False, compare=False)
 
@@ -114,7 +119,7 @@ class RunDigest:
     @property
     def unpublished(self) -> list[str]:
         """Names what publishing has failed to reach."""
-        return ["the run log"] if self.publishing_error else [f"target {each.system}" for each in self.failed_targets]
+        return [THE_RUN_LOG] if self.publishing_error else [f"target {each.system}" for each in self.failed_targets]
 
     @property
     def failed_targets(self) -> list[TargetResult]:

@@ -72,7 +72,7 @@ class RunReport:
     def new_result(self, fqn: str, status: str, **fields: Any) -> TableResult:
         table = self._project.graph.pipeline.declared[fqn]
         tags = list(filter(None, self._run.tags.get(RUN_TAGS, "").split(",")))
-        fields |= {"run_tags": tags, "dagster_run_id": self._run.run_id}
+        fields |= {"run_tags": tags, "dagster_run_id": self._run.run_id, "is_round": bool(self.round)}
         return TableResult(self.execution_id, fqn, table.layer, table.strategy.value, status, **fields)
 
     def record(self, result: TableResult) -> None:

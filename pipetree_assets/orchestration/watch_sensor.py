@@ -46,7 +46,8 @@ def watch_sensor(project: Project, keys: Mapping[str, dg.AssetKey]) -> dg.Sensor
             reports = (RunReport(project, platform, context.instance, run, context.log.warning) for run in ended)
             results = {fqn: result for report in reports for fqn, result in report.results_in_events().items()}
             agenda.note_results(graph, [fqn for fqn in tables if fqn in watched], results, now)
-            agenda.note_publishing([name for run in ended for name in json.loads(run.tags.get(UNPUBLISHED, "[]"))], now)
+            unpublished = [name for run in ended for name in json.loads(run.tags.get(UNPUBLISHED, "[]"))]
+            agenda.note_publishing(unpublished, tables, now)
         run = Run(graph, platform, project.secrets(platform), execution_id=0, waits_for_writers=True)
         chosen, token = agenda.next_round(graph, watched, Lookout(run, watched), now), new_token()
         agenda.pending = (token, chosen) if chosen else None

@@ -101,7 +101,7 @@ class Watcher:
             gc.freeze()
         self._builds += len(chosen)
         if digest:
-            self.agenda.note_publishing(digest.unpublished, time.time())
+            self.agenda.note_publishing(digest.unpublished, chosen, time.time())
             self._on_round(digest, earlier)
         if not (digest and digest.succeeded):
             # The engine may have lost its connection, or a secret may have been replaced.
@@ -111,7 +111,7 @@ class Watcher:
     def _catch_up(self) -> None:
         """A target that comes back need not wait for the next change."""
         earlier, digest = self.agenda.round, RunDigest(clock.now(), {}, targets=send_to_targets(self._run))
-        self.agenda.note_publishing(digest.unpublished, time.time())
+        self.agenda.note_publishing(digest.unpublished, [], time.time())
         self._on_round(digest, earlier)
 
     def _open(self) -> None:

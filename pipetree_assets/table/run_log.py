@@ -53,6 +53,7 @@ _COLUMNS = pa.schema(
         "declaration": _TEXT,
         "checked_inputs": _TEXT,
         "published_state": _NUMBER,
+        "is_round": pa.bool_(),
     }
 )
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.walking import reachable
-from pipetree_assets.results import FAILED, UPSTREAM_FAILED, TableResult
+from pipetree_assets.results import FAILED, THE_RUN_LOG, UPSTREAM_FAILED, TableResult
 from pipetree_assets.watching.lookout import Lookout
 from pipetree_assets.watching.rounds import DIED, Round, trouble_of
 
@@ -40,6 +40,8 @@ class Agenda(BaseModel):
     all_due_at: float = 0
     # Its troubles are what the last round could not publish to.
     publishing: Setback = Setback()
+    # The tables whose commits are not published, because their rounds could not write the run log.
+    unlogged: list[str] = []
 
     def next_round(
         self, graph: Graph, watched: list[str], lookout: Lookout, now: float, every: timedelta | None = None
@@ -54,6 +56,8 @@ class Agenda(BaseModel):
             self.all_due_at, due = now, set(sightings)
         else:
             due = sightings.keys() & self.failing.keys()
+        if now >= self.publishing.retry_at:
+            due.update(sightings.keys() & self.unlogged)
         for fqn, sighting in sightings.items():
             inputs, listing = self.seen.get(fqn, (None, None))
             if sighting.has_unread or sighting.inputs != inputs or sighting.listing not in (None, listing):
@@ -80,7 +84,8 @@ class Agenda(BaseModel):
                 trouble = trouble_of(result) if result and result.status == FAILED else DIED
                 setback.troubles = sorted({*setback.troubles, trouble})
 
-    def note_publishing(self, unpublished: list[str], now: float) -> None:
+    def note_publishing(self, unpublished: list[str], chosen: list[str], now: float) -> None:
+        self.unlogged = sorted({*self.unlogged, *chosen} if THE_RUN_LOG in unpublished else {*self.unlogged} - {*chosen})
         self.publishing = Setback(wait=self.publishing.wait if unpublished else 1, troubles=unpublished)
         self.publishing.back_off(now)
 

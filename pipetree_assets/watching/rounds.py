@@ -39,7 +39,10 @@ class Round:
         """A round's row goes into the run log only if the table has changed, or how it fares has."""
         if result.status == FAILED:
             return self.is_news(result)
-        return result.has_succeeded and (not result.up_to_date or result.table_fqn in self.failing)
+        # A view has no version.
+        has_changed = result.version_after != result.version_before or (result.checked_inputs and not result.up_to_date)
+        is_notable = result.table_fqn in self.failing or (result.has_warning and self.is_news(result))
+        return result.has_succeeded and bool(has_changed or is_notable)
 
 
 def trouble_of(result: TableResult) -> str:

@@ -118,18 +118,29 @@ def test_a_round_that_never_ran_is_made_up_for(project, rounds):
     assert project.rows("lake.shops", "shop") == [(1,)]
 
 
+def test_a_round_that_could_not_publish_is_repeated(project, rounds):
+    declare(project)
+    obstacle = project.write("warehouse/_meta/pipeline_run_log", "not a folder")
+    assert (rounds.next(), rounds.next(), project.rows("lake.orders", "id")) == (["orders"], [], [(1,)])
+    obstacle.unlink()
+    assert (rounds.next(after=3), rounds.next(after=60), rounds.next(after=60)) == (["orders"], [], [])
+    assert "10" in project.invoke("sql", "select amount from orders").output
+
+
 @pytest.mark.long
 def test_rounds_compact_and_expire(project, monkeypatch):
     monkeypatch.setattr(upkeep, "_COMPACT_EVERY", 4)
     keys = {"strategy": "scd2", "business_key": ["id"], "deletion_vectors": True}
     declare(project, orders={"source": {"system": "landing", "object": "orders"}, **keys})
+    project.build()
     job = definitions(project).resolve_job_def("all_tables")
-    for number in range(2, 20):
+    for number in range(2, 16):
         deliver(project, f"landing/{number}.csv", [{"id": number, "amount": 1}, {"id": 0, "amount": number}])
         job.execute_in_process(QUIET | {"resources": {"pipetree_run": {"config": {"round": {"retain_versions": 2}}}}})
-    written = [(1, 10), *((number, 1) for number in range(2, 20)), *((0, number) for number in range(2, 20))]
+    written = [(1, 10), *((number, 1) for number in range(2, 16)), *((0, number) for number in range(2, 16))]
     assert project.rows("lake.orders", "id", "amount") == sorted(written)
-    assert len(project.rows("_meta.pipeline_run_log")) == 18
+    logged = project.rows("_meta.pipeline_run_log", "is_round", "version_after")
+    assert logged[0] == (False, 0) and 3 <= len(logged) <= 6 and logged[-1][1] > 12
     for fqn in ("lake.orders", "_meta.pipeline_run_log"):
         folder = project.warehouse.joinpath(*fqn.split("."))
         assert len(project.delta(fqn).file_uris()) < 10 and len(list(folder.glob("v*"))) < 12

@@ -51,10 +51,14 @@ class Maintenance:
     def compact(self, start_engine: Callable[[], "Engine"]) -> int | None:
         """Counts the files that it rewrote. Gives None if the disk is full, which the vacuum may yet mend."""
         from pipetree_assets.table.upkeep.compaction import compact
+        from pipetree_assets.table.upkeep.old_rounds import forget_old_rounds
         from pipetree_assets.table.workspace import Workspace
 
         table = self.open()
         table.require_writable()
+        if self.fqn == RUN_LOG and self.policy.vacuums and self.policy.retain_versions:
+            forget_old_rounds(table, self.policy.retain_versions)
+            table = self.open()
         if not _has_room_to_compact(table):
             return None
         staging = self.warehouse.staging_folder(self.fqn) / table.new_folder_name()
