@@ -169,6 +169,9 @@ class Engine(ABC):
     def unregister(self, schema: str, name: str, table: Location) -> None:  # noqa: B027
         """Takes the name out of the catalog, if it stands for this table."""
 
+    def forget_queries(self) -> None:  # noqa: B027
+        """Frees what the engine keeps of past queries. No frame from before can be used afterwards."""
+
     def close(self) -> None:
         with self._lock:
             while self._sessions:

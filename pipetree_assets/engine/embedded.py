@@ -185,6 +185,10 @@ class EmbeddedEngine(Engine):
         for session in list(self._sessions):
             session.interruptAll()
 
+    def forget_queries(self) -> None:
+        # A session keeps each query's plan and answer until it ends.
+        super().close()
+
     def close(self) -> None:
         # Sessions go first, while there is a server to release them.
         super().close()

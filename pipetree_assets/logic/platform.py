@@ -71,7 +71,7 @@ class Platform:
             return self.started_engine
 
     def scratch(self) -> Location:
-        """Gives a folder that lasts until `close`. Only a cluster needs it to be in the warehouse."""
+        """Gives a folder that lasts as long as the run. Only a cluster needs it to be in the warehouse."""
         if self.settings.engine == "embedded":
             folder: Location = LocalLocation(Path(tempfile.mkdtemp(prefix="pipetree-")))
         else:
@@ -115,6 +115,15 @@ class Platform:
             _in_background(engine.close).join(_PATIENCE_SECONDS)
         elif engine:
             engine.close()
+        self._delete_scratch()
+
+    def end_round(self) -> None:
+        """Frees what a run has left behind, and keeps the engines for the next one."""
+        if self.started_engine:
+            self.started_engine.forget_queries()
+        self._delete_scratch()
+
+    def _delete_scratch(self) -> None:
         while self._scratch:
             self._scratch.pop().delete()
 

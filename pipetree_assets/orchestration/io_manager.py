@@ -79,7 +79,10 @@ class _BorrowingIOManager(PipetreeIOManager):
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
         self._platform = self.lent
-        yield self
+        try:
+            yield self
+        finally:
+            self._platform.end_round()
 
 
 def io_manager_on(platform: Platform) -> PipetreeIOManager:

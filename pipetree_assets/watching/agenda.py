@@ -85,7 +85,9 @@ class Agenda(BaseModel):
                 setback.troubles = sorted({*setback.troubles, trouble})
 
     def note_publishing(self, unpublished: list[str], chosen: list[str], now: float) -> None:
-        self.unlogged = sorted({*self.unlogged, *chosen} if THE_RUN_LOG in unpublished else {*self.unlogged} - {*chosen})
+        self.unlogged = sorted(
+            {*self.unlogged, *chosen} if THE_RUN_LOG in unpublished else {*self.unlogged} - {*chosen}
+        )
         self.publishing = Setback(wait=self.publishing.wait if unpublished else 1, troubles=unpublished)
         self.publishing.back_off(now)
 

@@ -12,15 +12,29 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import require
+from tests.support.databases import LoggingPostgres
+
 GUIDES = sorted((Path(__file__).parents[2] / "docs/guides").glob("*.md"))
 BLOCK = re.compile(r"(?:`([\w./]+\.\w+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NEXT = "-- next block --"
 
 
+@pytest.fixture
+def database(guide):
+    """Gives the variables that name an empty database, to a guide that asks for one."""
+    if "SHOP_URL" not in guide.read_text("utf-8"):
+        yield {}
+        return
+    require(LoggingPostgres.program, "This guide needs PostgreSQL: see .ci/run")
+    with LoggingPostgres.started() as server:
+        yield {"SHOP_URL": server.url}
+
+
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
 @pytest.mark.long
-def test_the_commands_give_what_the_guide_shows(guide, tmp_path, no_java):
-    script, expected = ["set -eu -o pipefail"], []
+def test_the_commands_give_what_the_guide_shows(guide, tmp_path, no_java, database):
+    script, expected = ["set -eu -o pipefail", "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT"], []
     for file, language, text in BLOCK.findall(guide.read_text("utf-8")):
         if file:
             script.append(f"mkdir -p $(dirname {file}); cat > {file} <<'END'\n{text}END")
@@ -30,11 +44,15 @@ def test_the_commands_give_what_the_guide_shows(guide, tmp_path, no_java):
         elif language == "text":
             expected[-1] += text.splitlines()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | database | {"PATH": path}
     done = subprocess.run(
-        ["bash", "-c", "\n".join(script)], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        ["bash", "-c", "\n".join(script)], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=900
     )
 
     assert done.returncode == 0 and any(expected), done.stdout + done.stderr
     for output, lines in zip(done.stdout.split(NEXT)[1:], expected, strict=True):
         for line in lines:
             assert re.search("(?m)^" + ".*".join(map(re.escape, line.split("..."))) + "$", output), output
+    if guide.stem == "live":
+        for name in ("pipeline.yaml", "shop.yaml", "shop.sql", "revenue.sql"):
+            assert (tmp_path / name).read_text() == (guide.parents[2] / "examples/live" / name).read_text()
