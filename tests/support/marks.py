@@ -98,11 +98,15 @@ def answers(rows):
     return [rows, [(len(rows), rows[0][0], rows[-1][0])]]
 
 
-def by_duckdb(folders):
-    queries = [query.format(f"delta_scan('{folder}')") for folder in folders for query in QUERIES]
+def ask_duckdb(queries):
     done = subprocess.run([DUCKDB, "-c", _READ_WITH_DUCKDB], input=json.dumps(queries), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    found = iter(json.loads(done.stdout))
+    return json.loads(done.stdout)
+
+
+def by_duckdb(folders):
+    queries = [query.format(f"delta_scan('{folder}')") for folder in folders for query in QUERIES]
+    found = iter(ask_duckdb(queries))
     return [[list(map(tuple, next(found))) for _ in QUERIES] for _ in folders]
 
 
