@@ -69,10 +69,12 @@ class Causes:
             yield Reason(f"another program wrote it ({revision.operation or 'it did not say how'})")
         elif command := command_in(row) or _command_of(revision):
             yield Reason(command)
-        elif (states := self.timeline(fqn).states_around(revision)) is None:
-            yield Reason("the cause is no longer known: `maintain` or `erase` has removed the inputs of that time")
-        else:
+        elif states := self.timeline(fqn).states_around(revision):
             yield from self._of_run(fqn, revision, *states)
+        elif revision.version == 0:
+            yield Reason("it was built for the first time")
+        else:
+            yield Reason("the cause is no longer known: `maintain` or `erase` has removed the inputs of that time")
 
     def _of_run(self, fqn: str, revision: Revision, before: State, after: State) -> Iterator[Reason]:
         source = self._tables[fqn].source

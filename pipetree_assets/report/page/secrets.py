@@ -14,7 +14,7 @@ _SECRET_VARIABLE = re.compile(rf"{_SECRET}|key$", re.IGNORECASE)
 # In each pattern, the secret is all that follows the group.
 _SECRETS_BY_PLACE = [
     # As in `password 'x'`, `token = "x"` or `var('salt', 'x')`.
-    rf"""({_SECRET}(?:['"`]\s*[=:,]\s*|\s*[=:]\s*|\s+)(['"]))(?:\\.|(?!\2).)+(?=\2)""",
+    rf"""({_SECRET}(?:['"`]\s*[=:,]\s*|\s*[=:]\s*|\s+)(['"]))(?:\\.|(?!\2)[^\\\n])+(?=\2)""",
     # A parameter of a URL.
     rf"""([?&][\w.-]{{0,40}}(?:{_SECRET}|key|code|auth)=)[^&\s'"]+""",
     # What a URL has before its host. Azure's `abfss://container@account` has no secret there.
