@@ -82,7 +82,7 @@ def test_each_kind_of_cause_until_maintain_and_erase_remove_the_evidence(project
     ]
 
     project.invoke("maintain", "--retain-days", 0)
-    assert changes(project, "total", later)[1][1:] == [
+    assert changes(project, "total", start)[-1][1:] == [
         "  <- the cause is no longer known: `maintain` or `erase` has removed the inputs of that time"
     ]
     assert project.invoke("erase", "--select", "orders", "--key", "id=1", "--yes").exit_code == 0
