@@ -87,7 +87,7 @@ def dlt(server: Server, source: Path) -> Replica:
         CONTENDERS[DLT],
         program=["python", "load.py"],
         installed_as="dlt-log",
-        requirements=["dlt[duckdb,parquet,sql_database,postgres]"],
+        requirements=["dlt[duckdb,parquet,sql_database,postgres]", "sqlalchemy<2.1"],
         query="from peer.lake.{name}",
         variables={"SOURCES__PG_REPLICATION__CREDENTIALS": server.url},
     )
