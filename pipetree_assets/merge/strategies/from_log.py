@@ -49,6 +49,9 @@ from pipetree_assets.table.schema.row_hash import row_hash
 
 # The `COMMIT` of a key's live row, which comes before all of its changes.
 _LIVE = "0L"
+_BUCKETS = 1021
+# A backlog is sorted in parts so many times smaller than the engine could take, which keeps the process small.
+_CAUTION = 3
 
 
 class LatestFromLog(Scd1):
@@ -147,14 +150,22 @@ def _timelines(stored: StoredRows, batch: Prepared, live: DataFrame) -> tuple[li
     if clears.first is not None and layout.table.merge.delete_mode != "ignore":
         count = batch.rows + 2 * stored.count()
         rows, missing = _with_clears(stored, rows, count, no_values)
-    each_key = Window(keys, [COMMIT]).over
-    follows_data = f"coalesce(lag({KIND}) {each_key} = {DATA}, false)"
+    in_order, bucket = _in_order(layout).over, f"pmod(hash({', '.join(keys)}), {_BUCKETS})"
+    is_same_key = same(keys, [f"lag({key}) {in_order}" for key in keys])
+    follows_data = f"coalesce(lag({KIND}) {in_order} = {DATA} and {is_same_key}, false)"
     # The copy only fills a new column in, as any run does that adds one.
-    differs = f"tracked <> lag(tracked) {each_key}"
-    differs += f" or ({COMMIT} <> {clears.copy or 0}L and added <> lag(added) {each_key})"
+    differs = f"tracked <> lag(tracked) {in_order}"
+    if compared["added"]:
+        differs += f" or ({COMMIT} <> {clears.copy or 0}L and added <> lag(added) {in_order})"
     marks = [f"{follows_data} as follows_data", f"{IS_DATA} and (not {follows_data} or {differs}) as opens"]
     rows = rows.where(f"not {IS_QUARANTINED}")
-    return [part.selectExpr("*", *marks) for part in work.in_slices(rows, count, keys)], missing
+    parts = work.in_slices(rows, count * _CAUTION, keys)
+    return [with_values(part, {"bucket": bucket}).selectExpr("*", *marks) for part in parts], missing
+
+
+def _in_order(layout: Layout) -> Window:
+    """Keys share a window's partitions, since the embedded engine takes five times as long with one for each."""
+    return Window(["bucket"], [*new(layout.keys), COMMIT])
 
 
 def _compared(layout: Layout) -> dict[str, list[Field]]:
@@ -190,16 +201,18 @@ def _with_clears(
 
 
 def _deciding(layout: Layout, timelines: DataFrame) -> DataFrame:
-    each_key = Window(new(layout.keys), [COMMIT])
+    in_order, each_key = _in_order(layout), Window(new(layout.keys), [COMMIT])
+    is_followed = f"coalesce(lead(follows_data) {in_order.over}, false)"
+    at_opening = f"last(if(opens, {{}}, null), true) {in_order.so_far}"
     versions = timelines.selectExpr(
         COMMIT,
         *new(layout.written),
-        f"max(if(opens, {COMMIT}, null)) {each_key.so_far} as starts",
-        f"lead({COMMIT}) {each_key.over} as ends",
-        f"coalesce(lead({KIND}) {each_key.over} <> {DATA}, false) as is_deleted",
-        f"sum(if(opens, 1, 0)) {each_key.so_far} = 1 as is_first",
-        f"ignored <> first(ignored) {each_key.so_far} as is_touched",
-        f"{IS_DATA} and coalesce(lead(opens or not {IS_DATA}) {each_key.over}, true) as shows",
+        f"{at_opening.format(COMMIT)} as starts",
+        f"if({is_followed}, lead({COMMIT}) {in_order.over}, null) as ends",
+        f"{is_followed} and lead({KIND}) {in_order.over} <> {DATA} as is_deleted",
+        f"{IS_DATA} and (not {is_followed} or lead(opens or not {IS_DATA}) {in_order.over}) as shows",
+        f"ignored <> {at_opening.format('ignored')} as is_touched" if layout.ignored else "false as is_touched",
+        *[f"sum(if(opens, 1, 0)) {each_key.so_far} = 1 as is_first"] * layout.table.merge.starts_at_beginning,
     )
     action = f"""case
         when not shows then null

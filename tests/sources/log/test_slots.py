@@ -162,6 +162,12 @@ def test_a_copy_of_the_warehouse_and_trial_runs_take_nothing_from_it(two, db, tm
     two.build()
     assert [history(project, "lake.t")[1] for project in (two, copy)] == [list("abc"), list("ac")]
 
+    # A new warehouse at the same path can't tell whether the old one is gone, or is on another machine.
+    shutil.rmtree(copy.warehouse)
+    message = copy.run().results["lake.t"].error_message
+    db.execute(re.search(r"release it: (.*;)", message)[1])
+    assert db.execute(ON_SERVER) == "1|1" and copy.run().succeeded
+
 
 def test_the_application_is_never_harmed(project, db):
     db.as_loader(f"{TABLE.format('t')} create table keyless as table t; create view seen as table t")

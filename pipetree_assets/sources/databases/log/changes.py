@@ -125,7 +125,7 @@ class ChangeBatch:
             for name, column in file.columns.items():
                 values = self._computed(name, texts) if name in file.generated else texts[column.name]
                 if self._has_unchanged(file, name):
-                    is_unchanged = pc.equal(values, UNCHANGED.decode())
+                    is_unchanged = pc.equal(values, UNCHANGED)
                     page[facts.unchanged_flag(name)], values = is_unchanged, pc.if_else(is_unchanged, None, values)
                 page[name] = self._values.typed(values, column)
             page[LogChanges.COMMIT], page[LogChanges.IS_DELETE] = texts[TIME], pc.not_equal(texts[CHANGE], DATA)
@@ -136,7 +136,7 @@ class ChangeBatch:
         """Gives a generated column as the log would have it. It is unchanged where all its inputs are."""
         how, is_due = self._generated[name], pc.equal(texts[CHANGE], DATA)
         result = pa.nulls(texts.num_rows, pa.string())
-        if flags := [pc.equal(texts[each], UNCHANGED.decode()).fill_null(False) for each in how.inputs]:
+        if flags := [pc.equal(texts[each], UNCHANGED).fill_null(False) for each in how.inputs]:
             is_unchanged = reduce(pc.and_, flags)
             if reduce(pc.or_, flags).true_count != is_unchanged.true_count:
                 raise SourceError(
@@ -144,7 +144,7 @@ class ChangeBatch:
                     f"with `columns: {{{self._request.table.name_for(name)}: {{drop: true}}}}`, or give the source "
                     "table REPLICA IDENTITY FULL."
                 )
-            result, is_due = pc.if_else(is_unchanged, UNCHANGED.decode(), result), pc.and_not(is_due, is_unchanged)
+            result, is_due = pc.if_else(is_unchanged, UNCHANGED, result), pc.and_not(is_due, is_unchanged)
         inputs = {each: (self._types[each], texts[each].filter(is_due)) for each in how.inputs}
         values = self._values.computed(how.expression, self._types[name], inputs, is_due.true_count)
         return pc.replace_with_mask(result, is_due, values)

@@ -10,7 +10,7 @@ from pipetree_assets.sources.base import ParquetFiles, ReadRequest
 from pipetree_assets.sources.databases.log.catalog import SourceTable, look_up
 from pipetree_assets.sources.databases.log.draining import delete_unfinished, drain, why_lost
 from pipetree_assets.sources.databases.log.publication import Publication
-from pipetree_assets.sources.databases.log.server import LogServer
+from pipetree_assets.sources.databases.log.server import LogServer, releasing_sql
 from pipetree_assets.sources.databases.log.state import Copy, LogFolder, LogMemory, TableCut, TableFeed
 from pipetree_assets.sources.databases.postgres import Postgres
 from pipetree_assets.table.state.model import new_token
@@ -47,6 +47,12 @@ class Cutter:
     def cut(self) -> dict[str, TableCut]:
         server, state = self.server, self.state
         server.require_log()
+        if not (state.number and state.slot == server.slot_name) and server.slot():
+            raise SourceError(
+                f"The server has the slot {server.slot_name}, of which this warehouse knows nothing. If a deleted "
+                f"warehouse has left it, release it: {releasing_sql(server.slot_name)} If a warehouse with the same "
+                "path on another machine reads it, give the system another name here."
+            )
         # A change of shape is then seen no later than the rows that follow it.
         until = server.flushed()
         self.look_up_tables(may_publish=True)
@@ -80,7 +86,7 @@ class Cutter:
             return "the table has not followed this log so far"
         if taken.log_shape != self.cuts[fqn].shape or feed != _following(feed, self.sources[fqn]):
             return "the source table was altered, truncated, rewritten or replaced"
-        if taken.log_files + len(self.folder.files_after(feed.id, taken.log_files, feed.count)) != feed.count:
+        if not self.folder.unread(feed.id, feed.count, taken)[1]:
             return "some of its changes are missing, as after a lost slot, or a rollback past `maintain`"
         return None
 
@@ -103,9 +109,7 @@ class Cutter:
             for fqn, feed in ((fqn, feed) for fqn in reasons if (feed := self.feed_of(fqn))):
                 self.folder.delete_copies(feed.id)
                 with self._alone(fqn):
-                    self.cuts[fqn].full_read = self._copy(
-                        fqn, f"{feed.id}/copies/{new_token()}", snapshot, reasons[fqn]
-                    )
+                    self.cuts[fqn].full_read = self._copy(fqn, feed, snapshot, reasons[fqn])
 
     def latest_time(self, fqn: str) -> int:
         """Versions from before the table followed a log are dated by our clock, and not by the server's."""
@@ -131,8 +135,8 @@ class Cutter:
             others = [other for other in self.state.feeds if other is not feed]
             self.state.feeds = [*others, _following(feed or TableFeed(table=fqn), self.sources[fqn])]
 
-    def _copy(self, fqn: str, path: str, snapshot: str, reason: str) -> Copy:
-        notes, source = self.cuts[fqn].notes, self.sources[fqn]
+    def _copy(self, fqn: str, feed: TableFeed, snapshot: str, reason: str) -> Copy:
+        notes, source, path = self.cuts[fqn].notes, self.sources[fqn], f"{feed.id}/copies/{new_token()}"
         request = replace(self.requests[fqn], staging=self.folder.root / path, note=notes.append)
         rows = read_whole(Postgres(request, self.server.database.url, snapshot), source)
         # An older snapshot shows a table as empty that has been rewritten since.

@@ -5,6 +5,7 @@ from pipetree_assets.sources.databases.log import pgoutput
 from pipetree_assets.sources.databases.log.landing import Landing
 from pipetree_assets.sources.databases.log.server import LogServer, releasing_sql
 from pipetree_assets.sources.databases.log.state import LogFolder, LogState, TableFeed
+from pipetree_assets.storage import Location
 
 # The server spools each portion to its own disk, and an interrupted drain keeps the portions that it has finished.
 _PORTION = 1_000_000
@@ -71,6 +72,21 @@ def drain(server: LogServer, folder: LogFolder, state: LogState, until: int) -> 
         state.position = state.last_commit[0] + 1 if has_more and state.last_commit else until
         folder.save(state)
         server.confirm(state.position)
+
+
+def preview(server: LogServer, state: LogState, feed: TableFeed, scratch: Location) -> list[Location]:
+    """Writes the files that a drain would add to the feed, and consumes nothing. The state must not be saved."""
+    files = []
+
+    def store(feed: TableFeed, content: bytes) -> None:
+        files.append(file := scratch / f"{feed.count}.parquet")
+        file.create(content)
+
+    state.feeds, until = [feed], server.flushed()
+    landing = Landing(state, until, store)
+    server.peek(until, None, landing.take)
+    landing.flush()
+    return files
 
 
 def delete_unfinished(folder: LogFolder, state: LogState) -> None:

@@ -9,20 +9,24 @@ A file has one row for each change, with the values as the server's text. A chan
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from pipetree_assets.config.column_names import own_column
 from pipetree_assets.sources.databases.log import pgoutput
-from pipetree_assets.sources.databases.log.pgoutput import UNCHANGED, LoggedColumn, Row
+from pipetree_assets.sources.databases.log.pgoutput import UNCHANGED, ChangeMessages, LoggedColumn
 from pipetree_assets.sources.databases.log.state import LogState, TableFeed
 
 TIME, CHANGE = own_column("time"), own_column("change")
 DATA, DELETED, MOVED = 0, 1, 2
-# What the rows that wait for their files may take in memory. Python adds about so much to each value.
-_WAITING_BYTES, _BYTES_PER_VALUE = 64 << 20, 48
+_LEFT_OUT = -1
+# What the messages that wait for their files may take in memory. Python adds about so much to each.
+_WAITING_BYTES, _BYTES_PER_MESSAGE = 16 << 20, 64
 _HEADER = b"pipetree.header"
 
 
@@ -65,8 +69,8 @@ class Landing:
             return
         elif kind in (pgoutput.INSERT, pgoutput.UPDATE, pgoutput.DELETE):
             for writer in self._writers[pgoutput.relation_of(message)]:
-                self._waiting += len(message) + writer.bytes_per_row
-                writer.change(self._state.time, *pgoutput.rows(message))
+                self._waiting += len(message) + _BYTES_PER_MESSAGE
+                writer.change(self._state.time, message)
             if self._waiting > _WAITING_BYTES:
                 self.flush()
         elif kind == pgoutput.TRUNCATE:
@@ -94,11 +98,10 @@ class _FeedWriter:
         self._columns: list[LoggedColumn] = []
         # The places of the key's columns. There are none if the log does not identify rows by them.
         self._key: list[int] = []
-        self._rows: list[Row] = []
+        self._messages: list[bytes] = []
         self._times: list[int] = []
-        self._changes: list[int] = []
         self._truncated_at: int | None = None
-        self._has_gap, self.bytes_per_row = False, 0
+        self._has_gap = False
 
     def describe(self, columns: list[LoggedColumn]) -> None:
         if columns == self._columns:
@@ -106,50 +109,60 @@ class _FeedWriter:
         self.flush()
         places = {column.name: place for place, column in enumerate(columns) if column.is_identity}
         self._key = [places[name] for name in self._feed.key] if places.keys() >= {*self._feed.key} else []
-        self._columns, self.bytes_per_row = columns, _BYTES_PER_VALUE * (len(columns) + 2)
+        self._columns = columns
 
-    def change(self, time: int, before: Row | None, after: Row | None) -> None:
-        if not self._key:
-            self._feed.count += not self._has_gap
+    def change(self, time: int, message: bytes) -> None:
+        if self._key:
+            self._times.append(time)
+            self._messages.append(message)
+        elif not self._has_gap:
+            self.flush()
+            self._feed.count += 1
             self._has_gap = True
-            return
-        if before and after:
-            if UNCHANGED in after:
-                after = [old if new is UNCHANGED and old else new for old, new in zip(before, after, strict=True)]
-            if any(before[place] != after[place] for place in self._key):
-                self._add(time, MOVED, self._key_of(before))
-        if after:
-            self._add(time, DATA, after)
-        elif before:
-            self._add(time, DELETED, self._key_of(before))
 
     def truncate(self, time: int) -> None:
         self.flush()
         self._truncated_at = time
 
     def flush(self) -> None:
-        if not self._rows and self._truncated_at is None:
+        if not self._messages and self._truncated_at is None:
             return
         header = FileHeader(columns={}, key=self._feed.key, truncated_at=self._truncated_at)
-        header.has_moves = MOVED in self._changes
-        arrays = {TIME: pa.array(self._times, pa.int64()), CHANGE: pa.array(self._changes, pa.int8())}
-        for column, values in zip(self._columns, zip(*self._rows, strict=True), strict=False):
-            if column.name not in self._feed.left_out:
-                arrays[column.name] = pa.array(values, pa.string())
-                header.columns[column.name] = column.type, column.modifier
-                header.unchanged |= {column.name} if UNCHANGED in values else set()
+        arrays = self._decoded(header) if self._messages else {TIME: pa.array([], pa.int64())}
         content = pa.BufferOutputStream()
         rows = pa.table(arrays, metadata={_HEADER: header.model_dump_json()})
         pq.write_table(rows, content, write_statistics=False, use_dictionary=False)
         self._feed.count += 1
         self._store(self._feed, content.getvalue().to_pybytes())
-        self._rows, self._times, self._changes, self._truncated_at, self._has_gap = [], [], [], None, False
+        self._messages, self._times, self._truncated_at, self._has_gap = [], [], None, False
 
-    def _add(self, time: int, change: int, row: Row) -> None:
-        self._times.append(time)
-        self._changes.append(change)
-        self._rows.append(row)
+    def _decoded(self, header: FileHeader) -> dict[str, pa.Array]:
+        """Gives the file's columns, and fills its header in."""
+        messages = ChangeMessages(self._messages, len(self._columns))
+        updates = np.flatnonzero(messages.has_second)
+        before = [values.take(updates) for values in messages.first]
+        after = list(map(_with_old_values, messages.second, before))
+        is_moved = reduce(pc.or_, (pc.not_equal(before[place], after[place]) for place in self._key))
+        # The first rows and then the second ones, of which an update's old row stays only if the key has changed.
+        owners = np.concatenate([np.arange(len(self._messages)), updates])
+        changes = np.concatenate([np.where(messages.is_delete, DELETED, DATA), np.full(len(updates), DATA)])
+        changes[updates] = np.where(is_moved.fill_null(False), MOVED, _LEFT_OUT)
+        order = np.argsort(owners, kind="stable")
+        order = order[changes[order] != _LEFT_OUT]
+        header.has_moves = bool(is_moved.true_count)
+        arrays = {TIME: pa.array(np.array(self._times)[owners[order]]), CHANGE: pa.array(changes[order], pa.int8())}
+        # A delete has only the key, under every replica identity.
+        of_key, of_others = pa.array(order), pa.array(order, mask=changes[order] != DATA)
+        for place, column in enumerate(self._columns):
+            if column.name not in self._feed.left_out:
+                values = pa.concat_arrays([messages.first[place], after[place]])
+                arrays[column.name] = values = values.take(of_key if place in self._key else of_others)
+                header.columns[column.name] = column.type, column.modifier
+                if pc.equal(values, UNCHANGED).true_count:
+                    header.unchanged.add(column.name)
+        return arrays
 
-    def _key_of(self, row: Row) -> Row:
-        """A delete is the same under every replica identity."""
-        return [value if place in self._key else None for place, value in enumerate(row)]
+
+def _with_old_values(after: pa.Array, before: pa.Array) -> pa.Array:
+    """The old row has an unchanged value if its column is part of the replica identity."""
+    return pc.if_else(pc.equal(after, UNCHANGED), pc.coalesce(before, after), after)

@@ -13,10 +13,10 @@ from pipetree_assets.errors import SourceError, TransientError
 from pipetree_assets.sources.base import Extract, ParquetFiles, Reader, ReadRequest, Survey
 from pipetree_assets.sources.databases.log.changes import ChangeBatch
 from pipetree_assets.sources.databases.log.cutting import FIRST_COPY, Cutter, read_whole
-from pipetree_assets.sources.databases.log.draining import drain, why_lost
-from pipetree_assets.sources.databases.log.landing import FileHeader, Landing
+from pipetree_assets.sources.databases.log.draining import drain, preview, why_lost
+from pipetree_assets.sources.databases.log.landing import FileHeader
 from pipetree_assets.sources.databases.log.server import LogServer
-from pipetree_assets.sources.databases.log.state import LogFolder, LogMemory, TableCut, TableFeed
+from pipetree_assets.sources.databases.log.state import LogFolder, LogMemory, TableCut
 from pipetree_assets.sources.databases.log.values import LoggedValues
 from pipetree_assets.sources.databases.postgres import Postgres
 from pipetree_assets.sources.databases.reader import database_of
@@ -77,16 +77,14 @@ class CaptureReader(Reader):
         if self.request.run is None or self.request.run.is_trial:
             return self._read_on_trial()
         cut, taken, folder = self._cut, self._taken, self._folder
-        files = (
-            folder.files_after(cut.feed, taken.log_files, cut.count) if cut.feed and cut.feed == taken.log_feed else []
-        )
+        files, has_all = folder.unread(cut.feed, cut.count, taken)
         if (copy := cut.full_read) and self._is_copy_due(cut):
             schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(copy.arrow_schema)))
             rows = ParquetFiles([folder.root / path for path in copy.files], schema)
             for note in [f"the table was read whole: {copy.reason}"] * (copy.reason != FIRST_COPY) + cut.notes:
                 self.request.note(note)
             extract = self._extract(cut, files, rows, copy.time)
-        elif taken.log_files + len(files) == cut.count:
+        elif has_all:
             extract = self._extract(cut, files, None, None)
         else:
             raise TransientError("Some of the table's changes are missing, so it must be read whole.")
@@ -132,8 +130,7 @@ class CaptureReader(Reader):
             return False
         if cut.count <= taken.log_files:
             return True
-        is_whole = taken.log_files + len(folder.files_after(cut.feed, taken.log_files, cut.count)) == cut.count
-        return is_whole and cut.shape == taken.log_shape
+        return cut.shape == taken.log_shape and folder.unread(cut.feed, cut.count, taken)[1]
 
     def _is_copy_due(self, cut: TableCut) -> bool:
         """Another run may have taken the table past the copy."""
@@ -141,28 +138,18 @@ class CaptureReader(Reader):
 
     def _read_on_trial(self) -> Extract:
         """Looks at the slot without confirming, and reads the table plainly if it needs a copy."""
-        request, server, taken = self.request, self._server, self._taken
-        fqn, files = request.table.fqn, list[Location]()
+        request, server, fqn = self.request, self._server, self.request.table.fqn
         with server.connected():
             server.lock(request.pause)
             cutter = Cutter(server, self._folder, [request])
             cutter.look_up_tables(may_publish=False)
             if error := cutter.cuts[fqn].error:
                 raise SourceError(error)
-            state, feed, lost = cutter.state, cutter.feed_of(fqn), why_lost(server, cutter.state)
+            feed, lost = cutter.feed_of(fqn), why_lost(server, cutter.state)
             needs_copy = bool(cutter.why_copy(fqn, lost))
-            if feed and feed.id == taken.log_feed:
-                files = self._folder.files_after(feed.id, taken.log_files, feed.count)
-            if feed and not lost and taken.log_files + len(files) == feed.count and feed.id == taken.log_feed:
-
-                def store(feed: TableFeed, content: bytes) -> None:
-                    files.append(request.staging / f"peeked/{feed.count}.parquet")
-                    files[-1].create(content)
-
-                state.feeds, until = [feed], server.flushed()
-                landing = Landing(state, until, store)
-                server.peek(until, None, landing.take)
-                landing.flush()
+            files, has_all = self._folder.unread(feed.id, feed.count, self._taken) if feed else ([], False)
+            if feed and has_all and not lost:
+                files += preview(server, cutter.state, feed, request.staging / "peeked")
             now = max(server.clock(), cutter.latest_time(fqn) + 1)
         copy = read_whole(server.database, cutter.sources[fqn]) if needs_copy else None
         extract = self._extract(cutter.cuts[fqn], files, copy, now if copy else None)

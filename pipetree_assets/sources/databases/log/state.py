@@ -11,12 +11,13 @@ A feed's files are numbered from 1. A number without a file is a gap: changes ar
 import hashlib
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from pipetree_assets.errors import CommitConflictError
-from pipetree_assets.storage import Location
+from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.table.state.model import new_token
 
 _KEPT_CUTS, _PRUNING_EVERY = 1000, 100
@@ -111,7 +112,8 @@ class LogFolder:
     def __init__(self, warehouse: Location, system: str) -> None:
         self.root = warehouse / f"_meta/log/{system}"
         # A copy of the warehouse is in another place, and so never reads this one's slot.
-        place = hashlib.sha256(self.root.url.encode()).hexdigest()[:12]
+        url = self.root.path.resolve().as_posix() if isinstance(self.root, LocalLocation) else self.root.url
+        place = hashlib.sha256(url.encode()).hexdigest()[:12]
         self.slot = f"pipetree_{re.sub('[^a-z0-9]', '_', system.lower())[:40]}_{place}"
 
     def load(self) -> LogState:
@@ -146,14 +148,13 @@ class LogFolder:
     def file(self, feed: str, number: int) -> Location:
         return self.root / f"{feed}/{number:012d}.parquet"
 
-    def files_after(self, feed: str, taken: int, count: int) -> list[Location]:
-        """Returns the feed's next files, up to `count` or to the first gap."""
-        files = []
-        for number in range(taken + 1, count + 1):
-            if (file := self.file(feed, number)).info() is None:
-                break
-            files.append(file)
-        return files
+    def unread(self, feed: str | None, count: int, taken: LogMemory) -> tuple[list[Location], bool]:
+        """Returns the feed's files that a table has yet to take in, up to the first gap, and whether that is all."""
+        if feed is None or feed != taken.log_feed:
+            return [], False
+        listed = (self.file(feed, number) for number in range(taken.log_files + 1, count + 1))
+        files = list(takewhile(lambda file: file.info(), listed))
+        return files, taken.log_files + len(files) == count
 
     def delete_copies(self, feed: str) -> None:
         (self.root / f"{feed}/copies").delete()
