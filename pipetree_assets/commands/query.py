@@ -74,13 +74,20 @@ def query_as_arrow(
     tables = _Tables(graph, platform, reading, note)
     with _answering(tables, sql, None, engine_key) as answer:
         schema = pa.schema((field.name, arrow_type(field.dataType)) for field in answer.schema)
-        parts = [pa.Table.from_arrays(batch.columns, schema.names).cast(schema) for batch in answer.batches]
+        parts = [pa.table(list(map(_cast, batch.columns, schema.types)), schema.names) for batch in answer.batches]
     rows = pa.concat_tables(parts) if parts else schema.empty_table()
     for name in stamp_columns(tables.opened):
         # The query may have given that name to other numbers.
         with suppress(ValueError):
             rows = with_timestamps(rows, [name])
     return rows
+
+
+def _cast(values: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    """A result that was handed over has come through Parquet, in which an untyped NULL, say, has become text."""
+    with suppress(pa.ArrowNotImplementedError):
+        return values.cast(kind)
+    return values
 
 
 @contextmanager

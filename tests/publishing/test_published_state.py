@@ -1,6 +1,7 @@
 """Readers get versions that belong together, now or as of an earlier time."""
 
 import shutil
+from contextlib import closing
 from datetime import UTC, datetime
 
 import dagster as dg
@@ -10,8 +11,13 @@ from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 from deltalake import write_deltalake
 
 from pipetree_assets import WarehouseError, query
+from pipetree_assets.commands.maintenance import maintain_table
+from pipetree_assets.graph.dependencies import load_graph
+from pipetree_assets.logic.settings import settle
 from pipetree_assets.orchestration import reporting
+from pipetree_assets.orchestration.spark_session import open_platform
 from pipetree_assets.table.published.store import published_state
+from pipetree_assets.table.upkeep.maintenance import Policy
 from tests.support import code_location as location
 from tests.support.erasing import erase, files_with, killed_and_repeated
 from tests.support.project import Project
@@ -91,6 +97,18 @@ def test_a_failure_holds_the_parents_back_until_it_is_mended(shop):
     assert read(shop) == AFTER
     assert shop.invoke("rollback", run, "--yes").exit_code == 0
     assert read(shop) == BEFORE
+
+
+def test_a_retention_by_versions_keeps_what_is_published_but_not_all_since(shop):
+    for city in ("Riga", "Chur", "Graz"):
+        shop.write("c.csv", f"id,city\n1,Oslo\n2,{city}\n")
+        shop.build(select=["c"])
+    with closing(open_platform(settle(shop.folder))) as platform:
+        (outcome,) = maintain_table(load_graph(shop.config), platform, "m.c", Policy(7, retain_versions=1))
+
+    assert outcome.deleted and not outcome.error
+    assert not files_with(shop.warehouse_bytes(), "Riga")
+    assert read(shop, "select city from c") == [("Oslo",), ("Rome",)]
 
 
 def test_as_of_takes_a_time_a_run_or_a_pin_and_only_the_pin_outlasts_maintain(shop, built):

@@ -33,10 +33,15 @@ class Needed:
 
 
 def needed_versions(warehouse: Warehouse, table: Snapshot, retain_days: float | None) -> Needed:
-    """Call this after opening the table: no earlier version is published afterwards. None days keep no past state."""
+    """Call this after opening the table, since no earlier version is published afterwards.
+
+    Without `retain_days` the retention goes by versions, and must stay bounded however long a table is held back.
+    """
     keepers = Keepers.of(warehouse)
     versions = keepers.present_versions(table)
-    if retain_days is not None and (oldest := _oldest_retained(warehouse, stored_numbers(warehouse), retain_days)):
+    if retain_days is None:
+        return Needed(alone={*keepers.pinned_versions(table), *versions})
+    if oldest := _oldest_retained(warehouse, stored_numbers(warehouse), retain_days):
         versions |= Keepers(oldest, {}).present_versions(table)
     saved = saved_versions(table)
     logged = {version for version in versions - saved.keys() if table.log.commit_info(version) is not None}
