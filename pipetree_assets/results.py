@@ -64,6 +64,8 @@ class TableResult:
     checked_inputs: str | None = None
     # `--watch` or the watch sensor has started the run.
     is_round: bool = False
+    # The number of the state that was published when the run had ended.
+    published_state: int | None = None
     # For publishing, and not in the row: the id, version and data version of the table and of each parent that it read.
     versions: dict[str, tuple[str, int, str]] = field(default_factory=dict, repr=False, compare=False)
 

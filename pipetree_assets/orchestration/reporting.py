@@ -235,6 +235,8 @@ class RunReport:
             self.warn(f"The run log was not written, so nothing was published: {cause}")
             return replace(digest, publishing_error=f"The run log was not written: {cause}")
         self._mark(_LOGGED)
+        for result in results:
+            result.published_state = state.number
         held_back = {fqn: held.cause for fqn, held in sorted(state.held_back.items()) if fqn in self.selected}
         # Rounds would say it every second.
         if not (is_cut_short or self.round) or any(result.status == FAILED for result in self._news(digest)):
