@@ -3,6 +3,7 @@
 Everything is read only when it is asked for, so looking back one day costs one day's commits.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -58,15 +59,17 @@ class Timeline:
         self._unread = table.log.history()
         self._revisions: list[Revision] = []
 
-    def revisions(self, since: datetime | None = None) -> Iterator[Revision]:
-        """Gives them newest first, back to that time or else as far as the log reaches."""
-        for place in count():
+    def revisions(self, since: datetime | None = None, until: datetime | None = None) -> Iterator[Revision]:
+        """Gives those between the two times, newest first, as far as the log reaches."""
+        first = bisect_left(self._revisions, True, key=lambda revision: revision.at <= until) if until else 0
+        for place in count(first):
             while place == len(self._revisions):
                 if (since and self.oldest_time < since) or not self._read_entry():
                     return
             if since and self._revisions[place].at < since:
                 return
-            yield self._revisions[place]
+            if until is None or self._revisions[place].at <= until:
+                yield self._revisions[place]
 
     def states_around(self, revision: Revision) -> tuple[State, State] | None:
         """Gives the states before and after one of our commits, or None if either has been deleted."""
@@ -127,6 +130,8 @@ class RecentRuns:
     def __init__(self, warehouse: Warehouse, tables: Iterable[Table]) -> None:
         self._names = {name: table.fqn for table in tables for name in (table.renamed_from, table.fqn) if name}
         self._rows = defaultdict[str, dict[int, RunRow]](dict)
+        # For each table and version, the last whole run that found it so and left it so.
+        self._without_change: dict[tuple[str, int], RunRow] = {}
         log = warehouse.open(RUN_LOG).log
         actions = add_actions(log.delta).select(["path", "modification_time"]).to_pylist() if log.delta else []
         written = {each["path"]: datetime.fromtimestamp(each["modification_time"] / 1000, UTC) for each in actions}
@@ -134,11 +139,18 @@ class RecentRuns:
 
     def of(self, fqn: str, since: datetime) -> dict[int, RunRow]:
         """Gives the table's rows by execution id: at least those of the runs that ended since that time."""
-        while self.read_earlier(since):
+        while self._read_earlier(since):
             pass
         return self._rows[fqn]
 
-    def read_earlier(self, since: datetime) -> bool:
+    def last_without_change(self, fqn: str, versions: range, since: datetime) -> RunRow | None:
+        """Finds the last run since that time which left the table at one of these versions, without a commit."""
+        while True:
+            found = [row for version in versions if (row := self._without_change.get((fqn, version)))]
+            if found or not self._read_earlier(since):
+                return found[-1] if found else None
+
+    def _read_earlier(self, since: datetime) -> bool:
         """Reads the newest file that is still unread, if it was written since that time."""
         if not self._unread or self._unread[-1][0] < since:
             return False
@@ -148,5 +160,12 @@ class RecentRuns:
                 places = [place for place, name in enumerate(batch["table_fqn"].to_pylist()) if name in self._names]
                 for row in batch.take(places).to_pylist() if places else ():
                     if row["status"] in (SUCCEEDED, RETRIED):
-                        self._rows[self._names[row["table_fqn"]]][row["_execution_id"]] = row
+                        self._add(self._names[row["table_fqn"]], row)
         return True
+
+    def _add(self, fqn: str, row: RunRow) -> None:
+        self._rows[fqn][row["_execution_id"]] = row
+        # A command, and a run of only some days, have no `declaration`.
+        if row.get("declaration") and row["version_before"] == row["version_after"]:
+            known = self._without_change.get(place := (fqn, row["version_after"]), row)
+            self._without_change[place] = max(known, row, key=lambda each: each["started_at"])

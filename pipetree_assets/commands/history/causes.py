@@ -135,7 +135,8 @@ class Causes:
                 causes = _of_day(dict(_compared(then.inputs, now.inputs)), of_table, now.inputs)
             else:
                 # The parents that have days bring or remove a day. A change in any other parent does not.
-                causes = {c: v for c, v in of_table.items() if then and now or not by_day or c.name in by_day}
+                follows_days = by_day and not (then and now)
+                causes = {cause: taken for cause, taken in of_table.items() if cause.name in by_day or not follows_days}
             for cause, taken in causes.items():
                 difference = found.setdefault(cause, _Difference())
                 if cause.name in by_day and day:
@@ -147,21 +148,10 @@ class Causes:
 
     def _run_without_change(self, fqn: str, revision: Revision, before: State) -> RunRow | None:
         """Finds the last run since the commit before, which therefore changed nothing."""
-        previous = (r for r in self.timeline(fqn).revisions() if r.version < revision.version)
-        if (earlier := next(previous, None)) is None:
+        earlier = (each for each in self.timeline(fqn).revisions(until=revision.at) if each.version < revision.version)
+        if (previous := next(earlier, None)) is None:
             return None
-        unchanged = range(before.version, revision.version)
-        while True:
-            rows = self.runs.of(fqn, revision.at).values()
-            quiet = [
-                row
-                for row in rows
-                if row.get("declaration")
-                and row["version_before"] == row["version_after"]
-                and row["version_after"] in unchanged
-            ]
-            if quiet or not self.runs.read_earlier(earlier.at):
-                return max(quiet, key=lambda row: row["started_at"], default=None)
+        return self.runs.last_without_change(fqn, range(before.version, revision.version), previous.at)
 
     def _of_parent(
         self, fqn: str, revision: Revision, inputs: Inputs, name: str, difference: _Difference, harmless: RunRow | None
@@ -173,12 +163,8 @@ class Causes:
         timeline, lookback = self.timeline(parent), self._tables[fqn].lookback_days
         since = clock.from_stamp(harmless["started_at"]) if harmless else None
         awaited, unexplained, found = set(difference.taken), set(difference.stale_days), []
-
-        def is_later(each: Revision) -> bool:
-            return each.at > revision.at or not each.gave(read.data_version)
-
         # This goes back from the version that the run read to those that had been taken in before.
-        for each in dropwhile(is_later, timeline.revisions(since)):
+        for each in dropwhile(lambda each: not each.gave(read.data_version), timeline.revisions(since, revision.at)):
             awaited = {version for version in awaited if not each.gave(version)}
             if not (awaited or unexplained):
                 break
