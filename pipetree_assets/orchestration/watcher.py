@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import lru_cache
@@ -17,6 +18,7 @@ from pipetree_assets.pipeline.run import Run
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.report.failures import describe
 from pipetree_assets.results import RunDigest
+from pipetree_assets.sources.registry import jars_for
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table import clock
 from pipetree_assets.targets.sending import send_to_targets
@@ -27,7 +29,7 @@ from pipetree_assets.watching.rounds import Round
 
 log = logging.getLogger("pipetree_assets")
 
-# The embedded engine never frees about 0.1 MB for each table that it builds.
+# The embedded engine never frees some of what it takes to build a table.
 BUILDS_PER_PROCESS = 2000
 _SHORTEST_PAUSE_SECONDS = 0.1
 # While nothing is new, the pause is this many times as long as the look.
@@ -68,6 +70,8 @@ class Watcher:
                 self._follow_edits()
                 began, graph, watched = time.monotonic(), self._request.graph, self._request.steps
                 chosen = self.agenda.next_round(graph, watched, self._lookout, time.time(), self._every)
+                if self.stop.is_set():
+                    return
                 if chosen:
                     self._build(chosen)
                 elif self.agenda.publishing.troubles and time.time() >= self.agenda.publishing.retry_at:
@@ -75,7 +79,7 @@ class Watcher:
                 else:
                     self.stop.wait(max(_SHORTEST_PAUSE_SECONDS, _PAUSE_PER_LOOK * min(time.monotonic() - began, 1)))
         finally:
-            self._run.platform.close()
+            self._close()
 
     @property
     def _is_worn_out(self) -> bool:
@@ -105,7 +109,7 @@ class Watcher:
             self._on_round(digest, earlier)
         if not (digest and digest.succeeded):
             # The engine may have lost its connection, or a secret may have been replaced.
-            self._run.platform.close()
+            self._close()
             self._open()
 
     def _catch_up(self) -> None:
@@ -115,11 +119,19 @@ class Watcher:
         self._on_round(digest, earlier)
 
     def _open(self) -> None:
-        platform = open_platform(self._request.settings)
-        self._run = Run(self._request.graph, platform, Secrets(redactor=platform.redact), 0, waits_for_writers=True)
+        graph, platform = self._request.graph, open_platform(self._request.settings)
+        # The round that starts the engine may have only some of the tables.
+        platform.need_jars(jars_for(graph.pipeline, self._request.selected))
+        secrets = Secrets(redactor=platform.redact)
+        self._run = Run(graph, platform, secrets, execution_id=0, waits_for_writers=True, cancelled=self.cancel)
         self._lookout = Lookout(self._run, self._request.steps)
         for warning in self._request.warnings:
             self._warn(warning)
+
+    def _close(self) -> None:
+        # An engine that has lost its connection can't be closed either.
+        with suppress(Exception):
+            self._run.platform.close()
 
     def _follow_edits(self, *, at_once: bool = False) -> bool:
         """Takes the files as they are now if they are valid, and says whether they are."""
@@ -140,7 +152,7 @@ class Watcher:
         if not at_once:
             log.warning("The pipeline's files were edited, and have been loaded again.")
         self.agenda.retry_now()
-        self._run.platform.close()
+        self._close()
         self._open()
         return True
 

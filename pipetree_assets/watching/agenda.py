@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 
+from pipetree_assets.config.model import Strategy
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.walking import reachable
 from pipetree_assets.results import FAILED, THE_RUN_LOG, UPSTREAM_FAILED, TableResult
-from pipetree_assets.watching.lookout import Lookout
+from pipetree_assets.watching.lookout import Lookout, unlistable
 from pipetree_assets.watching.rounds import DIED, Round, trouble_of
 
 _LONGEST_WAIT_SECONDS = 60
@@ -57,7 +58,7 @@ class Agenda(BaseModel):
         else:
             due = sightings.keys() & self.failing.keys()
         if now >= self.publishing.retry_at:
-            due.update(sightings.keys() & self.unlogged)
+            due |= _safe_to_repeat(graph, sightings.keys() & self.unlogged)
         for fqn, sighting in sightings.items():
             inputs, listing = self.seen.get(fqn, (None, None))
             if sighting.has_unread or sighting.inputs != inputs or sighting.listing not in (None, listing):
@@ -103,3 +104,9 @@ class Agenda(BaseModel):
             # The tables below may have failed only because this one had never been built.
             for fqn in self.failing.keys() & reachable([result.table_fqn], graph.awaited_by):
                 self.failing[fqn].retry_at = 0
+
+
+def _safe_to_repeat(graph: Graph, tables: set[str]) -> set[str]:
+    """An `append` table would take another batch from a source that can't be listed."""
+    blind = unlistable(graph, sorted(tables))
+    return tables - {fqn for fqn in blind if graph.pipeline.tables[fqn].strategy is Strategy.APPEND}

@@ -66,5 +66,5 @@ class Lookout:
 
 def unlistable(graph: Graph, tables: list[str]) -> list[str]:
     """Gives the tables whose source must be read to learn whether it has changed."""
-    sourced = (table for fqn in tables if (table := graph.pipeline.tables[fqn]).source)
+    sourced = (table for fqn in tables if (table := graph.pipeline.declared[fqn]).source)
     return [table.fqn for table in sourced if not (table.captures_log or graph.pipeline.is_listable(table))]

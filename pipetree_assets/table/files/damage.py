@@ -1,7 +1,7 @@
 """Finds files that are lost or cut short. The embedded engine would read them as files without rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -39,7 +39,7 @@ def require_intact(table: Snapshot, files: Sequence[DataFile], event_files: Sequ
         raise fault if table.fqn == RUN_LOG else type(fault)(f"{fault} {start_over(table.fqn)}")
 
 
-def require_deletion_vectors(files: Iterable[DataFile]) -> None:
+def require_deletion_vectors(files: Sequence[DataFile]) -> None:
     """An engine fails on a damaged vector too, but the embedded one does not say which file it means."""
     for fault in _faults_of_vectors(files).values():
         raise fault
