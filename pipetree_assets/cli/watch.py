@@ -64,6 +64,7 @@ def watch(
         received: list[int] = []
         for number in (number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN):
             stack.callback(signal.signal, number, signal.signal(number, lambda number, _: received.append(number)))
+        _hold_signals(False)
         _in_thread_until_signal(watcher, received)
         if watcher.cancel.is_set():
             click.echo("Interrupted. The next run goes on from each table's last commit.", err=True)
@@ -117,10 +118,19 @@ def _renew_process(agenda: Agenda, received: list[int]) -> None:
         file.write(agenda.model_dump_json())
     with suppress(OSError):
         sys.stderr.flush()
+    # A signal that comes while the new process starts then waits for its handlers.
+    _hold_signals(True)
+    for number in (number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN):
+        signal.signal(number, signal.SIG_DFL)
     if received:
         os.unlink(file.name)
     else:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_AGENDA_FILE: file.name})
+
+
+def _hold_signals(are_held: bool) -> None:
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK if are_held else signal.SIG_UNBLOCK, _SIGNALS)
 
 
 def _inherited_agenda() -> Agenda | None:

@@ -27,15 +27,22 @@ class Watched:
         return self.process.wait(120)
 
 
+_PATIENT = """
+import sys
+from pipetree_assets.cli import start, watch
+from pipetree_assets.orchestration import watcher
+watch._GRACE_SECONDS, watcher.BUILDS_PER_PROCESS = 100, {}
+print("a new process", file=sys.stderr)
+start()
+"""
+
+
 @contextmanager
-def watching(project, *arguments, builds_per_process=None):
+def watching(project, *arguments, builds_per_process=1000, is_patient=True):
+    """A patient one lets its round finish after a signal, however busy the machine is."""
     line = project.command_line("run", "--watch", *arguments)
-    if builds_per_process:
-        line[1:3] = [
-            "-c",
-            "import sys; from pipetree_assets.orchestration import watcher; from pipetree_assets.cli import start;"
-            f"watcher.BUILDS_PER_PROCESS = {builds_per_process}; print('a new process', file=sys.stderr); start()",
-        ]
+    if is_patient:
+        line[1:3] = ["-c", _PATIENT.format(builds_per_process)]
     output = project.folder / "watch.log"
     with output.open("w") as stream, subprocess.Popen(line, stdout=stream, stderr=stream) as process:
         try:

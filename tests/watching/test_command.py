@@ -50,7 +50,7 @@ def test_it_follows_files_and_edits_through_new_processes_and_ends_on_a_signal(p
             watch.until(total_is(project, 26))
             project.write("total.sql", "select 2 * sum(amount) as amount from orders")
             watch.until(total_is(project, 52))
-            watch.until_it_says("lake.total ", times=5)
+            watch.until_it_says("a new process", times=3)
             assert watch.end(signal.SIGTERM) == 0
     assert titles(hook) == ["[pipetree] Watching pipeline.yaml: The edited pipeline is not used until it is valid"]
     assert "read only at the start: lake.rates" in watch.said and len(api.requests) == 1
@@ -82,14 +82,13 @@ def test_a_lasting_failure_alerts_once_and_holds_up_no_other_table(project):
 
 
 @pytest.mark.long
-def test_a_second_signal_cuts_a_round_short(project):
+def test_a_signal_cuts_a_long_round_short(project):
     declare(project, slow={"logic": "slow.py", "depends_on": ["total"], "strategy": "replace"})
     project.write(
         "slow.py", "import time\nprint('at work', flush=True)\nwhile True:\n    time.sleep(0.1)\nresult = 1\n"
     )
-    with watching(project) as watch:
+    with watching(project, is_patient=False) as watch:
         watch.until_it_says("at work")
-        watch.process.send_signal(signal.SIGINT)
         assert watch.end(signal.SIGTERM) == 130
     assert ("lake.slow", "Interrupted") in project.rows(LOG, "table_fqn", "error_type")
     assert total_is(project, 10)() and not project.exists("lake.slow")
