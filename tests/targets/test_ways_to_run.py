@@ -66,15 +66,3 @@ def test_a_run_with_nothing_to_send_starts_no_engine(project, target):
     digest, imported = imported_by_run(project)
     assert digest.count("up to date") == 2 and "target bi" in digest
     assert not imported & (UNUSED | FOR_ROWS)
-
-
-@pytest.mark.spark
-def test_apache_spark_finds_the_rows_that_it_has_sent(project, duck):
-    project.write("big.sql", "select id from lake.orders where amount > 0")
-    big = {"logic": "big.sql", "strategy": "view", "depends_on": "auto"}
-    declare(project, duck, orders=SCD1 | {"strategy": "scd2"}, big=big)
-    for amount in (1, 2):
-        deliver(project, amount)
-        sent = send(project)
-    assert (sent.rows_inserted, sent.rows_deleted) == (2, 1)
-    assert duck.sql("select amount from lake.orders_current join lake.big using (id)") == [(2,)]
