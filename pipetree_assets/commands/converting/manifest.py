@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ class Manifest:
     content: dict[str, Any]
     # The catalog's description of each table that dbt has found in its database.
     catalog: dict[str, Node]
+    _variables: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def adapter(self) -> str:
@@ -52,8 +53,17 @@ class Manifest:
     def package_folder(self, node: Node) -> Path:
         if node["package_name"] == self.name:
             return self.folder
-        installed = self.folder / self.settings.get("packages-install-path", "dbt_packages") / node["package_name"]
+        installed = self._installed(node["package_name"])
         return installed if installed.is_dir() else self.folder / node.get("root_path", installed)
+
+    def variables_of(self, package: str) -> dict[str, Any]:
+        if package not in self._variables:
+            folder = self.folder if package == self.name else self._installed(package)
+            self._variables[package] = (_read_settings(folder).get("vars") or {}) if folder.is_dir() else {}
+        return self._variables[package]
+
+    def _installed(self, package: str) -> Path:
+        return self.folder / self.settings.get("packages-install-path", "dbt_packages") / package
 
     def macros_behind(self, node: Node) -> list[Node]:
         """Gives the macros of the project and its packages that the node calls, directly or not."""
@@ -69,7 +79,7 @@ class Manifest:
         return macro["package_name"] in ("dbt", *(f"dbt_{adapter}" for adapter in DIALECTS))
 
 
-def read_manifest(folder: Path) -> Manifest:
+def _read_settings(folder: Path) -> dict[str, Any]:
     try:
         settings = yaml.safe_load((folder / "dbt_project.yml").read_bytes())
     except OSError:
@@ -78,6 +88,11 @@ def read_manifest(folder: Path) -> Manifest:
         raise PipetreeError(f"{folder / 'dbt_project.yml'} is not YAML: {error}") from None
     if not isinstance(settings, dict) or "name" not in settings:
         raise PipetreeError(f"{folder / 'dbt_project.yml'} gives the project no `name`.")
+    return settings
+
+
+def read_manifest(folder: Path) -> Manifest:
+    settings = _read_settings(folder)
     target = folder / settings.get("target-path", "target")
     again = f"Run `dbt compile` in {folder}, or `dbt docs generate`, which also finds the columns' types."
     if not (file := target / "manifest.json").is_file():
@@ -86,6 +101,7 @@ def read_manifest(folder: Path) -> Manifest:
     _require_known(content.get("metadata") or {}, file)
     catalog = _read_json(target / "catalog.json", again) if (target / "catalog.json").is_file() else {}
     manifest = Manifest(folder, settings, content, {**catalog.get("nodes", {}), **catalog.get("sources", {})})
+    _require_shape(manifest, file, again)
     compiled = {node["name"]: node.get("compiled_code") for node in manifest.nodes("model", "snapshot", "test")}
     if missing := [name for name, code in compiled.items() if code is None]:
         raise PipetreeError(
@@ -95,6 +111,14 @@ def read_manifest(folder: Path) -> Manifest:
     if any(re.search(r"\(select \* from \S+ where false limit 0\)", code or "") for code in compiled.values()):
         raise PipetreeError(f"{file} was compiled with --empty, so its models read no rows. {again}")
     return manifest
+
+
+def _require_shape(manifest: Manifest, file: Path, advice: str) -> None:
+    for name, node in [*manifest.section("nodes").items(), *manifest.section("sources").items()]:
+        keys = {"name", "resource_type", "unique_id", "package_name", "original_file_path", "config", "schema"}
+        keys |= {"depends_on", "raw_code"} if name.startswith(("model.", "snapshot.", "test.")) else set()
+        if missing := keys - set(node if isinstance(node, dict) else ()):
+            raise PipetreeError(f"{file} is not as dbt writes it: {name} has no `{min(missing)}`. {advice}")
 
 
 def _read_json(file: Path, advice: str) -> dict[str, Any]:
@@ -111,7 +135,7 @@ def _require_known(metadata: dict[str, Any], file: Path) -> None:
     if not found or found[1] not in VERSIONS:
         raise PipetreeError(
             f"{file} has the manifest version {found[1] if found else 'of no dbt'}, and only {VERSIONS[0]} to "
-            f"{VERSIONS[-1]} are known. Compile the project with dbt 1.6 to 1.11."
+            f"{VERSIONS[-1]} are known. Compile the project with dbt 1.6 to 1.12."
         )
     if metadata.get("adapter_type") not in DIALECTS:
         raise PipetreeError(

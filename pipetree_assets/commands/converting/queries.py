@@ -9,7 +9,7 @@ from pipetree_assets.commands.converting.own_text import NotRenderable, OwnTexts
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sources import is_external
 from pipetree_assets.commands.converting.sql.translation import Translation, Untranslatable, translate
-from pipetree_assets.commands.converting.variables import frozen_in, jinja_behind, secrets_in
+from pipetree_assets.commands.converting.variables import jinja_behind, report_frozen, secrets_in
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,5 @@ class Queries:
                 report.add(Topic.TRANSLATED, label(node), "Its own text is not Spark SQL of the same meaning.")
             except NotRenderable as fault:
                 report.add(Topic.TRANSLATED, label(node), str(fault))
-        for value in frozen_in(jinja_behind(self._draft.manifest, node)):
-            report.add(Topic.FROZEN, label(node), f"The SQL may depend on {value}, and will not follow a change.")
+        report_frozen(self._draft, node)
         return QueryFile(translation.template(), translation, is_own_text=False)

@@ -3,7 +3,7 @@
 import re
 
 from pipetree_assets.commands.converting.draft import Draft
-from pipetree_assets.commands.converting.manifest import Manifest, Node
+from pipetree_assets.commands.converting.manifest import Manifest, Node, label
 from pipetree_assets.commands.converting.report import Topic
 
 ENV_VAR = re.compile(r"""\benv_var\(\s*['"](\w+)['"]\s*(?:,\s*(?:default\s*=\s*)?(['"])(.*?)\2\s*)?\)""")
@@ -36,10 +36,14 @@ def carry_variables(draft: Draft) -> None:
 
 
 def _written(manifest: Manifest, packages: set[str]) -> dict[str, object]:
-    written = manifest.settings.get("vars") or {}
-    scopes = [name for name in sorted(packages, key=manifest.name.__eq__) if isinstance(written.get(name), dict)]
-    shared = {name: value for name, value in written.items() if name not in scopes}
-    return shared | {name: value for scope in scopes for name, value in written[scope].items()}
+    """The project's variables win over those with which a package comes."""
+    found: dict[str, object] = {}
+    for package in [*sorted(packages - {manifest.name}), manifest.name]:
+        written = manifest.variables_of(package)
+        scopes = [name for name in sorted(packages, key=manifest.name.__eq__) if isinstance(written.get(name), dict)]
+        found |= {name: value for name, value in written.items() if name not in scopes}
+        found |= {name: value for scope in scopes for name, value in written[scope].items()}
+    return found
 
 
 def from_environment(call: re.Match[str]) -> dict[str, str]:
@@ -68,8 +72,11 @@ def secrets_in(jinja: str) -> list[str]:
     return sorted({name for name in (*_ENV_NAME.findall(jinja), *_VAR.findall(jinja)) if is_secret(name)})
 
 
-def frozen_in(jinja: str) -> list[str]:
-    found = [what for what, pattern in _FROZEN.items() if re.search(pattern, jinja)]
-    found += [f"the environment variable `{name}`" for name in sorted(set(_ENV_NAME.findall(jinja)))]
-    names = sorted(set(_VAR.findall(jinja)))
-    return found + [f"the variables {', '.join(f'`{name}`' for name in names)}"] * bool(names)
+def report_frozen(draft: Draft, node: Node) -> None:
+    """Names what the node's compiled SQL may have taken from outside its own files."""
+    jinja = jinja_behind(draft.manifest, node)
+    values = [what for what, pattern in _FROZEN.items() if re.search(pattern, jinja)]
+    for value in values + [f"the environment variable `{name}`" for name in sorted(set(_ENV_NAME.findall(jinja)))]:
+        draft.report.add(Topic.FROZEN, label(node), f"The SQL may depend on {value}, and will not follow a change.")
+    for name in sorted(set(_VAR.findall(jinja))):
+        draft.report.add(Topic.FROZEN, name, "A variable whose value is part of some translated SQL.")

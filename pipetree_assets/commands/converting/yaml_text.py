@@ -1,5 +1,6 @@
 """Writes YAML as a person would: a short mapping or list on one line, and long text as a block."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -47,7 +48,7 @@ def _list(dumper: _Dumper, value: list[Any]) -> yaml.Node:
 
 def _text(dumper: _Dumper, value: str) -> yaml.Node:
     # Our reader takes more words for numbers, such as `1e3`, than PyYAML's writer would put in quotes.
-    style = "|" if "\n" in value else '"' if "'" in value or value.lstrip("-")[:1].isdigit() else None
+    style = "|" if "\n" in value else '"' if "'" in value or re.fullmatch(r"-?[\d.]+[eE][-+]?\d+", value) else None
     return dumper.represent_scalar("tag:yaml.org,2002:str", value, style=style)
 
 

@@ -16,7 +16,7 @@ _SAME_MEANING = frozenset(
     LogicalOr Lower MD5 Max Median Min Minute Month NthValue Ntile Nullif Nvl2 Or Pad PercentRank PercentileCont
     PercentileDisc Pi Pow Quarter Radians Rand Rank Repeat Replace Reverse Round RowNumber SHA2 SafeDivide Second Sign
     Sin SplitPart Sqrt StartsWith Stddev StddevPop StddevSamp StrPosition StrToDate StrToTime Sum Tan TimeToStr
-    Translate Trim TsOrDsToDate TsOrDsToTimestamp Upper Uuid Variance VariancePop WeekOfYear Year""".split()  # noqa: SIM905
+    Translate Trim TsOrDsToDate TsOrDsToTimestamp Upper Uuid Variance VariancePop WeekOfYear WeekStart Year""".split()  # noqa: SIM905
 )
 # Logic sees this audit column of every stored table, so `*` gives it too.
 AUDIT_FLAG = "_is_deleted"

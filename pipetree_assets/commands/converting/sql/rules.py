@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from sqlglot import exp, parse_one
 
 from pipetree_assets.commands.converting.sql.inference import Inference
+from pipetree_assets.commands.converting.sql.layout import TOKEN
 from pipetree_assets.commands.converting.sql.types import DIALECTS
 from pipetree_assets.config.sqlglot_private import WrittenSpark
 
@@ -29,7 +30,8 @@ class Rewriting:
         return self.inference.type_of(node)
 
     def doubt(self, node: exp.Expr, cause: str) -> None:
-        text = " ".join(node.sql(DIALECTS[self.adapter], comments=False, normalize_functions="lower").split())
+        text = " ".join(node.sql(DIALECTS[self.adapter], comments=False, ).split())
+        text = TOKEN.sub(lambda token: token[0].lower() if token[1] else token[0], text)
         self.doubts.append(f"`{text[:_QUOTED_LENGTH]}{'...' * (len(text) > _QUOTED_LENGTH)}`: {cause}")
 
     def doubt_type(self, node: exp.Expr, cause: str) -> None:
