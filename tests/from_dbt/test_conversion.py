@@ -76,8 +76,7 @@ def test_checks_fail_where_the_tests_of_dbt_do(shop):
     message = project.run(select=["stg_orders"], with_ancestors=True).results["main.stg_orders"].error_message
 
     failed = "paid_has_customer few_lack_customer amount_at_least refunds_are_negative status_not_blank status_accepted_values"
-    assert [name for name in failed.split() if f"{name}:" not in message] == []
-    assert "order_id_unique" not in message and "order_id_not_null" not in message
+    assert sorted(re.findall(r"Check (\w+) failed", message)) == sorted(failed.split())
 
 
 def test_models_keep_their_text_and_the_report_names_the_rest(shop):

@@ -43,6 +43,9 @@ class Checks:
         if not subject:
             raise Untranslatable("it reads no table")
         is_plain = list(levels.values()) == [None] and all(table.is_declared for table in tables)
+        if self._kind(test) == "unique" and subject.keys.get("business_key") == [test.get("column_name")]:
+            # The merge keeps one row for each key, and fails on two that differ.
+            return
         if is_plain and (keys := self._built_in(test, subject, tables)):
             self._add(subject, test, keys, *levels)
             return

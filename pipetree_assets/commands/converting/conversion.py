@@ -24,7 +24,7 @@ from pipetree_assets.errors import PipetreeError
 
 _KEY_ORDER = (
     *("description", "source", "logic", "depends_on", "all_rows", "strategy", "business_key", "merge"),
-    *("column_names", "tags", "freshness", "columns", "checks"),
+    *("tags", "freshness", "columns", "checks"),
 )
 
 
@@ -37,9 +37,11 @@ def convert(project: Path, folder: Path) -> Draft:
     for table in _in_order(draft):
         _convert_table(draft, queries, table, folder)
     for node in draft.manifest.nodes("seed", "model", "snapshot", "source"):
-        describe(draft, draft.table_of[node["unique_id"]], node)
-        if node["resource_type"] == "source":
-            add_freshness(draft, draft.table_of[node["unique_id"]], node)
+        # A snapshot that is left to dbt is declared only under the name that its readers get.
+        tables = draft.table_of[node["unique_id"]], draft.read_as[node["unique_id"]]
+        if described := next((table for table in tables if table.is_declared), None):
+            describe(draft, described, node)
+            add_freshness(draft, described, node)
     Checks(draft, queries).convert()
     convert_unit_tests(draft)
     queries.own_texts.write_macros()
@@ -116,7 +118,7 @@ def _write_pipeline(draft: Draft) -> None:
     for file, layers in files.items():
         draft.files[file] = as_yaml(layers)
     sections = {
-        "defaults": {"templates": True},
+        "defaults": {"templates": True, "column_names": "safe"},
         "include": sorted({f"{file.split('/')[0]}/**/*.yaml" for file in files}),
         "vars": draft.variables,
         "systems": draft.systems,

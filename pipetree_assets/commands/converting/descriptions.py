@@ -6,6 +6,7 @@ from pipetree_assets.commands.converting.draft import Draft, DraftTable
 from pipetree_assets.commands.converting.manifest import Node, label
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS
+from pipetree_assets.config.column_names import folded
 
 _LONGEST_TAG = 40
 _SECTIONS = {
@@ -37,7 +38,7 @@ def describe(draft: Draft, table: DraftTable, node: Node) -> None:
     for name, column in node.get("columns", {}).items():
         name = name.strip('"`')
         if text := column.get("description", "").strip():
-            if name.lower() in table.columns or OTHERS in table.columns:
+            if folded(name) in table.columns or OTHERS in table.columns:
                 table.declare_column(name, description=text)
             else:
                 report.add(Topic.LEFT, f"{label(node)}.{name}", "The description of a column that the table lacks.")
@@ -49,10 +50,6 @@ def describe(draft: Draft, table: DraftTable, node: Node) -> None:
         report.add(Topic.LEFT, label(node), "Its contract. See `schema_policy`, and `type` under `columns`.")
     for setting in (setting for setting in _SETTINGS if config.get(setting) or node.get(setting)):
         report.add(Topic.LEFT, label(node), f"The setting `{setting}`.")
-    if odd := [name for name in table.columns if re.search(r"[ ,;{}()\n\t=]", name) and not table.is_view]:
-        table.keys["column_names"] = "safe"
-        sentence = f"A table can't have a column named `{odd[0]}`. It has `_` there, so mend the SQL that reads it."
-        report.add(Topic.DECIDE, label(node), sentence)
 
 
 def report_the_rest(draft: Draft) -> None:
@@ -77,5 +74,17 @@ def report_the_rest(draft: Draft) -> None:
             "The SQL was compared with dbt's for the variables' present values only."
         )
         report.add(Topic.DIFFERS, "Models that keep their text", sentence)
+    report.add(Topic.DIFFERS, "All tables", "A column's name has `_` for spaces and for `,;{}()=`.")
+    if any(table.is_view for table in draft.tables):
+        sentence = "A view is not stored, so other programs can't read it. Give one that they need `strategy: replace`."
+        report.add(Topic.DIFFERS, "All views", sentence)
+    if not manifest.catalog:
+        sentence = (
+            "It is missing, so the types of sources are not known, and a number or time that becomes text may be "
+            "spelled otherwise without a word here. Run `dbt docs generate`, and convert again."
+        )
+        report.add(Topic.DECIDE, "target/catalog.json", sentence)
+    if manifest.adapter == "duckdb":
+        report.add(Topic.DIFFERS, "All models", "A division by zero fails the table. `try_divide` gives NULL.")
     if manifest.adapter in ("postgres", "snowflake", "bigquery"):
         report.add(Topic.DIFFERS, "All models", f"{_DIVISION} Times are in UTC, and text is sorted by its bytes.")

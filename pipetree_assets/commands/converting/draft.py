@@ -12,6 +12,7 @@ from pipetree_assets.commands.converting.report import ConversionReport, Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS, Columns
 from pipetree_assets.commands.converting.sql.queries import AUDIT_FLAG
 from pipetree_assets.commands.converting.sql.translation import EPHEMERAL
+from pipetree_assets.config.column_names import folded, safe_name
 from pipetree_assets.config.includes import RESERVED_KEYS
 
 
@@ -64,7 +65,7 @@ class DraftTable:
 
     def declare_column(self, name: str, **keys: str) -> None:
         columns = self.keys.setdefault("columns", {})
-        spelled = next((known for known in columns if known.lower() == name.lower()), name)
+        spelled = next((known for known in columns if folded(known) == folded(name)), safe_name(name))
         columns.setdefault(spelled, {}).update(keys)
 
 
@@ -82,6 +83,8 @@ class Draft:
         self._by_relation: dict[tuple[str, ...], DraftTable] = {}
         self._taken: dict[str, set[str]] = defaultdict(set)
         self._name_tables()
+        readers = manifest.nodes("model", "snapshot", "test")
+        self.read_tables = {parent for node in readers for parent in self.parents_of(node)}
 
     def find(self, parts: tuple[str, ...]) -> DraftTable | None:
         """Takes a name as dbt's compiled SQL has it."""

@@ -10,6 +10,7 @@ from pipetree_assets.commands.converting.queries import Queries
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS
 from pipetree_assets.commands.converting.sql.translation import Untranslatable
+from pipetree_assets.config.column_names import safe_name
 from pipetree_assets.graph.sql import quote
 
 _COLUMN = re.compile(r"""\s*(?:(\w+)|"([^"]+)"|`([^`]+)`)\s*""")
@@ -50,7 +51,7 @@ def key_columns(node: Node) -> list[str]:
 
 def _column(text: str) -> str | None:
     found = _COLUMN.fullmatch(text)
-    return found and (found[1] or found[2] or found[3])
+    return found and safe_name(found[1] or found[2] or found[3])
 
 
 def _merge(draft: Draft, node: Node, key: list[str], columns: dict[str, str | None]) -> dict[str, object]:

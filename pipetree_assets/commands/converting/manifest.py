@@ -10,6 +10,7 @@ import yaml
 
 from pipetree_assets.commands.converting.sql.inference import Columns
 from pipetree_assets.commands.converting.sql.types import DIALECTS, written_type
+from pipetree_assets.config.column_names import folded
 from pipetree_assets.errors import PipetreeError
 
 # A model, seed, test, macro or the like, as the manifest describes it.
@@ -25,6 +26,8 @@ class Manifest:
     content: dict[str, Any]
     # The catalog's description of each table that dbt has found in its database.
     catalog: dict[str, Node]
+    # The command that wrote the manifest also built the models.
+    is_from_build: bool
     _variables: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -48,7 +51,7 @@ class Manifest:
         """Gives the columns that the catalog lists, if any."""
         columns = sorted(self.catalog.get(node["unique_id"], {}).get("columns", {}).values(), key=lambda c: c["index"])
         # BigQuery's catalog lists the fields of a struct too.
-        return {c["name"].lower(): written_type(c["type"], self.adapter) for c in columns if "." not in c["name"]}
+        return {folded(c["name"]): written_type(c["type"], self.adapter) for c in columns if "." not in c["name"]}
 
     def package_folder(self, node: Node) -> Path:
         if node["package_name"] == self.name:
@@ -100,7 +103,9 @@ def read_manifest(folder: Path) -> Manifest:
     content = _read_json(file, again)
     _require_known(content.get("metadata") or {}, file)
     catalog = _read_json(target / "catalog.json", again) if (target / "catalog.json").is_file() else {}
-    manifest = Manifest(folder, settings, content, {**catalog.get("nodes", {}), **catalog.get("sources", {})})
+    results = _read_json(target / "run_results.json", again) if (target / "run_results.json").is_file() else {}
+    is_built = results.get("args", {}).get("which") in ("build", "run")
+    manifest = Manifest(folder, settings, content, {**catalog.get("nodes", {}), **catalog.get("sources", {})}, is_built)
     _require_shape(manifest, file, again)
     compiled = {node["name"]: node.get("compiled_code") for node in manifest.nodes("model", "snapshot", "test")}
     if missing := [name for name, code in compiled.items() if code is None]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from pipetree_assets.commands.converting.draft import Draft, DraftTable
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.types import SOME_DECIMAL, declarable, written_type
+from pipetree_assets.config.column_names import folded
 from pipetree_assets.errors import PipetreeError
 
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -32,12 +33,12 @@ def convert_seed(draft: Draft, table: DraftTable) -> None:
     table.columns = {}
     for name, guess in inferred.items():
         text = declared.get(name.lower())
-        kind = written_type(text, manifest.adapter) if text else stored.get(name.lower(), guess)
+        kind = written_type(text, manifest.adapter) if text else stored.get(folded(name), guess)
         # Snowflake's catalog does not say whether a number is whole.
         kind = guess if kind == SOME_DECIMAL and not text else kind
         if not declarable(kind):
             draft.report.add(Topic.DECIDE, node["name"], f"`{name}` is text here: a CSV file can't hold its type.")
-        table.columns[name.lower()] = kind or "string"
+        table.columns[folded(name)] = kind or "string"
         table.declare_column(name, type=declarable(kind) or "string")
     system = "seeds" if delimiter == "," else f"seeds_{ord(delimiter[0])}"
     draft.systems[system] = {**_OPTIONS, "delimiter": delimiter, "null_values": _NULLS}

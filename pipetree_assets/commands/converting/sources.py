@@ -9,6 +9,7 @@ from pipetree_assets.commands.converting.manifest import Node, label
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS
 from pipetree_assets.commands.converting.sql.types import written_type
+from pipetree_assets.config.column_names import folded
 
 _FILE = re.compile(r"(?:read_\w+\(\s*)?'([^']+\.(csv|json|parquet)\w*(?:\.gz)?)'\s*\)?")
 
@@ -27,7 +28,12 @@ def declare_database(draft: Draft, folder: Path) -> None:
 
 
 def convert_source(draft: Draft, table: DraftTable, folder: Path) -> None:
-    node = table.node
+    node, limits = table.node, table.node.get("freshness") or {}
+    is_watched = any((limits.get(key) or {}).get("count") for key in ("warn_after", "error_after"))
+    is_missing = draft.manifest.catalog and node["unique_id"] not in draft.manifest.catalog
+    if table not in draft.read_tables and (is_missing or not is_watched):
+        draft.report.add(Topic.LEFT, label(node), "A source that nothing reads, and that a run would only copy.")
+        return
     read_from_dbt(draft, table)
     if file := _FILE.fullmatch(node["relation_name"]):
         path = file[1] if "://" in file[1] else _relative(draft.manifest.folder / file[1], folder)
@@ -58,7 +64,7 @@ def read_from_dbt(draft: Draft, table: DraftTable) -> None:
     }
     table.keys["strategy"] = "replace"
     described = {
-        name.lower(): written_type(column["data_type"], adapter)
+        folded(name): written_type(column["data_type"], adapter)
         for name, column in node["columns"].items()
         if column.get("data_type")
     }

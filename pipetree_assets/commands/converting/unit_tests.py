@@ -13,6 +13,7 @@ from pipetree_assets.commands.converting.sql.inference import OTHERS
 from pipetree_assets.commands.converting.sql.translation import Untranslatable, translate
 from pipetree_assets.commands.converting.sql.types import declarable
 from pipetree_assets.commands.converting.yaml_text import Spread, as_yaml
+from pipetree_assets.config.column_names import safe_name
 
 Rows = list[dict[str, Any]]
 
@@ -72,6 +73,10 @@ def _input(draft: Draft, table: DraftTable, call: str) -> DraftTable | None:
 
 
 def _rows(draft: Draft, fixture: Node) -> Rows:
+    return [{safe_name(name): value for name, value in row.items()} for row in _written_rows(draft, fixture)]
+
+
+def _written_rows(draft: Draft, fixture: Node) -> Rows:
     rows = fixture.get("rows") or []
     if fixture["format"] == "sql":
         return _selected_rows(translate(str(rows), draft.manifest.adapter, draft.find).tree)

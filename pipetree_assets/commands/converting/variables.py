@@ -9,7 +9,9 @@ from pipetree_assets.commands.converting.report import Topic
 ENV_VAR = re.compile(r"""\benv_var\(\s*['"](\w+)['"]\s*(?:,\s*(?:default\s*=\s*)?(['"])(.*?)\2\s*)?\)""")
 _ENV_NAME = re.compile(r"""\benv_var\(\s*['"](\w+)""")
 _VAR = re.compile(r"""\bvar\(\s*['"]([^'"]+)['"]\s*[,)]""")
-_SECRET = re.compile(r"(?i)secret|token|passw|pwd|credential|salt|pepper|(^|_)(key|pass)($|_)")
+_SECRET = re.compile(r"(?i)secret|passw|pwd|credential|salt|pepper|(api|access|auth|private|encryption|hash)_?(key|token)")
+# A variable with such a name may be about a column, as `customer_key` is, but the environment is where secrets are kept.
+_SECRET_IN_ENVIRONMENT = re.compile(r"(?i)token|(^|_)(key|pass)($|_)")
 _FROZEN = {
     "the result of a query": r"\b(run_query|load_result|statement)\s*\(",
     "the tables and columns that the database had": r"\badapter\.(get_|list_)|\bload_relation\b",
@@ -25,7 +27,7 @@ def carry_variables(draft: Draft) -> None:
         found = isinstance(value, str) and ENV_VAR.fullmatch(
             value.strip().removeprefix("{{").removesuffix("}}").strip()
         )
-        if is_secret(name) or any(map(is_secret, _ENV_NAME.findall(str(value)))):
+        if _SECRET.search(name) or secrets_in(str(value)):
             draft.report.add(Topic.LEFT, name, "A variable that looks like a secret, which no variable can be here.")
         elif found:
             draft.variables[name] = from_environment(found)
@@ -50,13 +52,6 @@ def from_environment(call: re.Match[str]) -> dict[str, str]:
     return {"env": call[1]} | ({} if call[3] is None else {"default": call[3]})
 
 
-def is_secret(name: str) -> bool:
-    """Names such as `surrogate_key_treat_nulls` and `partition_key` are about columns."""
-    return bool(
-        _SECRET.search(re.sub(r"(?i)(surrogate|primary|unique|partition|sort|dist|date)_key|pass_through", "", name))
-    )
-
-
 def jinja_behind(manifest: Manifest, node: Node) -> str:
     """Gives the text of the node, its arguments and its macros, and of the variables that those ask for."""
     texts = [
@@ -69,12 +64,16 @@ def jinja_behind(manifest: Manifest, node: Node) -> str:
 
 
 def secrets_in(jinja: str) -> list[str]:
-    return sorted({name for name in (*_ENV_NAME.findall(jinja), *_VAR.findall(jinja)) if is_secret(name)})
+    names = {*filter(_SECRET.search, [*_ENV_NAME.findall(jinja), *_VAR.findall(jinja)])}
+    return sorted({*names, *filter(_SECRET_IN_ENVIRONMENT.search, _ENV_NAME.findall(jinja))})
 
 
 def report_frozen(draft: Draft, node: Node) -> None:
     """Names what the node's compiled SQL may have taken from outside its own files."""
     jinja = jinja_behind(draft.manifest, node)
+    if "flags.WHICH" in jinja and not draft.manifest.is_from_build:
+        sentence = "Its SQL depends on the dbt command that compiles it. Run `dbt build` last, and convert again."
+        draft.report.add(Topic.DECIDE, label(node), sentence)
     values = [what for what, pattern in _FROZEN.items() if re.search(pattern, jinja)]
     for value in values + [f"the environment variable `{name}`" for name in sorted(set(_ENV_NAME.findall(jinja)))]:
         draft.report.add(Topic.FROZEN, label(node), f"The SQL may depend on {value}, and will not follow a change.")

@@ -50,12 +50,16 @@ def _rounded(node: exp.Cast, source: str | None, how: Rewriting) -> exp.Expr:
 
 
 def _as_text(node: exp.Cast, source: str | None, how: Rewriting) -> exp.Expr:
-    is_time_spelled_otherwise = source == "timestamptz" or (source == "timestamp" and how.adapter == "snowflake")
-    if source in (*FLOATS, SOME_DECIMAL) or is_time_spelled_otherwise:
-        how.doubt(node, "Spark spells some of these values otherwise, which changes a key that is hashed from them")
+    _doubt_spelling(node, source, how)
     if node.to.expressions and how.adapter == "postgres":
         return spark("left(cast(x as string), n)", x=node.this, n=node.to.expressions[0].this)
     return node.this
+
+
+def _doubt_spelling(node: exp.Expr, source: str | None, how: Rewriting) -> None:
+    is_time_spelled_otherwise = source == "timestamptz" or (source == "timestamp" and how.adapter == "snowflake")
+    if source in (*FLOATS, SOME_DECIMAL) or is_time_spelled_otherwise:
+        how.doubt(node, "Spark spells some of these values otherwise, which changes a key that is hashed from them")
 
 
 @rule(exp.Div)
@@ -90,6 +94,19 @@ def average(node: exp.Avg, how: Rewriting) -> None:
     value = holder.expressions[0] if holder is not node else node.this
     if how.adapter != "snowflake" and ((kind := how.type_of(value)) is None or is_decimal(kind)):
         value.replace(spark("cast(x as double)", x=value))
+
+
+@rule(exp.PercentileCont, exp.PercentileDisc)
+def percentile(node: exp.Func, how: Rewriting) -> exp.Expr | None:
+    """DuckDB and BigQuery take the value as an argument, where Spark has `WITHIN GROUP`."""
+    template = f"{node.sql_name()}(p) within group (order by x)"
+    return spark(template, x=node.this, p=node.expression) if node.expression else None
+
+
+@rule(exp.DPipe, exp.Concat, exp.ConcatWs)
+def numbers_in_text(node: exp.Expr, how: Rewriting) -> None:
+    for value in node.iter_expressions():
+        _doubt_spelling(node, how.type_of(value), how)
 
 
 @rule(exp.Log)

@@ -12,9 +12,9 @@ _SAME_MEANING = frozenset(
     """Abs Acos And AnyValue ArgMax ArgMin Array ArrayContains ArraySize Ascii Asin Atan Atan2 Case Cbrt Ceil Chr
     Coalesce ConcatWs Contains ConvertTimezone Corr Cos Count CountIf CovarPop CovarSamp CumeDist CurrentDate
     CurrentTimestamp Date DateFromParts Day DayOfMonth DayOfWeek DayOfWeekIso DayOfYear DecodeCase Degrees DenseRank
-    EndsWith Exists Exp FirstValue Floor Grouping Hour If Initcap Lag LastValue Lead Length Levenshtein Ln LogicalAnd
-    LogicalOr Lower MD5 Max Median Min Minute Month NthValue Ntile Nullif Nvl2 Or Pad PercentRank PercentileCont
-    PercentileDisc Pi Pow Quarter Radians Rand Rank Repeat Replace Reverse Round RowNumber SHA2 SafeDivide Second Sign
+    EndsWith Exists Exp FirstValue Floor Grouping Hour If Lag LastValue Lead Length Levenshtein Ln LogicalAnd
+    LogicalOr Lower MD5 Max Median Min Minute Month NthValue Ntile Nullif Nvl2 Or Pad PercentRank
+    Pi Pow Quarter Radians Rand Rank Repeat Replace Reverse Round RowNumber SHA2 SafeDivide Second Sign
     Sin SplitPart Sqrt StartsWith Stddev StddevPop StddevSamp StrPosition StrToDate StrToTime Sum Tan TimeToStr
     Translate Trim TsOrDsToDate TsOrDsToTimestamp Upper Uuid Variance VariancePop WeekOfYear WeekStart Year""".split()  # noqa: SIM905
 )

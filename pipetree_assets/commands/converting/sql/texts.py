@@ -131,7 +131,8 @@ def joined_texts(node: exp.GroupConcat, how: Rewriting) -> exp.Expr | None:
         node.set("separator", exp.Literal.string("" if how.adapter == "snowflake" else ","))
     if node.args.get("empty_string_on_empty"):
         how.doubt(node, "Spark gives NULL for a group without values, not empty text")
-    return None
+    # Both names are Spark's, but only this one is proven with `DISTINCT` on the embedded engine.
+    return None if node.this.find(exp.Order) else function("string_agg", node.this, node.args["separator"])
 
 
 @rule(exp.ArrayAgg)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from pipetree_assets.commands.converting.sql.inference import OTHERS, Columns, Inference, cte_of
 from pipetree_assets.commands.converting.sql.layout import TOKEN, plain_sql, readable_sql
 from pipetree_assets.commands.converting.sql.queries import apply_rules, hide_audit_flag
 from pipetree_assets.commands.converting.sql.rules import Rewriting
 from pipetree_assets.commands.converting.sql.types import DIALECTS
+from pipetree_assets.config.column_names import safe_name
 from pipetree_assets.config.sqlglot_private import quietly
 
 # dbt puts each ephemeral model that a query reads into that query, as a CTE with this prefix.
@@ -85,12 +85,13 @@ class Translation:
 
 
 def translate(sql: str, adapter: str, find: FindRelation) -> Translation:
+    tree = _parsed(sql, adapter)
     try:
-        return _translate(_parsed(sql, adapter), adapter, find)
+        return _translate(tree, adapter, find)
     except RecursionError:
         raise Untranslatable("its SQL is nested too deeply to translate") from None
-    except SqlglotError as error:
-        raise Untranslatable(f"its SQL can't be written for Spark: {error}") from None
+    except Exception as error:  # One query of an unforeseen shape must not keep all others from being converted.
+        raise Untranslatable(f"its SQL can't be written for Spark ({type(error).__name__}: {error})") from None
 
 
 def _translate(tree: exp.Query, adapter: str, find: FindRelation) -> Translation:
@@ -98,6 +99,9 @@ def _translate(tree: exp.Query, adapter: str, find: FindRelation) -> Translation
         if cte.alias.startswith(EPHEMERAL) and (clause := cte.parent):
             (cte if len(clause.expressions) > 1 else clause).pop()
     relations, outside = _mark_relations(tree, find)
+    for identifier in tree.find_all(exp.Identifier):
+        if isinstance(identifier.parent, exp.Column | exp.Alias | exp.Join | exp.TableAlias):
+            identifier.set("this", safe_name(identifier.name))
 
     def columns_of(table: exp.Table) -> Columns:
         relation = relations.get(table.name.strip("\0"))
