@@ -58,11 +58,18 @@ SOURCE_TYPES = {"id": "INTEGER", "customer_id": "INTEGER", "cents": "BIGINT", "s
 
 def node(kind: str, name: str, folder: str, parents: list[dict], **more: object) -> dict:
     return {
-        **{"resource_type": kind, "unique_id": f"{kind}.big.{name}", "name": name, "package_name": "big"},
-        **{"database": "big", "schema": "main", "relation_name": f'"big"."main"."{name}"', "columns": {}},
+        "resource_type": kind,
+        "unique_id": f"{kind}.big.{name}",
+        "name": name,
+        "package_name": "big",
+        "database": "big",
+        "schema": "main",
+        "relation_name": f'"big"."main"."{name}"',
+        "columns": {},
         "original_file_path": f"models/{folder}/{name}.sql",
         "depends_on": {"macros": [], "nodes": [parent["unique_id"] for parent in parents]},
-        **{"config": {}, **more},
+        "config": {},
+        **more,
     }
 
 
@@ -77,8 +84,10 @@ def model(number: int, parents: list[dict]) -> dict:
     compiled = text.format(**relations, amount="cast(cents / 100 as decimal(12, 2))", operator=operator)
     return node(
         *("model", f"m{number}", f"area_{number // 50}", parents),
-        **{"raw_code": raw, "compiled_code": compiled.removeprefix("{{ config(materialized='view') }}")},
-        **{"alias": f"m{number}", "config": {"materialized": "view" if len(parents) == 1 else "table"}},
+        raw_code=raw,
+        compiled_code=compiled.removeprefix("{{ config(materialized='view') }}"),
+        alias=f"m{number}",
+        config={"materialized": "view" if len(parents) == 1 else "table"},
         columns={name: {"description": f"The {name} of the order"} for name in ("id", "amount", "status")},
     )
 
@@ -91,8 +100,11 @@ def tests_of(subject: dict) -> list[dict]:
     return [
         node(
             *("test", f"{kind}_{subject['name']}_id", "tests", [subject]),
-            **{"raw_code": "", "compiled_code": query.format(subject["relation_name"]), "column_name": "id"},
-            **{"attached_node": subject["unique_id"], "test_metadata": {"name": kind, "kwargs": {}}},
+            raw_code="",
+            compiled_code=query.format(subject["relation_name"]),
+            column_name="id",
+            attached_node=subject["unique_id"],
+            test_metadata={"name": kind, "kwargs": {}},
         )
         for kind, query in queries.items()
     ]

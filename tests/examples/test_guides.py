@@ -17,6 +17,7 @@ import pytest
 
 from tests.conftest import require
 from tests.support.databases import LoggingPostgres
+from tests.support.dbt import DBT_ENVIRONMENT, dbt_programs
 
 GUIDES = sorted((Path(__file__).parents[2] / "docs/guides").glob("*.md"))
 BLOCK = re.compile(r"(?:`([\w./]+\.\w+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -59,7 +60,9 @@ def test_the_commands_give_what_the_guide_shows(guide, tmp_path, no_java, databa
         elif language == "text":
             expected[-1] += text.splitlines()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | database | {"PATH": path}
+    if "&& dbt " in guide.read_text("utf-8"):
+        path += f"{os.pathsep}{dbt_programs()}"
+    environment = os.environ | database | DBT_ENVIRONMENT | {"PATH": path}
     done = subprocess.run(
         ["bash", "-c", "\n".join(script)], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=900
     )

@@ -10,10 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from pipetree_assets.cli import main
-from tests.conftest import require
+from tests.support.dbt import DBT_ENVIRONMENT, dbt_programs
 from tests.support.project import Project
 
-PYTHON = Path(__file__).parents[2] / ".tools" / "dbt" / "bin" / "python"
 # One process for several commands, since dbt takes seconds to start.
 _RUN = """
 import duckdb, sys
@@ -23,7 +22,6 @@ with duckdb.connect("shop.duckdb") as connection:
 for command in sys.argv[2:]:
     assert dbtRunner().invoke(command.split()).success, command
 """
-_QUIET = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1", "DBT_VERSION_CHECK": "false"}
 
 
 class DbtProject:
@@ -32,9 +30,13 @@ class DbtProject:
 
     def dbt(self, sql, *commands):
         """Runs the SQL in dbt's database, and then the commands."""
-        env = os.environ | _QUIET | {"DBT_PROFILES_DIR": "."}
+        env = os.environ | DBT_ENVIRONMENT
         done = subprocess.run(
-            [PYTHON, "-c", _RUN, sql, *commands], cwd=self.folder, env=env, capture_output=True, text=True
+            [dbt_programs() / "python", "-c", _RUN, sql, *commands],
+            cwd=self.folder,
+            env=env,
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -54,9 +56,8 @@ class DbtProject:
 
 @pytest.fixture(scope="session")
 def _built_shop(tmp_path_factory):
-    require(PYTHON.exists(), "dbt is not in .tools/dbt; .ci/services installs it")
     shop = DbtProject(shutil.copytree(Path(__file__).parent / "shop", tmp_path_factory.mktemp("dbt") / "shop"))
-    accounts = "from (values (1, 'gold', timestamp '2024-01-01'), (2, 'basic', timestamp '2024-01-02')) t(id, tier, changed_at)"
+    accounts = "from (values (1, 'gold'), (2, 'basic')) t(id, tier), (select timestamp '2024-01-01' as changed_at)"
     shop.dbt(f"create schema crm; create table crm.account as {accounts}", "deps", "seed", "build", "docs generate")
     return shop.folder
 

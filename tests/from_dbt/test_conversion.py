@@ -75,7 +75,8 @@ def test_checks_fail_where_the_tests_of_dbt_do(shop):
 
     message = project.run(select=["stg_orders"], with_ancestors=True).results["main.stg_orders"].error_message
 
-    failed = "paid_has_customer few_lack_customer amount_at_least refunds_are_negative status_not_blank status_accepted_values"
+    failed = "paid_has_customer few_lack_customer amount_at_least refunds_are_negative "
+    failed += "status_not_blank status_accepted_values"
     assert sorted(re.findall(r"Check (\w+) failed", message)) == sorted(failed.split())
 
 

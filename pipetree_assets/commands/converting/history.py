@@ -25,12 +25,8 @@ def convert_snapshot(draft: Draft, queries: Queries, table: DraftTable) -> None:
     merge = _merge(draft, node, key, {**translation.columns, **draft.manifest.stored_columns(node)})
     table.keys |= {"strategy": "scd2", "business_key": key, **({"merge": merge} if merge else {})}
     add_logic(draft, table, queries.file_for(node, translation, node["raw_code"]))
-    renamed = _meta_names(node)
-    validity = f" --valid-from {renamed['dbt_valid_from']} --valid-to {renamed['dbt_valid_to']}"
-    options = validity * any(name != ours for name, ours in renamed.items())
-    if day := re.search(r"\d{4}-\d\d-\d\d", config.get("dbt_valid_to_current") or ""):
-        options += f" --open-end {day[0]}"
-    add_import(draft, table, options)
+    open_end = re.search(r"\d{4}-\d\d-\d\d", config.get("dbt_valid_to_current") or "")
+    add_import(draft, table, f" --open-end {open_end[0]}" if open_end else "")
     if (view := draft.read_as[node["unique_id"]]) is not table:
         _add_versions_view(draft, queries, table, view)
     draft.report.counts["Snapshots"] += 1
@@ -120,10 +116,15 @@ def _add_versions_view(draft: Draft, queries: Queries, table: DraftTable, view: 
 
 
 def add_import(draft: Draft, table: DraftTable, options: str = "") -> None:
-    node, file = table.node, f"{table.name}.parquet"
+    node, file = table.node, f"{table.short_name}.parquet"
     what = "its history" if node["resource_type"] == "snapshot" else "any rows that its sources no longer have"
-    export = f"Export `{node['relation_name'].replace('`', '')}` to Parquet"
+    # The import knows a snapshot's columns by dbt's usual names.
+    renames = ", ".join(f"{own} AS {usual}" for usual, own in _meta_names(node).items() if own != usual)
+    relation = node["relation_name"].replace("`", "")
     if draft.manifest.adapter == "duckdb":
-        export = f"In DuckDB, run `COPY {node['relation_name']} TO '{file}'`"
+        rows = f"(SELECT * RENAME ({renames}) FROM {relation})" if renames else relation
+        export = f"In DuckDB, run `COPY {rows} TO '{file}'`"
+    else:
+        export = f"Export `{relation}` to Parquet" + f", with `{renames}`" * bool(renames)
     command = f"pipetree import {table.fqn} --from {file}{options}"
     draft.report.add(Topic.HISTORY, label(node), f"dbt's table has {what}. {export}, then\n`{command}`")

@@ -9,8 +9,10 @@ from pipetree_assets.commands.converting.report import Topic
 ENV_VAR = re.compile(r"""\benv_var\(\s*['"](\w+)['"]\s*(?:,\s*(?:default\s*=\s*)?(['"])(.*?)\2\s*)?\)""")
 _ENV_NAME = re.compile(r"""\benv_var\(\s*['"](\w+)""")
 _VAR = re.compile(r"""\bvar\(\s*['"]([^'"]+)['"]\s*[,)]""")
-_SECRET = re.compile(r"(?i)secret|passw|pwd|credential|salt|pepper|(api|access|auth|private|encryption|hash)_?(key|token)")
-# A variable with such a name may be about a column, as `customer_key` is, but the environment is where secrets are kept.
+_SECRET = re.compile(
+    r"(?i)secret|passw|pwd|credential|salt|pepper|(api|access|auth|private|encryption|hash)_?(key|token)"
+)
+# A variable with such a name may be about a column, as `customer_key` is. In the environment it is likely a secret.
 _SECRET_IN_ENVIRONMENT = re.compile(r"(?i)token|(^|_)(key|pass)($|_)")
 _FROZEN = {
     "the result of a query": r"\b(run_query|load_result|statement)\s*\(",
@@ -72,7 +74,7 @@ def report_frozen(draft: Draft, node: Node) -> None:
     """Names what the node's compiled SQL may have taken from outside its own files."""
     jinja = jinja_behind(draft.manifest, node)
     if "flags.WHICH" in jinja and not draft.manifest.is_from_build:
-        sentence = "Its SQL depends on the dbt command that compiles it. Run `dbt build` last, and convert again."
+        sentence = "Its SQL may depend on the dbt command that compiles it. Run `dbt build` last, and convert again."
         draft.report.add(Topic.DECIDE, label(node), sentence)
     values = [what for what, pattern in _FROZEN.items() if re.search(pattern, jinja)]
     for value in values + [f"the environment variable `{name}`" for name in sorted(set(_ENV_NAME.findall(jinja)))]:

@@ -98,8 +98,9 @@ def average(node: exp.Avg, how: Rewriting) -> None:
 
 @rule(exp.PercentileCont, exp.PercentileDisc)
 def percentile(node: exp.Func, how: Rewriting) -> exp.Expr | None:
-    """DuckDB and BigQuery take the value as an argument, where Spark has `WITHIN GROUP`."""
-    template = f"{node.sql_name()}(p) within group (order by x)"
+    """DuckDB and BigQuery take the value as an argument."""
+    is_exact = isinstance(node, exp.PercentileDisc)
+    template = "percentile_disc(p) within group (order by x)" if is_exact else "percentile(x, p)"
     return spark(template, x=node.this, p=node.expression) if node.expression else None
 
 

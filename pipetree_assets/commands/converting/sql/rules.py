@@ -30,7 +30,12 @@ class Rewriting:
         return self.inference.type_of(node)
 
     def doubt(self, node: exp.Expr, cause: str) -> None:
-        text = " ".join(node.sql(DIALECTS[self.adapter], comments=False, ).split())
+        text = " ".join(
+            node.sql(
+                DIALECTS[self.adapter],
+                comments=False,
+            ).split()
+        )
         text = TOKEN.sub(lambda token: token[0].lower() if token[1] else token[0], text)
         self.doubts.append(f"`{text[:_QUOTED_LENGTH]}{'...' * (len(text) > _QUOTED_LENGTH)}`: {cause}")
 
