@@ -54,7 +54,7 @@ class _ThreadExecutor(dg.Executor):
         if not (state and state.project.caller):
             yield plan.capture_output()
         while workers.running or not plan.is_complete:
-            if plan.take_interrupt(is_asked_for=bool(watching and watching.cancel.is_set())):
+            if plan.take_interrupt(is_asked_for=bool(watching and watching.cancelled.is_set())):
                 if state:
                     state.run.cancel()
                 yield from workers.wind_down()

@@ -16,8 +16,13 @@ from pipetree_assets.graph.dependencies import load_graph
 from pipetree_assets.orchestration import dagster_private as private
 from pipetree_assets.orchestration.assets import build_assets
 from pipetree_assets.orchestration.executor import DEFAULT_WORKERS, thread_executor
-from pipetree_assets.orchestration.io_manager import StorageOptions, as_settings, io_manager_for, io_manager_on
-from pipetree_assets.orchestration.project import IO_MANAGER, RUN, RUN_TAGS, SELECTION, Caller, Project, Watching
+from pipetree_assets.orchestration.io_manager import (
+    PipetreeIOManager,
+    StorageOptions,
+    as_settings,
+    io_manager_for,
+)
+from pipetree_assets.orchestration.project import IO_MANAGER, RUN, RUN_TAGS, SELECTION, Caller, Project
 from pipetree_assets.orchestration.run_state import run_resource
 from pipetree_assets.orchestration.spark_session import open_platform
 from pipetree_assets.pipeline.deferring import with_production
@@ -26,6 +31,7 @@ from pipetree_assets.report.difference import Difference
 from pipetree_assets.report.digest import one_line
 from pipetree_assets.results import SKIPPED, RunDigest, TableResult
 from pipetree_assets.table import clock
+from pipetree_assets.watching.rounds import Round
 
 log = logging.getLogger("pipetree_assets")
 
@@ -96,47 +102,50 @@ def launch(
     storage_options: StorageOptions | None = None,
     secret_resolver: Callable[[str], str] | None = None,
     credential: Any = None,
-    watching: Watching | None = None,
 ) -> RunDigest:
     graph = request.graph
-    for warning in () if watching else request.warnings:
+    for warning in request.warnings:
         _warn(warning)
     if not request.steps:
         _warn("--changed: no selected table differs, so nothing was run")
         now, tables = clock.now(), graph.pipeline.runnable.items()
         skipped = {fqn: TableResult(now, fqn, table.layer, table.strategy.value, SKIPPED) for fqn, table in tables}
         return RunDigest(now, skipped, dry_run=request.dry_run)
-    caller = Caller(request, verbose, on_result, watching.warn if watching else _warn, differences, watching)
+    caller = Caller(request, verbose, on_result, _warn, differences)
     project = Project(graph, secret_resolver, credential, caller=caller)
-    if watching:
-        io_manager = io_manager_on(watching.lender.platform)
-    else:
-        io_manager = io_manager_for(request.settings, storage_options, credential)
-    definitions = dg.Definitions(
-        assets=build_assets(project, request.steps),
-        jobs=[dg.define_asset_job("pipetree_command")],
-        resources={
-            IO_MANAGER: io_manager,
-            RUN: run_resource(project),
-            "io_manager": dg.mem_io_manager,
-        },
-        executor=thread_executor,
-    )
-    job = definitions.resolve_job_def("pipetree_command")
-    options = {name: value for name, value in vars(request.options).items() if value is not None}
-    options |= {"init": request.init, "accept_deletes": sorted(request.accept_deletes)}
-    options |= {"round": asdict(watching.round)} if watching else {}
-    run_config = {
-        "resources": {RUN: {"config": json.loads(json.dumps(options, default=str))}},
-        "execution": {"config": {"max_workers": request.max_workers}},
-        "loggers": {"console": {"config": {"log_level": "DEBUG" if verbose else "CRITICAL"}}},
-    }
-    with _instance(request.dry_run) as instance:
-        tags = {RUN_TAGS: ",".join(request.tags), SELECTION: request.selection_text}
-        failures = private.execute(job, instance, run_config=run_config, tags=tags)
-    if caller.digest is None:
-        raise PipetreeError(" ".join(["Dagster could not run the pipeline.", *failures]))
-    return caller.digest
+    return CommandJob(project, caller, io_manager_for(request.settings, storage_options, credential)).run()
+
+
+class CommandJob:
+    """The job of a caller's request. `--watch` runs it again for as long as the same tables are due."""
+
+    def __init__(self, project: Project, caller: Caller, io_manager: PipetreeIOManager) -> None:
+        self.caller = caller
+        definitions = dg.Definitions(
+            assets=build_assets(project, caller.request.steps),
+            jobs=[dg.define_asset_job("pipetree_command")],
+            resources={IO_MANAGER: io_manager, RUN: run_resource(project), "io_manager": dg.mem_io_manager},
+            executor=thread_executor,
+        )
+        self._job = definitions.resolve_job_def("pipetree_command")
+
+    def run(self, as_round: Round | None = None) -> RunDigest:
+        caller, request = self.caller, self.caller.request
+        options = {name: value for name, value in vars(request.options).items() if value is not None}
+        options |= {"init": request.init, "accept_deletes": sorted(request.accept_deletes)}
+        options |= {"round": asdict(as_round)} if as_round else {}
+        run_config = {
+            "resources": {RUN: {"config": json.loads(json.dumps(options, default=str))}},
+            "execution": {"config": {"max_workers": request.max_workers}},
+            "loggers": {"console": {"config": {"log_level": "DEBUG" if caller.verbose else "CRITICAL"}}},
+        }
+        with _instance(request.dry_run) as instance:
+            tags = {RUN_TAGS: ",".join(request.tags), SELECTION: request.selection_text}
+            failures = private.execute(self._job, instance, run_config=run_config, tags=tags)
+        digest, caller.digest = caller.digest, None
+        if digest is None:
+            raise PipetreeError(" ".join(["Dagster could not run the pipeline.", *failures]))
+        return digest
 
 
 def _warn(text: str) -> None:

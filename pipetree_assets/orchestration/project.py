@@ -1,7 +1,6 @@
 """A loaded pipeline with what its caller adds to it. Assets, resources and sensors close over one."""
 
 import re
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,7 +18,6 @@ from pipetree_assets.report.difference import Difference
 from pipetree_assets.results import RunDigest, TableResult
 from pipetree_assets.sources.secrets import Secrets
 from pipetree_assets.table.state.model import fingerprint
-from pipetree_assets.watching.rounds import Round
 
 IO_MANAGER = "pipetree_io_manager"
 RUN = "pipetree_run"
@@ -36,18 +34,6 @@ _UNDER_WAY = [
 ]
 
 
-@dataclass(frozen=True)
-class Watching:
-    """What `pipetree run --watch` gives each of its rounds."""
-
-    # Its engine and its secrets outlast the round.
-    lender: Run
-    round: Round
-    # Once it is set, the round ends as after Ctrl-C.
-    cancel: threading.Event
-    warn: Callable[[str], None]
-
-
 @dataclass
 class Caller:
     """`run_pipeline`, when it is the one that started the run."""
@@ -58,7 +44,8 @@ class Caller:
     on_warning: Callable[[str], None]
     # With `--diff`, the run fills this.
     differences: dict[str, Difference] | None
-    watching: Watching | None = None
+    # With `--watch`, this has the secrets that outlast a round. Once it is cancelled, the round ends as after Ctrl-C.
+    watching: Run | None = None
     digest: RunDigest | None = None
 
 
@@ -72,11 +59,11 @@ class Project:
 
     def secrets(self, platform: Platform) -> Secrets:
         if self.watching:
-            return self.watching.lender.secrets
+            return self.watching.secrets
         return Secrets(self.secret_resolver, self.credential, platform.redact)
 
     @property
-    def watching(self) -> Watching | None:
+    def watching(self) -> Run | None:
         return self.caller.watching if self.caller else None
 
     @cached_property

@@ -10,8 +10,9 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import lru_cache
 
-from pipetree_assets.orchestration.launch import launch
-from pipetree_assets.orchestration.project import Watching
+from pipetree_assets.orchestration.io_manager import io_manager_on
+from pipetree_assets.orchestration.launch import CommandJob
+from pipetree_assets.orchestration.project import Caller, Project
 from pipetree_assets.orchestration.spark_session import open_platform
 from pipetree_assets.pipeline.request import RunRequest
 from pipetree_assets.pipeline.run import Run
@@ -59,6 +60,7 @@ class Watcher:
         self._broken_at: float | None = None
         self._is_down = False
         self._builds = 0
+        self._job: CommandJob | None = None
         # A note that each round has is shown once.
         self._warn = lru_cache(1000)(lambda text: log.warning("%s", one_line(text)))
         self._open()
@@ -89,11 +91,8 @@ class Watcher:
 
     def _build(self, chosen: list[str]) -> None:
         earlier, digest = replace(self.agenda.round, retain_versions=self._retain_versions), None
-        watching = Watching(self._run, earlier, self.cancel, self._warn)
-        views = sorted({*chosen} & {*self._request.views})
-        request = replace(self._request, selected=sorted({*chosen} - {*views}), views=views)
         try:
-            digest = launch(request, verbose=self._verbose, watching=watching)
+            digest = self._job_for(chosen).run(earlier)
         except Exception as error:
             self._alert("No round can be started", error, is_news=not self._is_down)
         self._is_down = digest is None
@@ -112,6 +111,14 @@ class Watcher:
             self._close()
             self._open()
 
+    def _job_for(self, chosen: list[str]) -> CommandJob:
+        if self._job is None or self._job.caller.request.steps != chosen:
+            views = sorted({*chosen} & {*self._request.views})
+            request = replace(self._request, selected=sorted({*chosen} - {*views}), views=views)
+            caller = Caller(request, self._verbose, lambda result: None, self._warn, None, watching=self._run)
+            self._job = CommandJob(Project(request.graph, caller=caller), caller, io_manager_on(self._run.platform))
+        return self._job
+
     def _catch_up(self) -> None:
         """A target that comes back need not wait for the next change."""
         earlier, digest = self.agenda.round, RunDigest(clock.now(), {}, targets=send_to_targets(self._run))
@@ -124,6 +131,7 @@ class Watcher:
         platform.need_jars(jars_for(graph.pipeline, self._request.selected))
         secrets = Secrets(redactor=platform.redact)
         self._run = Run(graph, platform, secrets, execution_id=0, waits_for_writers=True, cancelled=self.cancel)
+        self._job = None
         self._lookout = Lookout(self._run, self._request.steps)
         for warning in self._request.warnings:
             self._warn(warning)
