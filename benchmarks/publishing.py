@@ -28,7 +28,7 @@ _ROWS = """
     select n as id, 'Customer ' || left(md5(n::text), 8) as name, left(md5(n::text), 12) || '@example.com' as email,
         'City ' || n % 1000 as city, (n % 11 + {round} * 100)::int as segment, nullif(n % 9973, 0) / 7.0 as balance,
         date '2020-01-01' + (n % 2000)::int as joined, to_timestamp(1.7e9 + n) as seen_at
-    from range({round}, {rows}, {step}) t(n)
+    from range({round} % {step}, {rows}, {step}) t(n)
 """
 _CHECKSUM = "select count(*), sum(id), sum(segment), count(balance), max(email) from {}"
 
@@ -87,8 +87,8 @@ class Shop:
         from deltalake import DeltaTable
 
         stored = DeltaTable(self.folder / "warehouse/lake/customers").to_pyarrow_dataset()
-        found = duckdb.from_arrow(stored).query("stored", _CHECKSUM.format("stored")).fetchone()
-        if "|".join(map(str, found or ())) != self.server.execute(_CHECKSUM.format("lake.customers")):
+        (found,) = duckdb.from_arrow(stored).query("stored", _CHECKSUM.format("stored")).fetchall()
+        if "|".join(map(str, found)) != self.server.execute(_CHECKSUM.format("lake.customers")):
             raise SystemExit("The target has other rows than the table.")
 
 
@@ -114,7 +114,7 @@ def measure(server: Postgres, rows: int, repeats: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--rows", type=int, default=5_000_000, help="A multiple of 100,000")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     with Postgres.started() as server:
