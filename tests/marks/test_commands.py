@@ -48,7 +48,7 @@ def marked(built, tmp_path):
 @pytest.fixture
 def no_folding(monkeypatch):
     """`maintain` leaves the marks in place, as it does while a column waits to be renamed."""
-    monkeypatch.setattr("pipetree_assets.table.upkeep.compaction.compact", lambda *_: 0)
+    monkeypatch.setattr("pipetree_assets.table.upkeep.compaction.compact", lambda *_, **__: 0)
 
 
 def rows(project, fqn="lake.t"):
