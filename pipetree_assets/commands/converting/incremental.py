@@ -3,12 +3,13 @@
 | In dbt | Here |
 |---|---|
 | A `unique_key` | The plain query, merged as scd1 |
-| A key that many rows share, or partitions that are overwritten | The plain query, and the stored rows of other keys |
+| A key that many rows share, or partitions that are overwritten | The query, and the stored rows of other keys |
 | No key | The query with its filter, appended |
 | `insert_overwrite` without partitions | The plain query, which replaces the table |
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from pipetree_assets.commands.converting.history import add_import, key_columns
 from pipetree_assets.commands.converting.manifest import Node, label
 from pipetree_assets.commands.converting.models import add_logic
 from pipetree_assets.commands.converting.own_text import NotRenderable
-from pipetree_assets.commands.converting.queries import Queries
+from pipetree_assets.commands.converting.queries import Queries, QueryFile
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS
 from pipetree_assets.commands.converting.sql.translation import Untranslatable
@@ -62,33 +63,29 @@ def convert_incremental(draft: Draft, queries: Queries, table: DraftTable) -> No
 
 def _plain_query(draft: Draft, node: Node) -> str:
     """Gives the query of a first run. dbt has compiled that of a later one if the table existed."""
-    compiled = _BATCH.sub(r"\1", node["compiled_code"])
-    for block in _BLOCK.finditer(node["raw_code"]):
-        pieces = [r"\s*".join(map(re.escape, piece.split())) for piece in re.split(r"(?s)\{[{#].*?[}#]\}", block[1])]
-        found = list(re.finditer(r"\s*[^\n]*?\s*".join(pieces), compiled)) if any(pieces) else []
-        # A filter that ends in a value has no end that could be found.
-        if len(found) == 1 and pieces[-1] and "{" not in (block[2] or "") and _is_later_run(node):
-            compiled = compiled[: found[0].start()] + (block[2] or "") + compiled[found[0].end() :]
-        elif found and _is_later_run(node):
-            raise _needs_first_run()
+    compiled, rest = _BATCH.sub(r"\1", node["compiled_code"]), _BLOCK.sub("", node["raw_code"])
     macros = [macro["macro_sql"] for macro in draft.manifest.macros_behind(node)]
-    is_hidden = any("is_incremental" in text for text in [_BLOCK.sub("", node["raw_code"]), *macros])
+    is_unsure = any("is_incremental" in text for text in [rest, *macros])
+    blocks = Counter((" ".join(later.split()), first) for later, first in _BLOCK.findall(node["raw_code"]))
+    for (later, first), count in blocks.items():
+        # A block that names the table itself shows whether it was compiled.
+        names_itself = bool(re.search(r"\bthis\s*-?\}\}", later))
+        if names_itself and node["relation_name"] not in compiled:
+            continue
+        pieces = [r"\s*".join(map(re.escape, piece.split())) for piece in re.split(r"\{[{#].*?[}#]\}", later)]
+        pattern = re.compile(r"\s*[^\n]*?\s*".join(pieces))
+        # A block that starts or ends with a value has no bounds that could be found.
+        is_findable = pieces[0] and pieces[-1] and "{" not in first and not pattern.search(rest)
+        if is_findable and len(found := pattern.split(compiled)) == count + 1:
+            compiled = first.join(found)
+        elif not is_findable or len(found) > 1 or len(pieces) > 1:
+            is_unsure = True
     if node["relation_name"] in compiled:
-        raise _needs_first_run()
-    if is_hidden:
-        sentence = "It asks `is_incremental()` in a way that can't be followed. Make sure that its SQL gives all rows."
+        raise Untranslatable("its query for a first run is not known; `dbt compile --full-refresh` gives it")
+    if is_unsure:
+        sentence = "Its SQL may still have the filter of `is_incremental()`, unless dbt had `--full-refresh`."
         draft.report.add(Topic.CHECK, label(node), sentence)
     return compiled
-
-
-def _is_later_run(node: Node) -> bool:
-    """A filter that names the table itself tells. Any other is taken out wherever it is found."""
-    names_itself = any(re.search(r"\bthis\b\s*-?\}\}", block[1]) for block in _BLOCK.finditer(node["raw_code"]))
-    return node["relation_name"] in node["compiled_code"] or not names_itself
-
-
-def _needs_first_run() -> Untranslatable:
-    return Untranslatable("its query for a first run is not known; `dbt compile --full-refresh` gives it")
 
 
 def _is_row_key(draft: Draft, node: Node, key: list[str]) -> bool:
@@ -124,7 +121,11 @@ def _replace_groups(
     translation = queries.translate(node, compiled)
     columns = {name: kind for name, kind in translation.columns.items() if name != "_is_deleted"}
     types = _own_types(draft, table, columns, lambda name: True)
-    query = queries.file_for(node, translation, own)
+    if has_filter := _has_only_filters(node):
+        table.keys["strategy"], table.columns = "replace", {**types}
+        query = _filtered_query(queries, table, compiled)
+    else:
+        query = queries.file_for(node, translation, own)
     listed = ", ".join(name if name.isidentifier() else quote(name) for name in types)
     matches = " and ".join(f"{group.format('fresh')} <=> {group.format('kept')}" for group in groups)
     text = (
@@ -136,15 +137,16 @@ def _replace_groups(
     add_logic(draft, table, replace(query, text=text))
     _declare(table, types)
     sentence = (
-        "It replaces the groups of rows that its plain query gives, and keeps the others by reading itself. "
+        "It replaces the groups of rows that its query gives, and keeps the others by reading itself. "
         "`--init` discards those without asking. Rows that only dbt's table still has can't be imported: "
         "add them to the query for one run."
     )
+    if not has_filter:
+        sentence += " The query gives old groups too, so a group that loses some of its source rows loses them here."
     draft.report.add(Topic.DECIDE, label(node), sentence)
 
 
 def _append(draft: Draft, queries: Queries, table: DraftTable, compiled: str, own: str) -> None:
-    """The filter must let all rows through while the table is empty, as dbt's first run has no filter."""
     node, blocks = table.node, list(_BLOCK.finditer(table.node["raw_code"]))
     plain = queries.translate(node, compiled)
     if "is_incremental" not in node["raw_code"] and "macro.dbt.is_incremental" not in node["depends_on"]["macros"]:
@@ -152,15 +154,26 @@ def _append(draft: Draft, queries: Queries, table: DraftTable, compiled: str, ow
         add_logic(draft, table, queries.file_for(node, plain, own))
         draft.report.add(Topic.DIFFERS, label(node), "It appends its query's rows only when a parent has changed.")
         return
-    if not blocks or "is_incremental" in own or not all(_FILTER.fullmatch(b[1]) and not b[2] for b in blocks):
+    if not _has_only_filters(node):
         raise Untranslatable("it has no `unique_key`, and what `is_incremental()` adds is more than a filter")
-    own = _BLOCK.sub(_open_filter, node["raw_code"])
     words = set(re.findall(r"\w+", " ".join(block[1] for block in blocks).lower()))
     types = _own_types(draft, table, plain.columns, words.__contains__)
     table.keys["strategy"], table.columns = "append", {**types}
-    query = queries.file_for(node, queries.translate(node, _with_filters(queries, table, compiled)), own, table)
-    add_logic(draft, table, query)
+    add_logic(draft, table, _filtered_query(queries, table, compiled))
     _declare(table, types)
+
+
+def _has_only_filters(node: Node) -> bool:
+    blocks = _BLOCK.findall(node["raw_code"])
+    are_filters = all(_FILTER.fullmatch(later) and not first for later, first in blocks)
+    return bool(blocks) and are_filters and "is_incremental" not in _BLOCK.sub("", node["raw_code"])
+
+
+def _filtered_query(queries: Queries, table: DraftTable, plain: str) -> QueryFile:
+    """The filters must let all rows through while the table is empty, as dbt's first run has none."""
+    node = table.node
+    translation = queries.translate(node, _with_filters(queries, table, plain))
+    return queries.file_for(node, translation, _BLOCK.sub(_open_filter, node["raw_code"]), table)
 
 
 def _open_filter(block: re.Match[str]) -> str:
@@ -177,12 +190,12 @@ def _with_filters(queries: Queries, table: DraftTable, plain: str) -> str:
         try:
             added = queries.own_texts.adapt(node, _open_filter(block), table)[1].text
         except NotRenderable:
-            raise Untranslatable("it has no `unique_key`, and its filter needs dbt's own macros") from None
+            raise Untranslatable("its filter for `is_incremental()` needs dbt's own macros") from None
         tail, head = re.split(r"[}%#]\}", before)[-1].split(), re.split(r"\{[{%#]", after)[0].split()
         pattern = r"\s*".join(map(re.escape, tail)) + r"()\s*" + r"\s*".join(map(re.escape, head))
         places = [len(plain)] if not after.strip() else [found.start(1) for found in re.finditer(pattern, plain)]
         if len(places) != 1:
-            raise Untranslatable("it has no `unique_key`, and the place of its filter in the compiled SQL is not clear")
+            raise Untranslatable("the place of its filter in the compiled SQL is not clear")
         added = added.replace(table.fqn, node["relation_name"])
         plain = f"{plain[: places[0]]}\n{added}\n{plain[places[0] :]}"
     return plain

@@ -11,7 +11,7 @@ from pipetree_assets.config.spark_sql import DIALECT
 TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|/\*.*?\*/|--[^\n]*|(\w+|[^\w\s])""", re.DOTALL)
 _WIDTH = 90
 # sqlglot gives each of these clauses' contents a line of its own.
-_SHORT_CLAUSE = re.compile(r"(?m)^( *)(where|having|qualify|group by|order by)\n\1    (\S.*)$(?!\n\1 )")
+_SHORT_CLAUSE = re.compile(r"(?m)^( *)(select|where|having|qualify|group by|order by)\n\1    (\S.*)$(?!\n\1 )")
 
 
 class _Generator(DatabricksGenerator):

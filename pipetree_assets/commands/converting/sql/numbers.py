@@ -65,11 +65,11 @@ def _doubt_spelling(node: exp.Expr, source: str | None, how: Rewriting) -> None:
 @rule(exp.Div)
 def division(node: exp.Div, how: Rewriting) -> exp.Expr | None:
     kinds = {how.type_of(node.this), how.type_of(node.expression)}
-    node.set("typed", False)
     if how.adapter == "postgres" and kinds <= {*INTEGERS}:
         return exp.IntDiv(this=node.this, expression=node.expression)
     if how.adapter == "postgres" and kinds <= {*INTEGERS, None}:
         how.doubt_type(node, "PostgreSQL drops the fraction if both are whole numbers")
+    node.set("typed", False)
     # DuckDB divides decimals as doubles, where Spark may keep only six digits after the point.
     if how.adapter == "duckdb" and not (kinds <= {*INTEGERS} or kinds & {*FLOATS, "interval"}):
         node.set("this", spark("cast(x as double)", x=node.this.unnest() if node.this.key == "paren" else node.this))
