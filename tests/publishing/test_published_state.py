@@ -210,6 +210,28 @@ def test_a_run_of_several_processes_publishes_at_its_end(shop):
     assert read(shop) == AFTER
 
 
+def test_a_run_that_re_executes_a_killed_one_publishes_what_that_built(shop, monkeypatch):
+    mend(shop)
+    shop.write("c.csv", "id,city\n1,Oslo\n2,Riga\n")
+    keys = [dg.AssetKey(["m", name]) for name in ("c", "dim", "fact")]
+    with dg.instance_for_test() as instance:
+        with monkeypatch.context() as patch:
+            patch.setattr(reporting.RunReport, "send_if_last", lambda *_, **__: None)
+            killed = location.run_job(shop, instance=instance, asset_selection=keys[:2])
+        assert read(shop) == AFTER
+        job = dg.build_reconstructable_job(
+            location.__name__,
+            "job_of",
+            (str(shop.folder), "all_tables", "in_process"),
+            reconstructor_working_directory=str(location.REPOSITORY),
+        )
+        create = instance.create_run_for_job
+        family = {"parent_run_id": killed.run_id, "root_run_id": killed.run_id}
+        monkeypatch.setattr(instance, "create_run_for_job", lambda *given, **more: create(*given, **more | family))
+        assert dg.execute_job(job, instance, run_config=location.QUIET, asset_selection=keys[2:]).success
+    assert read(shop) == [("Oslo", 10), ("Oslo", 5), ("Riga", 20)]
+
+
 def test_a_backfill_is_published_by_its_last_run(shop):
     mend(shop)
     shop.write("c.csv", "id,city\n1,Oslo\n2,Riga\n")
