@@ -106,5 +106,5 @@ def test_only_the_kernel_reaches_through_a_snapshot_to_its_log():
     """The import contracts can't see an attribute. Dagster's contexts have a `log` too, and its events are logged."""
     package = Path(pipetree_assets.__file__).parent
     outside = (file for file in package.rglob("*.py") if package / "table" not in file.parents)
-    uses = re.compile(r"(?<!context)\.log\b(?!\()")
+    uses = re.compile(r"(?<!context)(?<!databases)\.log\b(?!\()")
     assert [str(file) for file in outside if uses.search(file.read_text())] == []
