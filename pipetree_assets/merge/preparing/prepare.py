@@ -78,7 +78,8 @@ def prepare(work: Workspace, target: Target, batch: Batch, layout: Layout) -> Pr
     is_log = COMMIT in batch.computed
     unique = list(dict.fromkeys(new(identity))) if target.is_keyed or is_log else []
     # Of a log's changes scd1 needs each key's last, and the other strategies its last in each commit.
-    unique += [COMMIT] * (is_log and target.table.strategy is not Strategy.SCD1)
+    # The key stays last, where `count_distinct` makes use of numbers that lie close together.
+    unique = [COMMIT] * (is_log and target.table.strategy is not Strategy.SCD1) + unique
     # Each dated extract has its own row of a key. A feed's delete is an event of its own, also at its row's sequence.
     unique += [EXTRACT_DAY] * (EXTRACT_DAY in batch.computed) + [KIND] * target.is_feed
     frame = _in_table_types(target, batch, layout, with_own_slots=bool(target.table.checks))

@@ -181,4 +181,6 @@ class CaptureReader(Reader):
                 self.request.note(f"the versions since the last run are left out: {error}")
                 rows, changes = batch.stage([], type_names, copy, time)
         database.note_replacements()
+        # The engine has an allocator of its own, and can't use what Arrow's keeps.
+        pa.default_memory_pool().release_unused()
         return Extract(rows, is_once_only=True, changes=changes)
