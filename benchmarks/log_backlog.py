@@ -1,6 +1,6 @@
 """`capture: log`: one run takes in a backlog of changes, and another one transaction of many rows.
 
-python -m benchmarks.log_backlog [--changes 1000000] [--transaction 5000000] [--dlt FOLDER]
+python -m benchmarks.log_backlog [--changes 1000000] [--transaction 5000000] [--memory-limit 500MB] [--dlt FOLDER]
 
 dlt's `pg_replication` is not on PyPI. To time it on the backlog, name the folder in which `dlt init pg_replication
 duckdb` has put it. It has no scd2, so it compares with scd1.
@@ -73,8 +73,9 @@ class Server(LoggingPostgres):
     output_settings = ()
 
 
-def ours(server: Server, strategy: str) -> Replica:
-    replica = Replica(server, CONTENDERS[US], f"{US}, {strategy}")
+def ours(server: Server, strategy: str, memory_limit: str | None) -> Replica:
+    program = [*CONTENDERS[US].program, *(["--memory-limit", memory_limit] if memory_limit else [])]
+    replica = Replica(server, replace(CONTENDERS[US], program=program), f"{US}, {strategy}")
     source = {"system": "db", "object": "orders", "capture": "log"}
     table = {"source": source, "strategy": strategy, "business_key": ["id"], **_STRATEGIES[strategy]}
     pipeline = {"systems": {"db": {"type": "sql", "url": server.url}}, "lake": {"tables": {"orders": table}}}
@@ -101,13 +102,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--changes", type=int, default=1_000_000, help="The table starts with as many rows.")
     parser.add_argument("--transaction", type=int, default=5_000_000)
+    parser.add_argument("--memory-limit")
     parser.add_argument("--dlt", type=Path)
     arguments = parser.parse_args()
     rows = arguments.changes // 100 * 100
     shutil.rmtree(WORK / "log", ignore_errors=True)
     with Server.started() as server:
         server.as_loader(f"{_TABLE}; {_INSERT.format(1, rows)}")
-        own = [ours(server, strategy) for strategy in _STRATEGIES]
+        own = [ours(server, strategy, arguments.memory_limit) for strategy in _STRATEGIES]
         replicas = own + ([dlt(server, arguments.dlt)] if arguments.dlt else [])
         for replica in replicas:
             replica.contender.install()
