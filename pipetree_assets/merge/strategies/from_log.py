@@ -73,10 +73,10 @@ class VersionsFromLog(MergeStrategy):
 
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
         layout = stored.layout
-        if stored.is_empty and batch.clears.is_only_copy:
+        stored = stored.of_keys(batch.frame) if batch.clears.first is None else stored
+        if _is_bulk_load(stored, batch):
             start = {"_valid_from": start_of_version(layout, _time(COMMIT), "true")}
             return ChangeSet(Counts(inserted=batch.data_rows), new_rows(stored, batch.data, batch.data_rows, start))
-        stored = stored.of_keys(batch.frame) if batch.clears.first is None else stored
         parts, missing = _timelines(stored, batch, _of_batch(stored, batch, stored.rows(only_current=True)))
         decided = Decisions.materialize(stored.work, *(_deciding(layout, part) for part in parts))
 
@@ -109,14 +109,21 @@ class AppendFromLog(MergeStrategy):
     def changes(self, stored: StoredRows, batch: Prepared) -> ChangeSet:
         layout = stored.layout
         dated = {field.old: _time(COMMIT) for field in layout.named([COMMITTED_AT])}
-        if stored.is_empty and batch.clears.is_only_copy:
-            return ChangeSet(Counts(inserted=batch.data_rows), new_rows(stored, batch.data, batch.data_rows, dated))
         stored = stored.of_keys(batch.frame) if batch.clears.first is None else stored
+        if _is_bulk_load(stored, batch):
+            return ChangeSet(Counts(inserted=batch.data_rows), new_rows(stored, batch.data, batch.data_rows, dated))
         parts, missing = _timelines(stored, batch, latest_appended(stored, _of_batch(stored, batch, stored.rows())))
         is_change = f"{COMMIT} <> {_LIVE} and if({IS_DATA}, opens, follows_data)"
         rows, (count,) = stored.work.materialize_and_tally([part.where(is_change) for part in parts], "true")
         inserts = new_rows(stored, rows, count, dated | {"_is_deleted": f"not {IS_DATA}"})
         return ChangeSet(Counts(inserted=count), inserts, missing=missing)
+
+
+def _is_bulk_load(stored: StoredRows, batch: Prepared) -> bool:
+    """Says whether the batch is one commit of new keys, which needs no sorting."""
+    if not stored.is_empty or batch.clears.first is not None:
+        return stored.is_empty and batch.clears.is_only_copy
+    return bool(batch.frame.selectExpr(f"min({COMMIT}) = max({COMMIT})").collect()[0][0])
 
 
 def _of_batch(stored: StoredRows, batch: Prepared, rows: DataFrame) -> DataFrame:

@@ -24,12 +24,16 @@ def test_every_committed_version_is_kept_and_dated_by_its_commit(project, db):
         delete from t where id = 2; insert into t values (2, 'c'), (3, 'a'); update t set id = 4 where id = 3
     """)
     results = project.build()
-    assert_each_way(project, {1: ["a", "b", "c"], 2: ["a", "c", "gone", "c"], 3: ["a", "gone"], 4: ["a"]})
+    expected = {1: ["a", "b", "c"], 2: ["a", "c", "gone", "c"], 3: ["a", "gone"], 4: ["a"]}
+    assert_each_way(project, expected)
     committed = db.execute("select extract(epoch from pg_xact_commit_timestamp(xmin)) from t where id = 4")
     assert f"{project.rows('lake.versions', 'id', '_valid_from')[-1][1].timestamp():.6f}" == committed
     assert not any(result.notes for result in results.values())
     assert "deletionVectors" in project.delta("lake.versions").protocol().reader_features
     assert all(result.up_to_date for result in project.build().values())
+    db.execute("begin; insert into t values (10, 'a'), (11, 'a'); delete from t where id = 11; commit")
+    project.build()
+    assert_each_way(project, expected | {10: ["a"]})
 
 
 def test_long_values_that_an_update_leaves_alone(project, db):
