@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import Any
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.manifest import Node
 from pipetree_assets.commands.converting.queries import Queries
 from pipetree_assets.commands.converting.report import Topic
@@ -15,7 +15,7 @@ _LONGEST_NAME = 60
 
 
 class Checks:
-    def __init__(self, draft: Draft, queries: Queries) -> None:
+    def __init__(self, draft: DraftProject, queries: Queries) -> None:
         self._draft, self._queries = draft, queries
         self._tests = draft.manifest.nodes("test")
         # The columns in which a NULL fails the table anyway.

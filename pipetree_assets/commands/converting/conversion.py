@@ -7,7 +7,7 @@ from typing import Any
 
 from pipetree_assets.commands.converting.checks import Checks
 from pipetree_assets.commands.converting.descriptions import describe, report_the_rest
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.history import convert_snapshot
 from pipetree_assets.commands.converting.incremental import convert_incremental
 from pipetree_assets.commands.converting.manifest import label, read_manifest
@@ -28,9 +28,9 @@ _KEY_ORDER = (
 )
 
 
-def convert(project: Path, folder: Path) -> Draft:
+def convert(project: Path, folder: Path) -> DraftProject:
     """Gives the files of a project that is to lie in `folder`, and the report."""
-    draft = Draft(read_manifest(project))
+    draft = DraftProject(read_manifest(project))
     declare_database(draft, folder)
     carry_variables(draft)
     queries = Queries(draft)
@@ -51,7 +51,7 @@ def convert(project: Path, folder: Path) -> Draft:
     return draft
 
 
-def _in_order(draft: Draft) -> list[DraftTable]:
+def _in_order(draft: DraftProject) -> list[DraftTable]:
     """A query is translated after those that it reads, whose columns it needs."""
     parents = {
         table: [draft.table_of[parent.node["unique_id"]] for parent in draft.parents_of(table.node)]
@@ -63,7 +63,7 @@ def _in_order(draft: Draft) -> list[DraftTable]:
         raise PipetreeError(f"These models read each other: {', '.join(t.name for t in error.args[1])}.") from None
 
 
-def _convert_table(draft: Draft, queries: Queries, table: DraftTable, folder: Path) -> None:
+def _convert_table(draft: DraftProject, queries: Queries, table: DraftTable, folder: Path) -> None:
     node = table.node
     try:
         require_sql(table)
@@ -84,7 +84,7 @@ def _convert_table(draft: Draft, queries: Queries, table: DraftTable, folder: Pa
         table.keys["all_rows"] = snapshots
 
 
-def _leave_to_dbt(draft: Draft, table: DraftTable, cause: str) -> None:
+def _leave_to_dbt(draft: DraftProject, table: DraftTable, cause: str) -> None:
     """The table is copied from dbt's database until someone writes its logic, so that its readers can be built."""
     node, reader = table.node, draft.read_as[table.node["unique_id"]]
     table.keys, sentence = {}, f"`{node['original_file_path']}` is not converted, as {cause}."
@@ -107,7 +107,7 @@ def _snapshots_behind(table: DraftTable) -> list[str]:
     return sorted(found)
 
 
-def _write_pipeline(draft: Draft) -> None:
+def _write_pipeline(draft: DraftProject) -> None:
     """Each YAML file of the dbt project becomes one that declares the same tables. A schema is a layer."""
     files: dict[str, dict[str, Any]] = defaultdict(dict)
     for table in (table for table in draft.tables if table.is_declared):

@@ -2,7 +2,7 @@
 
 import re
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.manifest import Node, label
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS
@@ -25,7 +25,7 @@ _SETTINGS = (
 _DIVISION = "A quotient or an average may have another number of digits after the point than it had."
 
 
-def describe(draft: Draft, table: DraftTable, node: Node) -> None:
+def describe(draft: DraftProject, table: DraftTable, node: Node) -> None:
     """A table that is a seed and a source is described by both."""
     config, report = node["config"], draft.report
     if description := node.get("description", "").strip():
@@ -52,7 +52,7 @@ def describe(draft: Draft, table: DraftTable, node: Node) -> None:
         report.add(Topic.LEFT, label(node), f"The setting `{setting}`.")
 
 
-def report_the_rest(draft: Draft) -> None:
+def report_the_rest(draft: DraftProject) -> None:
     manifest, report = draft.manifest, draft.report
     for section, sentence in _SECTIONS.items():
         for name, node in manifest.section(section).items():

@@ -69,7 +69,7 @@ class DraftTable:
         columns.setdefault(spelled, {}).update(keys)
 
 
-class Draft:
+class DraftProject:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self.report = manifest, ConversionReport()
         self.tables: list[DraftTable] = []

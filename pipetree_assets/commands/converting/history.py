@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.manifest import Node, label
 from pipetree_assets.commands.converting.models import add_logic
 from pipetree_assets.commands.converting.queries import Queries
@@ -17,7 +17,7 @@ _COLUMN = re.compile(r"""\s*(?:(\w+)|"([^"]+)"|`([^`]+)`)\s*""")
 _META_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 
 
-def convert_snapshot(draft: Draft, queries: Queries, table: DraftTable) -> None:
+def convert_snapshot(draft: DraftProject, queries: Queries, table: DraftTable) -> None:
     node, config = table.node, table.node["config"]
     if config["strategy"] not in ("timestamp", "check"):
         raise Untranslatable(f"it has the custom snapshot strategy `{config['strategy']}`")
@@ -50,7 +50,7 @@ def _column(text: str) -> str | None:
     return found and safe_name(found[1] or found[2] or found[3])
 
 
-def _merge(draft: Draft, node: Node, key: list[str], columns: dict[str, str | None]) -> dict[str, object]:
+def _merge(draft: DraftProject, node: Node, key: list[str], columns: dict[str, str | None]) -> dict[str, object]:
     config, merge = node["config"], dict[str, object]()
 
     def differs(sentence: str) -> None:
@@ -85,7 +85,7 @@ def _meta_names(node: Node) -> dict[str, str]:
     return {name: (renamed.get(name) or name).lower() for name in _META_COLUMNS}
 
 
-def _add_versions_view(draft: Draft, queries: Queries, table: DraftTable, view: DraftTable) -> None:
+def _add_versions_view(draft: DraftProject, queries: Queries, table: DraftTable, view: DraftTable) -> None:
     """Models and tests read a snapshot through a view that has dbt's columns."""
     node, names = table.node, _meta_names(table.node)
     is_timed = "history" in table.keys.get("merge", {})
@@ -115,7 +115,7 @@ def _add_versions_view(draft: Draft, queries: Queries, table: DraftTable, view: 
     draft.report.add(Topic.DIFFERS, label(node), sentence)
 
 
-def add_import(draft: Draft, table: DraftTable, options: str = "") -> None:
+def add_import(draft: DraftProject, table: DraftTable, options: str = "") -> None:
     node, file = table.node, f"{table.short_name}.parquet"
     what = "its history" if node["resource_type"] == "snapshot" else "any rows that its sources no longer have"
     # The import knows a snapshot's columns by dbt's usual names.

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.history import add_import, key_columns
 from pipetree_assets.commands.converting.manifest import Node, label
 from pipetree_assets.commands.converting.models import add_logic
@@ -34,7 +34,7 @@ _BATCH = re.compile(r"\(select \* from (\S+) where \S+ >= '[^']*' and \S+ < '[^'
 _NOT_MERGED = ("merge_update_columns", "merge_exclude_columns", "incremental_predicates", "predicates")
 
 
-def convert_incremental(draft: Draft, queries: Queries, table: DraftTable) -> None:
+def convert_incremental(draft: DraftProject, queries: Queries, table: DraftTable) -> None:
     node, config = table.node, table.node["config"]
     strategy, compiled = config.get("incremental_strategy"), _plain_query(draft, node)
     own = _BLOCK.sub(lambda block: block[2] or "", node["raw_code"])
@@ -61,7 +61,7 @@ def convert_incremental(draft: Draft, queries: Queries, table: DraftTable) -> No
         draft.report.add(Topic.DECIDE, label(node), f"`{option}` is not carried over: a merge takes whole rows.")
 
 
-def _plain_query(draft: Draft, node: Node) -> str:
+def _plain_query(draft: DraftProject, node: Node) -> str:
     """Gives the query of a first run. dbt has compiled that of a later one if the table existed."""
     compiled, rest = _BATCH.sub(r"\1", node["compiled_code"]), _BLOCK.sub("", node["raw_code"])
     macros = [macro["macro_sql"] for macro in draft.manifest.macros_behind(node)]
@@ -88,7 +88,7 @@ def _plain_query(draft: Draft, node: Node) -> str:
     return compiled
 
 
-def _is_row_key(draft: Draft, node: Node, key: list[str]) -> bool:
+def _is_row_key(draft: DraftProject, node: Node, key: list[str]) -> bool:
     """People choose `delete+insert` to replace groups of rows, unless a test says that the key is unique."""
     if node["config"].get("incremental_strategy") != "delete+insert":
         return True
@@ -115,7 +115,7 @@ def _name(column: str) -> str:
 
 
 def _replace_groups(
-    draft: Draft, queries: Queries, table: DraftTable, compiled: str, own: str, groups: list[str]
+    draft: DraftProject, queries: Queries, table: DraftTable, compiled: str, own: str, groups: list[str]
 ) -> None:
     node = table.node
     translation = queries.translate(node, compiled)
@@ -146,7 +146,7 @@ def _replace_groups(
     draft.report.add(Topic.DECIDE, label(node), sentence)
 
 
-def _append(draft: Draft, queries: Queries, table: DraftTable, compiled: str, own: str) -> None:
+def _append(draft: DraftProject, queries: Queries, table: DraftTable, compiled: str, own: str) -> None:
     node, blocks = table.node, list(_BLOCK.finditer(table.node["raw_code"]))
     plain = queries.translate(node, compiled)
     if "is_incremental" not in node["raw_code"] and "macro.dbt.is_incremental" not in node["depends_on"]["macros"]:
@@ -202,7 +202,7 @@ def _with_filters(queries: Queries, table: DraftTable, plain: str) -> str:
 
 
 def _own_types(
-    draft: Draft, table: DraftTable, seen: dict[str, str | None], is_read: Callable[[str], bool]
+    draft: DraftProject, table: DraftTable, seen: dict[str, str | None], is_read: Callable[[str], bool]
 ) -> dict[str, str]:
     """Logic can read its own table in a first run only if the columns are declared."""
     columns = draft.manifest.stored_columns(table.node) or seen

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.manifest import label
 from pipetree_assets.commands.converting.queries import Queries, QueryFile
 from pipetree_assets.commands.converting.report import Topic
@@ -14,7 +14,7 @@ from pipetree_assets.graph.logic_files import LOAD_COLUMNS
 _STRATEGIES = {"view": "view", "ephemeral": "view", "table": "replace"}
 
 
-def convert_model(draft: Draft, queries: Queries, table: DraftTable) -> None:
+def convert_model(draft: DraftProject, queries: Queries, table: DraftTable) -> None:
     node, kind = table.node, table.node["config"]["materialized"]
     query = queries.file_for(node, queries.translate(node, node["compiled_code"]), node["raw_code"])
     table.keys["strategy"] = _STRATEGIES.get(kind, "replace")
@@ -28,7 +28,7 @@ def require_sql(table: DraftTable) -> None:
         raise Untranslatable("it is a Python model, which has to be rewritten as PySpark logic")
 
 
-def add_logic(draft: Draft, table: DraftTable, query: QueryFile) -> None:
+def add_logic(draft: DraftProject, table: DraftTable, query: QueryFile) -> None:
     """The table has its strategy already."""
     node, place = table.node, draft.place_of(table.node)
     if node["resource_type"] == "snapshot":
@@ -45,7 +45,7 @@ def add_logic(draft: Draft, table: DraftTable, query: QueryFile) -> None:
         draft.report.counts["Models that keep their text" if query.is_own_text else "Models translated"] += 1
 
 
-def _columns(draft: Draft, table: DraftTable, query: QueryFile) -> dict[str, str | None]:
+def _columns(draft: DraftProject, table: DraftTable, query: QueryFile) -> dict[str, str | None]:
     """Joins the columns that the query is seen to give with those that dbt's catalog lists."""
     node, columns = table.node, dict(query.translation.columns)
     stored = draft.manifest.stored_columns(node)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.manifest import Node, parents_of
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.variables import ENV_VAR, from_environment
@@ -38,7 +38,7 @@ class NotRenderable(Exception):
 
 
 class OwnTexts:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: DraftProject) -> None:
         self._draft, self._manifest = draft, draft.manifest
         self._macros = {(m["package_name"], m["name"]): m for m in self._manifest.section("macros").values()}
         self._named = {_key(node): node for node in self._manifest.nodes("seed", "model", "snapshot", "source")}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.manifest import Node, label, parents_of
 from pipetree_assets.commands.converting.null_order import with_null_order
 from pipetree_assets.commands.converting.own_text import NotRenderable, OwnTexts
@@ -21,7 +21,7 @@ class QueryFile:
 
 
 class Queries:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: DraftProject) -> None:
         self._draft, self.own_texts = draft, OwnTexts(draft)
 
     def translate(self, node: Node, compiled: str) -> Translation:

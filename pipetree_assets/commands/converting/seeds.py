@@ -4,7 +4,7 @@ import csv
 import re
 from pathlib import Path
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.types import SOME_DECIMAL, declarable, written_type
 from pipetree_assets.config.column_names import folded
@@ -25,7 +25,7 @@ _OPTIONS = {"type": "csv", "path": "{object}", "header": True, "skip_rows": 0, "
 _NULLS = ["null", "NULL", "Null"]
 
 
-def convert_seed(draft: Draft, table: DraftTable) -> None:
+def convert_seed(draft: DraftProject, table: DraftTable) -> None:
     node, manifest = table.node, draft.manifest
     file, delimiter = manifest.package_folder(node) / node["original_file_path"], node["config"].get("delimiter") or ","
     inferred, stored = _inferred_types(file, delimiter), manifest.stored_columns(node)

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.manifest import Node, label
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS
@@ -14,7 +14,7 @@ from pipetree_assets.config.column_names import folded
 _FILE = re.compile(r"(?:read_\w+\(\s*)?'([^']+\.(csv|json|parquet)\w*(?:\.gz)?)'\s*\)?")
 
 
-def declare_database(draft: Draft, folder: Path) -> None:
+def declare_database(draft: DraftProject, folder: Path) -> None:
     """dbt's profile may hold passwords, so it is never read. A DuckDB database has the name of its file."""
     manifest = draft.manifest
     names = sorted({table.node["database"] for table in draft.tables if table.node["database"]})
@@ -27,7 +27,7 @@ def declare_database(draft: Draft, folder: Path) -> None:
         draft.report.add(Topic.DECIDE, "systems.dbt", sentence)
 
 
-def convert_source(draft: Draft, table: DraftTable, folder: Path) -> None:
+def convert_source(draft: DraftProject, table: DraftTable, folder: Path) -> None:
     node, limits = table.node, table.node.get("freshness") or {}
     is_watched = any((limits.get(key) or {}).get("count") for key in ("warn_after", "error_after"))
     is_missing = draft.manifest.catalog and node["unique_id"] not in draft.manifest.catalog
@@ -54,7 +54,7 @@ def is_external(node: Node) -> bool:
     return node["resource_type"] == "source" and bool(re.search(r"['(]", node["relation_name"]))
 
 
-def read_from_dbt(draft: Draft, table: DraftTable) -> None:
+def read_from_dbt(draft: DraftProject, table: DraftTable) -> None:
     node, adapter = table.node, draft.manifest.adapter
     parts = [node["schema"], node.get("alias") or node["identifier"]]
     name = ".".join(f'"{part}"' if "." in part else part for part in (part.strip('"`') for part in parts))
@@ -71,7 +71,7 @@ def read_from_dbt(draft: Draft, table: DraftTable) -> None:
     table.columns = draft.manifest.stored_columns(node) or {**described, OTHERS: None}
 
 
-def add_freshness(draft: Draft, table: DraftTable, node: Node) -> None:
+def add_freshness(draft: DraftProject, table: DraftTable, node: Node) -> None:
     written = node.get("freshness") or {}
     limits = {
         ours: f"{limit['count']}{limit['period'][0]}"

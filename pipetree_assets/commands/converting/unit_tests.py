@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from pipetree_assets.commands.converting.draft import Draft, DraftTable
+from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
 from pipetree_assets.commands.converting.manifest import Node, parents_of
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS
@@ -18,7 +18,7 @@ from pipetree_assets.config.column_names import safe_name
 Rows = list[dict[str, Any]]
 
 
-def convert_unit_tests(draft: Draft) -> None:
+def convert_unit_tests(draft: DraftProject) -> None:
     suites: dict[DraftTable, list[dict[str, Any]]] = {}
     for test in draft.manifest.section("unit_tests").values():
         table = draft.table_of.get(next(iter(parents_of(test)), ""))
@@ -35,7 +35,7 @@ def convert_unit_tests(draft: Draft) -> None:
         draft.add_file(f"tests/{table.name}.yaml", as_yaml({key: value for key, value in suite.items() if value}))
 
 
-def _case(draft: Draft, test: Node, table: DraftTable) -> dict[str, Any]:
+def _case(draft: DraftProject, test: Node, table: DraftTable) -> dict[str, Any]:
     overrides = test.get("overrides") or {}
     macros = {
         name: value
@@ -57,7 +57,7 @@ def _case(draft: Draft, test: Node, table: DraftTable) -> dict[str, Any]:
     return case | {"given": given, "expect": Spread(_rows(draft, test["expect"]))}
 
 
-def _input(draft: Draft, table: DraftTable, call: str) -> DraftTable | None:
+def _input(draft: DraftProject, table: DraftTable, call: str) -> DraftTable | None:
     """Finds the parent that `ref(...)` or `source(...)` names. A model's own table is empty in a first run."""
     words = re.findall(r"""['"]([^'"]+)['"]""", call)
     version = re.search(r"""\bv\w*\s*=\s*['"]?([\w.]+)""", call)
@@ -72,11 +72,11 @@ def _input(draft: Draft, table: DraftTable, call: str) -> DraftTable | None:
     return None
 
 
-def _rows(draft: Draft, fixture: Node) -> Rows:
+def _rows(draft: DraftProject, fixture: Node) -> Rows:
     return [{safe_name(name): value for name, value in row.items()} for row in _written_rows(draft, fixture)]
 
 
-def _written_rows(draft: Draft, fixture: Node) -> Rows:
+def _written_rows(draft: DraftProject, fixture: Node) -> Rows:
     rows = fixture.get("rows") or []
     if fixture["format"] == "sql":
         return _selected_rows(translate(str(rows), draft.manifest.adapter, draft.find).tree)

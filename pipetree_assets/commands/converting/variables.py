@@ -2,7 +2,7 @@
 
 import re
 
-from pipetree_assets.commands.converting.draft import Draft
+from pipetree_assets.commands.converting.draft import DraftProject
 from pipetree_assets.commands.converting.manifest import Manifest, Node, label
 from pipetree_assets.commands.converting.report import Topic
 
@@ -22,7 +22,7 @@ _FROZEN = {
 }
 
 
-def carry_variables(draft: Draft) -> None:
+def carry_variables(draft: DraftProject) -> None:
     """Here all tables share one set of variables. As in dbt, one that is set for a package wins."""
     packages = {draft.manifest.name, *(table.node["package_name"] for table in draft.tables)}
     for name, value in _written(draft.manifest, packages).items():
@@ -70,7 +70,7 @@ def secrets_in(jinja: str) -> list[str]:
     return sorted({*names, *filter(_SECRET_IN_ENVIRONMENT.search, _ENV_NAME.findall(jinja))})
 
 
-def report_frozen(draft: Draft, node: Node) -> None:
+def report_frozen(draft: DraftProject, node: Node) -> None:
     """Names what the node's compiled SQL may have taken from outside its own files."""
     jinja = jinja_behind(draft.manifest, node)
     if "flags.WHICH" in jinja and not draft.manifest.is_from_build:

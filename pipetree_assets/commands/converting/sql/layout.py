@@ -14,7 +14,7 @@ _WIDTH = 90
 _SHORT_CLAUSE = re.compile(r"(?m)^( *)(select|where|having|qualify|group by|order by)\n\1    (\S.*)$(?!\n\1 )")
 
 
-class _Generator(DatabricksGenerator):
+class _ReadableGenerator(DatabricksGenerator):
     """Databricks' SQL is Spark's with `QUALIFY`, which Spark 4.2 has too."""
 
     def paren_sql(self, expression: exp.Paren) -> str:
@@ -30,7 +30,7 @@ class _Generator(DatabricksGenerator):
 
 def plain_sql(tree: exp.Expr) -> tuple[str, list[str]]:
     """Gives one line without comments, and what sqlglot could not write for Spark."""
-    generator = _Generator(dialect=DIALECT, unsupported_level=ErrorLevel.IGNORE, comments=False)
+    generator = _ReadableGenerator(dialect=DIALECT, unsupported_level=ErrorLevel.IGNORE, comments=False)
     return generator.generate(tree), generator.unsupported_messages
 
 
@@ -39,7 +39,7 @@ def readable_sql(tree: exp.Expr, *, on_one_line: bool = False) -> str:
     for cast in list(tree.find_all(exp.Cast)):
         if isinstance(cast.this, exp.Cast) and cast.this.to == cast.to and type(cast.this) is type(cast):
             cast.set("this", cast.this.this)
-    sql = _Generator(
+    sql = _ReadableGenerator(
         dialect=DIALECT,
         unsupported_level=ErrorLevel.IGNORE,
         pretty=not on_one_line,

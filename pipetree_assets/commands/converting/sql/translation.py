@@ -28,7 +28,7 @@ class Untranslatable(Exception):
     """The message is the cause, for the report."""
 
 
-class Relation(Protocol):
+class ProjectTable(Protocol):
     """A table of the new project, as a query sees it."""
 
     @property
@@ -40,7 +40,7 @@ class Relation(Protocol):
 
 
 # It takes the parts of a name in lower case.
-FindRelation = Callable[[tuple[str, ...]], Relation | None]
+FindTable = Callable[[tuple[str, ...]], ProjectTable | None]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Translation:
     tree: exp.Query
     sql: str
     # The tables that it reads, by full name.
-    relations: Mapping[str, Relation]
+    relations: Mapping[str, ProjectTable]
     columns: Columns
     doubts: list[str]
     is_from_spark: bool
@@ -84,7 +84,7 @@ class Translation:
         return self.is_from_spark or (known.issuperset(_words(sql)) and not has_stray_comma)
 
 
-def translate(sql: str, adapter: str, find: FindRelation) -> Translation:
+def translate(sql: str, adapter: str, find: FindTable) -> Translation:
     tree = _parsed(sql, adapter)
     try:
         return _translate(tree, adapter, find)
@@ -94,7 +94,7 @@ def translate(sql: str, adapter: str, find: FindRelation) -> Translation:
         raise Untranslatable(f"its SQL can't be written for Spark ({type(error).__name__}: {error})") from None
 
 
-def _translate(tree: exp.Query, adapter: str, find: FindRelation) -> Translation:
+def _translate(tree: exp.Query, adapter: str, find: FindTable) -> Translation:
     for cte in list(tree.find_all(exp.CTE)):
         if cte.alias.startswith(EPHEMERAL) and (clause := cte.parent):
             (cte if len(clause.expressions) > 1 else clause).pop()
@@ -132,7 +132,7 @@ def _parsed(sql: str, adapter: str) -> exp.Query:
     return trees[0]
 
 
-def _mark_relations(tree: exp.Expr, find: FindRelation) -> tuple[dict[str, Relation], list[str]]:
+def _mark_relations(tree: exp.Expr, find: FindTable) -> tuple[dict[str, ProjectTable], list[str]]:
     """Names each of the project's tables by its full name between two NULs. Gives them, and the names of others."""
     relations, outside = {}, []
     qualifiers = set()
