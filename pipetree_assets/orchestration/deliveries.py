@@ -7,6 +7,8 @@ the warehouse for the delivery that a table took in, and one for each tag that i
     files arrive                    no receipt          new to both tags
     tag_daily runs                  table, daily        new to finance, but not appended again
     tag_finance runs                table, daily, finance
+
+Receipts are not kept in the daemon's storage, because Dagster+ does not let a sensor read that.
 """
 
 from collections.abc import Iterable

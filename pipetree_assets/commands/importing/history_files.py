@@ -74,7 +74,7 @@ def _in_words_of_import(message: str) -> str:
 def find_history(run: Run, table: Table, asked: ImportRequest, note: Callable[[str], None]) -> HistoryFiles:
     """Lists the files, and reads none of their rows."""
     for name in asked.options.keys() - _OPTIONS:
-        raise UsageError(f"There is no --option `{name}`.{did_you_mean(name, _OPTIONS)} See docs/sources/files.md.")
+        raise UsageError(f"There is no --option `{name}`.{did_you_mean(name, _OPTIONS)} See docs/pipeline-file.md.")
     request = _read_request(run, table, asked, lambda text: note(_in_words_of_import(text)))
     FileOptions.of(request)
     place = run.locate(asked.path)
