@@ -17,6 +17,7 @@ from pipetree_assets.commands.verifying.rows import (
     compare_rows,
     unequal_columns,
 )
+from pipetree_assets.commands.verifying.snapshots import SNAPSHOT_COLUMNS, is_current, with_usual_names
 from pipetree_assets.config.column_names import folded
 from pipetree_assets.config.model import AUDIT_COLUMNS, Table
 from pipetree_assets.config.pipeline import System
@@ -41,7 +42,6 @@ from pipetree_assets.table.schema.conversion import FLOATS, NESTED, TIMES
 from pipetree_assets.table.workspace import Workspace
 
 _HERE = "here"
-_SNAPSHOT_COLUMNS = {"dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted"}
 
 
 @dataclass(frozen=True)
@@ -156,33 +156,25 @@ class Against:
 
 def _rows_that_count(table: Table, ours: Result, theirs: Result, there: str) -> tuple[Result, Result, list[str]]:
     """Keeps our live rows. Two histories are compared by their current rows, as each dates versions by its own runs."""
+    theirs = with_usual_names(theirs, ours.names) if table.strategy.keeps_versions else theirs
     our_slots, their_slots = ({name.lower(): f"c{p}" for p, name in enumerate(s.names)} for s in (ours, theirs))
     is_snapshot = {"dbt_scd_id", "dbt_valid_to"} <= their_slots.keys()
     if table.strategy.keeps_versions:
         live = our_slots["_is_current"]
     elif is_snapshot and "dbt_valid_to" in our_slots:
-        live = _is_current(our_slots)
+        live = is_current(our_slots)
     else:
         live, is_snapshot = "true" if table.is_view else f"not {our_slots['_is_deleted']}", False
     if not is_snapshot:
         return replace(ours, frame=ours.frame.where(live)), theirs, []
-    past = [
-        side.frame.where(f"not ({now})").count() for side, now in ((ours, live), (theirs, _is_current(their_slots)))
-    ]
+    past = [side.frame.where(f"not ({now})").count() for side, now in ((ours, live), (theirs, is_current(their_slots)))]
     remark = f"only the current rows are compared; earlier versions: {past[0]} here, {past[1]} {there}"
     remark += ". `pipetree import` brings a snapshot's history along" * (past[1] > 0 and past[0] == 0)
     ours, theirs = (
-        replace(side, frame=side.frame.where(now)).only([*_places(side, _SNAPSHOT_COLUMNS).values()])
-        for side, now in ((ours, live), (theirs, _is_current(their_slots)))
+        replace(side, frame=side.frame.where(now)).only([*_places(side, SNAPSHOT_COLUMNS).values()])
+        for side, now in ((ours, live), (theirs, is_current(their_slots)))
     )
     return ours, theirs, [remark]
-
-
-def _is_current(slots: dict[str, str]) -> str:
-    """Gives SQL for a snapshot's current rows. They may end on a far day, and a delete may have a row of its own."""
-    end, is_deleted = slots["dbt_valid_to"], slots.get("dbt_is_deleted", "false")
-    is_open = f"({end} is null or cast({end} as timestamp) > current_timestamp() + interval 1 day)"
-    return f"{is_open} and lower(coalesce(cast({is_deleted} as string), '')) <> 'true'"
 
 
 def _places(side: Result, left_out: Collection[str]) -> dict[str, int]:
