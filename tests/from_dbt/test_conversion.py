@@ -1,5 +1,6 @@
 """A converted project gives dbt's rows, day after day, and its report names the rest."""
 
+import json
 import re
 import shlex
 
@@ -40,7 +41,7 @@ def test_the_tables_equal_those_of_dbt_on_two_days(shop, monkeypatch):
     results = project.build()
 
     # dbt stores neither the ephemeral model nor the view of a snapshot's versions.
-    assert (len(history), verdict(project)) == (4, "23 same, 2 skipped")
+    assert (len(history), verdict(project)) == (4, "25 same, 2 skipped")
     warned = {name for result in results.values() for name in re.findall(r"check (\w+):", str(result.notes))}
     assert warned == {"customer_id_not_null", "few_lack_customer_2", "id_relationships"}
     assert project.invoke("test").output.splitlines()[-1] == "4 passed, 0 failed"
@@ -50,14 +51,18 @@ def test_the_tables_equal_those_of_dbt_on_two_days(shop, monkeypatch):
         seed = folder / "seeds/orders.csv"
         rows = re.sub(r"(?m)^2,.*\n", "", seed.read_text()).replace("refunded", "paid")
         seed.write_text(rows + "5,2,web,300,2024-06-01T09:00:00,paid\n")
-    kept = "order_log latest_orders channel_orders order_history account_history"
+    kept = "order_log latest_orders channel_orders customer_orders order_history account_history"
     change = "update crm.account set tier = 'gold', changed_at = '2024-02-01' where id = 2"
-    shop.dbt(change, "seed --select orders", f"build --select {kept} --indirect-selection empty")
+    shop.dbt(change, "seed --select orders", f"build --select {kept} yearly_orders --indirect-selection empty")
     selection = ["--select", kept.replace(" ", ",")]
-    assert project.invoke("run", *selection, "--with-ancestors").exit_code == 0
+    assert project.invoke("run", "--select", f"{selection[1]},yearly_orders", "--with-ancestors").exit_code == 0
 
-    assert verdict(project, *selection) == "5 same"
-    for table in ("order_log", "latest_orders", "channel_orders"):
+    assert verdict(project, *selection) == "6 same"
+    assert (2,) in project.rows("main_marts.customer_orders", "order_id")
+    # dbt keeps order 2 in its old batch too, but would need a backfill for order 5.
+    with duckdb.connect(shop.folder / "shop.duckdb") as connection:
+        assert (2,) in connection.sql("select order_id from main_marts.yearly_orders").fetchall()
+    for table in ("order_log", "latest_orders", "channel_orders", "yearly_orders"):
         assert project.rows(f"main_marts.{table}", "order_id") == [(1,), (2,), (3,), (4,), (5,)]
     assert (len(project.rows("main_history.order_history")), len(project.rows("main_history.account_history"))) == (
         6,
@@ -81,6 +86,10 @@ def test_checks_fail_where_the_tests_of_dbt_do(shop):
 
 
 def test_models_keep_their_text_and_the_report_names_the_rest(shop):
+    failed = next(name for name in json.loads(shop.manifest.read_text())["nodes"] if "totals_agree" in name)
+    (shop.folder / "target/run_results.json").write_text(
+        json.dumps({"results": [{"unique_id": failed, "status": "fail"}]})
+    )
     project = shop.converted()
 
     def text(path):
@@ -103,6 +112,10 @@ def test_models_keep_their_text_and_the_report_names_the_rest(shop):
         name for topic, name in report if topic == "Not carried over"
     }
     assert not [subject for topic, subject in report if topic == "SQL to check"]
+    assert report["Not carried over", "yearly_orders"] == "The setting `full_refresh`."
+    assert "failed in dbt" in report["Needs a decision", "totals_agree"]
+    # dbt answers `has_column` while it compiles, so a check with that SQL could never fail.
+    assert "schema_policy: fail" in text("models/marts/marts.yaml") and not [*project.folder.rglob("*has_column*")]
 
 
 def test_without_a_catalog_seeds_get_the_types_of_dbt(shop):

@@ -5,10 +5,11 @@ import re
 from typing import Any
 
 from pipetree_assets.commands.converting.draft import DraftProject, DraftTable
-from pipetree_assets.commands.converting.manifest import Node
+from pipetree_assets.commands.converting.manifest import Node, label
 from pipetree_assets.commands.converting.queries import Queries
 from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.translation import Untranslatable
+from pipetree_assets.commands.converting.variables import jinja_behind
 
 _ANY_FAILURE = ("!=0", "<>0", ">0", ">=1")
 _LONGEST_NAME = 60
@@ -31,26 +32,30 @@ class Checks:
         report = self._draft.report
         for test in self._tests:
             try:
-                self._convert(test)
-                report.counts["Tests carried over"] += 1
+                report.counts["Tests carried over" if self._convert(test) else "Tests of columns and types"] += 1
             except Untranslatable as fault:
                 report.add(Topic.DECIDE, test["name"], f"This test is not carried over, as {fault}.")
-            if test["config"].get("store_failures"):
-                report.add(Topic.LEFT, test["name"], "`store_failures`. A check's message shows some of the rows.")
+            if test["unique_id"] in self._draft.manifest.failed:
+                sentence = "This test failed in dbt's last run, and here it would keep its table from being built."
+                report.add(Topic.DECIDE, test["name"], f"{sentence} Mend the data, or give it `on_fail: warn`.")
 
-    def _convert(self, test: Node) -> None:
+    def _convert(self, test: Node) -> bool:
+        """Says whether the test is about rows."""
         tables, subject, levels = self._draft.parents_of(test), self._subject(test), self._levels(test)
         if not subject:
             raise Untranslatable("it reads no table")
         is_plain = list(levels.values()) == [None] and all(table.is_declared for table in tables)
         if self._kind(test) == "unique" and subject.keys.get("business_key") == [test.get("column_name")]:
             # The merge keeps one row for each key, and fails on two that differ.
-            return
+            return True
         if is_plain and (keys := self._built_in(test, subject, tables)):
             self._add(subject, test, keys, *levels)
-            return
+            return True
         is_singular = not test.get("test_metadata")
         translation = self._queries.translate(test, test["compiled_code"])
+        if not translation.relations:
+            self._guard_columns(test, subject)
+            return False
         text = self._queries.file_for(test, translation, test["raw_code"] if is_singular else None).text
         # What a check reads is built before the table that has the check.
         owner = next(table for table in [subject, *tables] if not _is_upstream(table, of=tables))
@@ -60,6 +65,21 @@ class Checks:
             sql = text if threshold is None else self._with_threshold(test, text, threshold)
             file = self._draft.add_file(self._draft.place_of(test) if is_singular else beside, sql)
             self._add(owner, test, {"sql": owner.path_to(file)}, level)
+        return True
+
+    def _guard_columns(self, test: Node, subject: DraftTable) -> None:
+        """dbt answers a test such as `expect_column_to_exist` while it compiles, so that SQL could never fail here."""
+        cause = "dbt answered it while compiling, so its SQL reads no table"
+        if "get_columns_in_relation" not in jinja_behind(self._draft.manifest, test):
+            raise Untranslatable(cause)
+        if subject.is_view or "fail" not in self._levels(test):
+            raise Untranslatable(f"{cause}. A `type` under `columns` takes its place")
+        subject.keys["schema_policy"] = "fail"
+        sentence = (
+            "Its tests of columns and types are `schema_policy: fail`. That guards the columns of the first run, "
+            "which `verify --against` compares, and also stops a new one."
+        )
+        self._draft.report.add(Topic.DIFFERS, label(subject.node), sentence)
 
     def _built_in(self, test: Node, subject: DraftTable, tables: list[DraftTable]) -> dict[str, Any] | None:
         """Gives a check that needs no file, where one has the test's meaning."""

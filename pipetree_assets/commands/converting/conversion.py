@@ -24,7 +24,7 @@ from pipetree_assets.errors import PipetreeError
 
 _KEY_ORDER = (
     *("description", "source", "logic", "depends_on", "all_rows", "strategy", "business_key", "merge"),
-    *("tags", "freshness", "columns", "checks"),
+    *("schema_policy", "tags", "freshness", "columns", "checks"),
 )
 
 

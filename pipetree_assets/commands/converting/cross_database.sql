@@ -11,3 +11,5 @@
 {% macro dbt_hash(field) %}md5(cast({{ field }} as string)){% endmacro %}
 {% macro dbt_date_trunc(datepart, date) %}date_trunc('{{ datepart }}', {{ date }}){% endmacro %}
 {% macro dbt_string_literal(value) %}'{{ value }}'{% endmacro %}
+{% macro dbt_translate_type(type) %}{{ 'string' if type | lower in ('varchar', 'text') else type }}{% endmacro %}
+{% macro dbt_quote(name) %}`{{ name }}`{% endmacro %}

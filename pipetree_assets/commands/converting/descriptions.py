@@ -18,10 +18,22 @@ _SECTIONS = {
     "selectors": "A selector. Select by tags.",
     "functions": "A user-defined function.",
 }
-_SETTINGS = (
-    *("grants", "meta", "sql_header", "indexes", "partition_by", "cluster_by", "liquid_clustered_by", "sort", "dist"),
-    *("tblproperties", "labels", "location", "location_root", "deprecation_date", "constraints"),
+# The conversion acts on these settings, or reports them in words of their own. Any other that is set is reported.
+_KNOWN_SETTINGS = frozenset(
+    """enabled materialized database schema alias target_database target_schema tags pre-hook post-hook contract
+    column_types delimiter quote_columns freshness loaded_at_field loaded_at_query
+    unique_key incremental_strategy event_time batch_size begin lookback
+    merge_update_columns merge_exclude_columns incremental_predicates predicates
+    strategy updated_at check_cols hard_deletes invalidate_hard_deletes dbt_valid_to_current snapshot_meta_column_names
+    severity warn_if error_if fail_calc where limit""".split()  # noqa: SIM905
 )
+# dbt writes these into the manifest where nothing is set.
+_UNSET = {
+    "on_schema_change": "ignore",
+    "on_configuration_change": "apply",
+    "access": "protected",
+    "docs": {"show": True, "node_color": None},
+}
 _DIVISION = "A quotient or an average may have another number of digits after the point than it had."
 
 
@@ -48,8 +60,21 @@ def describe(draft: DraftProject, table: DraftTable, node: Node) -> None:
         report.add(Topic.DECIDE, label(node), "Its hooks are not run here.")
     if (config.get("contract") or {}).get("enforced"):
         report.add(Topic.LEFT, label(node), "Its contract. See `schema_policy`, and `type` under `columns`.")
-    for setting in (setting for setting in _SETTINGS if config.get(setting) or node.get(setting)):
-        report.add(Topic.LEFT, label(node), f"The setting `{setting}`.")
+    if config.get("materialized") == "incremental" and config.get("on_schema_change") == "ignore":
+        report.add(Topic.DIFFERS, label(node), "A column that its query gains is added. See `schema_policy`.")
+    if node.get("source_description"):
+        report.add(Topic.LEFT, node["source_name"], "The description of a source as a whole.")
+
+
+def _report_settings(draft: DraftProject, node: Node) -> None:
+    beside = {key: node[key] for key in ("meta", "deprecation_date", "constraints", "time_spine") if node.get(key)}
+    if node["resource_type"] in ("test", "unit_test"):
+        # A check has no place for these, though a table has.
+        beside |= {key: node[key] for key in ("tags", "description") if node.get(key)}
+    settings = {key: value for key, value in node["config"].items() if key not in _KNOWN_SETTINGS} | beside
+    for key, value in settings.items():
+        if value not in (None, "", [], {}, _UNSET.get(key)):
+            draft.report.add(Topic.LEFT, label(node), f"The setting `{key}`.")
 
 
 def report_the_rest(draft: DraftProject) -> None:
@@ -57,6 +82,11 @@ def report_the_rest(draft: DraftProject) -> None:
     for section, sentence in _SECTIONS.items():
         for name, node in manifest.section(section).items():
             report.add(Topic.LEFT, node.get("name", name), sentence)
+    for node in [
+        *manifest.nodes("seed", "model", "snapshot", "source", "test"),
+        *manifest.section("unit_tests").values(),
+    ]:
+        _report_settings(draft, node)
     for node in manifest.nodes("analysis"):
         report.add(Topic.LEFT, node["name"], "An analysis. `pipetree sql` runs a query.")
     for node in manifest.nodes("operation"):

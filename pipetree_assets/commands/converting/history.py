@@ -57,6 +57,9 @@ def _merge(draft: DraftProject, node: Node, key: list[str], columns: dict[str, s
         draft.report.add(Topic.DIFFERS, label(node), sentence)
 
     deletes = config.get("hard_deletes") or ("invalidate" if config.get("invalidate_hard_deletes") else "ignore")
+    differs(
+        "A key has one current row. dbt stores all rows of a key that repeats, and `import` refuses such a history."
+    )
     if deletes != "ignore":
         merge["snapshot"] = True
         differs("A key that has gone closes its version. A run that misses over half of the keys stops and asks.")

@@ -3,7 +3,7 @@
 | In dbt | Here |
 |---|---|
 | A `unique_key` | The plain query, merged as scd1 |
-| A key that many rows share, or partitions that are overwritten | The query, and the stored rows of other keys |
+| A key that many rows share, partitions or batches | The query with its filter, and the stored rows of other groups |
 | No key | The query with its filter, appended |
 | `insert_overwrite` without partitions | The plain query, which replaces the table |
 """
@@ -23,6 +23,7 @@ from pipetree_assets.commands.converting.report import Topic
 from pipetree_assets.commands.converting.sql.inference import OTHERS
 from pipetree_assets.commands.converting.sql.translation import Untranslatable
 from pipetree_assets.commands.converting.sql.types import declarable
+from pipetree_assets.commands.converting.variables import frozen_values, jinja_behind
 from pipetree_assets.graph.sql import quote
 
 _BLOCK = re.compile(
@@ -39,7 +40,10 @@ def convert_incremental(draft: DraftProject, queries: Queries, table: DraftTable
     strategy, compiled = config.get("incremental_strategy"), _plain_query(draft, node)
     own = _BLOCK.sub(lambda block: block[2] or "", node["raw_code"])
     key = [] if strategy == "append" else key_columns(node)
-    is_overwritten = strategy in ("insert_overwrite", "microbatch")
+    # On PostgreSQL, dbt merges each batch by its key.
+    is_overwritten = strategy == "insert_overwrite" or (
+        strategy == "microbatch" and draft.manifest.adapter != "postgres"
+    )
     groups = _partitions(config) if is_overwritten else [] if _is_row_key(draft, node, key) else list(map(_name, key))
     if groups:
         _replace_groups(draft, queries, table, compiled, own, groups)
@@ -55,6 +59,8 @@ def convert_incremental(draft: DraftProject, queries: Queries, table: DraftTable
             draft.report.add(Topic.DIFFERS, label(node), sentence)
     else:
         _append(draft, queries, table, compiled, own)
+    if strategy == "microbatch" and not groups:
+        draft.report.add(Topic.DECIDE, label(node), "Its query gives the rows before its `begin` too.")
     if table.keys["strategy"] != "replace":
         add_import(draft, table)
     for option in filter(config.get, _NOT_MERGED):
@@ -64,8 +70,7 @@ def convert_incremental(draft: DraftProject, queries: Queries, table: DraftTable
 def _plain_query(draft: DraftProject, node: Node) -> str:
     """Gives the query of a first run. dbt has compiled that of a later one if the table existed."""
     compiled, rest = _BATCH.sub(r"\1", node["compiled_code"]), _BLOCK.sub("", node["raw_code"])
-    macros = [macro["macro_sql"] for macro in draft.manifest.macros_behind(node)]
-    is_unsure = any("is_incremental" in text for text in [rest, *macros])
+    is_unsure = _asks_outside_blocks(draft, node)
     blocks = Counter((" ".join(later.split()), first) for later, first in _BLOCK.findall(node["raw_code"]))
     for (later, first), count in blocks.items():
         # A block that names the table itself shows whether it was compiled.
@@ -121,19 +126,24 @@ def _replace_groups(
     translation = queries.translate(node, compiled)
     columns = {name: kind for name, kind in translation.columns.items() if name != "_is_deleted"}
     types = _own_types(draft, table, columns, lambda name: True)
-    if has_filter := _has_only_filters(node):
-        table.keys["strategy"], table.columns = "replace", {**types}
-        query = _filtered_query(queries, table, compiled)
-    else:
-        query = queries.file_for(node, translation, own)
+    table.keys["strategy"], table.columns = "replace", {**types}
     listed = ", ".join(name if name.isidentifier() else quote(name) for name in types)
     matches = " and ".join(f"{group.format('fresh')} <=> {group.format('kept')}" for group in groups)
+    # A group that dbt's later runs pass over must not be given again, or it would lose what its source has dropped.
+    if not _asks_if_incremental(draft, node):
+        query = queries.file_for(node, translation, own)
+    elif _has_only_filters(draft, node):
+        query = _filtered_query(queries, table, compiled)
+    else:
+        query = _first_or_later_query(draft, queries, table, compiled, listed)
+    if node["config"].get("incremental_strategy") == "microbatch":
+        query = _due_batches(draft, table, query, groups[0])
+        matches += f"\n    and {groups[0].format('kept')} >= {_first_open_batch(node['config'])}"
     text = (
-        f"with fresh as (\n\n{query.text.rstrip().rstrip(';')}\n\n)\n\nselect {listed} from fresh\nunion all\n"
+        f"with fresh as {_bracketed(query)}\n\nselect {listed} from fresh\nunion all\n"
         "-- These are the stored rows of the groups that the query no longer gives.\n"
         f"select {listed}\nfrom {{{{ {table.ref} }}}} as kept\nleft anti join fresh on {matches}\n"
     )
-    table.keys["strategy"] = "replace"
     add_logic(draft, table, replace(query, text=text))
     _declare(table, types)
     sentence = (
@@ -141,20 +151,72 @@ def _replace_groups(
         "`--init` discards those without asking. Rows that only dbt's table still has can't be imported: "
         "add them to the query for one run."
     )
-    if not has_filter:
-        sentence += " The query gives old groups too, so a group that loses some of its source rows loses them here."
     draft.report.add(Topic.DECIDE, label(node), sentence)
+
+
+def _first_or_later_query(
+    draft: DraftProject, queries: Queries, table: DraftTable, plain: str, listed: str
+) -> QueryFile:
+    """Gives the query of dbt's first run while the table is empty, and from then on that of a later run."""
+    node, cause = table.node, "`is_incremental()` is more than a filter"
+    if values := frozen_values(jinja_behind(draft.manifest, node)):
+        raise Untranslatable(f"{cause}, and what it selects may depend on {values[0]}")
+    if plain == _BATCH.sub(r"\1", node["compiled_code"]):
+        raise Untranslatable(
+            f"{cause}, and only one of its two queries is known; write it as `if is_incremental()` and `else` "
+            "around plain SQL, and compile while its table exists"
+        )
+    first, later = (
+        queries.file_for(node, queries.translate(node, sql), None)
+        for sql in (plain, _BATCH.sub(r"\1", node["compiled_code"]))
+    )
+    stored = f"(select count(*) from {{{{ {table.ref} }}}})"
+    text = (
+        f"select {listed} from {_bracketed(first)} as first_run\nwhere {stored} = 0\nunion all\n"
+        f"select {listed} from {_bracketed(later)} as later_run\nwhere {stored} > 0"
+    )
+    relations = {**first.translation.relations, **later.translation.relations}
+    return replace(first, text=text, translation=replace(first.translation, relations=relations))
+
+
+def _due_batches(draft: DraftProject, table: DraftTable, query: QueryFile, batch_of: str) -> QueryFile:
+    """dbt's first run takes the batches from `begin` until now, and a later one only the last few."""
+    config, batch = table.node["config"], batch_of.format("batches")
+    size, time = config["batch_size"], _name(config["event_time"])
+    begin = f"date_trunc('{size}', timestamp '{config['begin'][:19].replace('T', ' ')}')"
+    latest = f"(select max({time.format('kept')}) from {{{{ {table.ref} }}}} as kept)"
+    text = (
+        f"select * from {_bracketed(query)} as batches\n"
+        f"where {batch} between {begin} and current_timestamp()\n"
+        f"    and ({batch} >= {_first_open_batch(config)}\n"
+        f"        or coalesce({time.format('batches')} > {latest}, true))"
+    )
+    sentence = (
+        "It replaces the batches of its `lookback`, and adds rows that are later than all it has, so a missed run "
+        "needs no backfill. Its query reads its parents whole, so a window or an aggregate sees all batches."
+    )
+    draft.report.add(Topic.DECIDE, label(table.node), sentence)
+    return replace(query, text=text)
+
+
+def _first_open_batch(config: Node) -> str:
+    size = config["batch_size"]
+    return f"date_trunc('{size}', current_timestamp()) - interval {config.get('lookback', 1)} {size}"
+
+
+def _bracketed(query: QueryFile) -> str:
+    return f"(\n\n{query.text.rstrip().rstrip(';')}\n\n)"
 
 
 def _append(draft: DraftProject, queries: Queries, table: DraftTable, compiled: str, own: str) -> None:
     node, blocks = table.node, list(_BLOCK.finditer(table.node["raw_code"]))
     plain = queries.translate(node, compiled)
-    if "is_incremental" not in node["raw_code"] and "macro.dbt.is_incremental" not in node["depends_on"]["macros"]:
+    if not _asks_if_incremental(draft, node):
         table.keys["strategy"] = "append"
         add_logic(draft, table, queries.file_for(node, plain, own))
         draft.report.add(Topic.DIFFERS, label(node), "It appends its query's rows only when a parent has changed.")
         return
-    if not _has_only_filters(node):
+    if not _has_only_filters(draft, node):
         raise Untranslatable("it has no `unique_key`, and what `is_incremental()` adds is more than a filter")
     words = set(re.findall(r"\w+", " ".join(block[1] for block in blocks).lower()))
     types = _own_types(draft, table, plain.columns, words.__contains__)
@@ -163,10 +225,18 @@ def _append(draft: DraftProject, queries: Queries, table: DraftTable, compiled: 
     _declare(table, types)
 
 
-def _has_only_filters(node: Node) -> bool:
+def _asks_if_incremental(draft: DraftProject, node: Node) -> bool:
+    return "is_incremental" in jinja_behind(draft.manifest, node)
+
+
+def _has_only_filters(draft: DraftProject, node: Node) -> bool:
     blocks = _BLOCK.findall(node["raw_code"])
     are_filters = all(_FILTER.fullmatch(later) and not first for later, first in blocks)
-    return bool(blocks) and are_filters and "is_incremental" not in _BLOCK.sub("", node["raw_code"])
+    return bool(blocks) and are_filters and not _asks_outside_blocks(draft, node)
+
+
+def _asks_outside_blocks(draft: DraftProject, node: Node) -> bool:
+    return _asks_if_incremental(draft, node | {"raw_code": _BLOCK.sub("", node["raw_code"])})
 
 
 def _filtered_query(queries: Queries, table: DraftTable, plain: str) -> QueryFile:

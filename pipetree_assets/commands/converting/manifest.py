@@ -28,6 +28,8 @@ class Manifest:
     catalog: dict[str, Node]
     # The command that wrote the manifest also built the models.
     is_from_build: bool
+    # The tests that failed in that command.
+    failed: set[str]
     _variables: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -105,7 +107,9 @@ def read_manifest(folder: Path) -> Manifest:
     catalog = _read_json(target / "catalog.json", again) if (target / "catalog.json").is_file() else {}
     results = _read_json(target / "run_results.json", again) if (target / "run_results.json").is_file() else {}
     is_built = results.get("args", {}).get("which") in ("build", "run")
-    manifest = Manifest(folder, settings, content, {**catalog.get("nodes", {}), **catalog.get("sources", {})}, is_built)
+    failed = {result["unique_id"] for result in results.get("results", []) if result.get("status") == "fail"}
+    stored = {**catalog.get("nodes", {}), **catalog.get("sources", {})}
+    manifest = Manifest(folder, settings, content, stored, is_built, failed)
     _require_shape(manifest, file, again)
     compiled = {node["name"]: node.get("compiled_code") for node in manifest.nodes("model", "snapshot", "test")}
     if missing := [name for name, code in compiled.items() if code is None]:

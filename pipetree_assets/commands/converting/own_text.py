@@ -25,6 +25,7 @@ _DISPATCH = re.compile(r"""\badapter\.dispatch\(\s*(?:macro_name\s*=\s*)?['"](\w
 _TABLE = re.compile(
     r"""\b(ref|source)\(\s*(?:['"]([^'"]+)['"]\s*,\s*)?['"]([^'"]+)['"]\s*(?:,\s*v\w*\s*=\s*['"]?([\w.]+)['"]?\s*)?\)"""
 )
+_ADAPTER_CALL = re.compile(r"\b(?:api\.Column|adapter)\.(translate_type|quote)\b")
 _ONLY_IN_DBT = re.compile(r"(?<![\w.'\"])(adapter|target|run_query|statement|graph|modules|api|flags)\s*[.(\[]")
 # Our own versions of dbt's cross-database macros, one a line.
 _CROSS_DATABASE = {
@@ -103,7 +104,7 @@ class OwnTexts:
             calls.add(name)
             return name
 
-        tag = _DISPATCH.sub(dispatched, tag)
+        tag = _ADAPTER_CALL.sub(r"dbt.\1", _DISPATCH.sub(dispatched, tag))
         if found := _ONLY_IN_DBT.search(tag):
             raise NotRenderable(f"It or its macros use dbt's `{found[1]}`.")
         tag = ENV_VAR.sub(self._variable_for, _TABLE.sub(lambda found: self._table(found, owner), tag))

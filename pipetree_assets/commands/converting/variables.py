@@ -70,14 +70,18 @@ def secrets_in(jinja: str) -> list[str]:
     return sorted({*names, *filter(_SECRET_IN_ENVIRONMENT.search, _ENV_NAME.findall(jinja))})
 
 
+def frozen_values(jinja: str) -> list[str]:
+    return [what for what, pattern in _FROZEN.items() if re.search(pattern, jinja)]
+
+
 def report_frozen(draft: DraftProject, node: Node) -> None:
     """Names what the node's compiled SQL may have taken from outside its own files."""
     jinja = jinja_behind(draft.manifest, node)
     if "flags.WHICH" in jinja and not draft.manifest.is_from_build:
         sentence = "Its SQL may depend on the dbt command that compiles it. Run `dbt build` last, and convert again."
         draft.report.add(Topic.DECIDE, label(node), sentence)
-    values = [what for what, pattern in _FROZEN.items() if re.search(pattern, jinja)]
-    for value in values + [f"the environment variable `{name}`" for name in sorted(set(_ENV_NAME.findall(jinja)))]:
+    names = sorted(set(_ENV_NAME.findall(jinja)))
+    for value in frozen_values(jinja) + [f"the environment variable `{name}`" for name in names]:
         draft.report.add(Topic.FROZEN, label(node), f"The SQL may depend on {value}, and will not follow a change.")
     for name in sorted(set(_VAR.findall(jinja))):
         draft.report.add(Topic.FROZEN, name, "A variable whose value is part of some translated SQL.")

@@ -4,7 +4,7 @@ models:
     versions: [{v: 1}, {v: 2}]
   - name: revenue
     columns:
-      - {name: customer_id, data_tests: [unique]}
+      - {name: customer_id, data_tests: [unique, has_column]}
 exposures:
   - {name: board, type: dashboard, owner: {email: bi@example.com}, depends_on: ["ref('revenue')"]}
 unit_tests:

@@ -1,4 +1,4 @@
-{{ config(tags=['daily']) }}
+{{ config(tags=['daily'], event_time='placed_at') }}
 
 -- Amounts are in whole units.
 select
