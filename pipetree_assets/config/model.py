@@ -324,6 +324,10 @@ class Table(Declaration):
         written = [self.merge.delete_when, self.merge.valid_from, self.partition_expr]
         return [text for text in [*written, *(check.expect for check in self.checks)] if text]
 
+    def may_read(self, column: str) -> bool:
+        """Says whether an expression may need this column, even if the table drops it."""
+        return any(column.lower() in text.lower() for text in self.expressions)
+
     @property
     def references(self) -> set[str]:
         """Returns the tables in which its checks look."""

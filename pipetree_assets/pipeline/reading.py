@@ -65,7 +65,8 @@ def read(attempt: Attempt, upstream: Upstream, target: Target, scope: Whole | Da
     if not isinstance(extract.data, ParquetFiles):
         batch = take_batch(work, target, extract.data, extract.data.schema, is_pinned=False)
     elif extract.changes:
-        batch = take_changes(work, target, *source_frame(work, extract.data), extract.changes, _quarantined(attempt))
+        quarantine = _quarantined(attempt) if extract.changes.unchanged else None
+        batch = take_changes(work, target, *source_frame(work, extract.data), extract.changes, quarantine)
     elif target.table.merge.is_dated and days:
         batch = batch_of_extracts(work, target, extract.data, extract.days, days)
     else:
@@ -80,7 +81,8 @@ def read(attempt: Attempt, upstream: Upstream, target: Target, scope: Whole | Da
 
 
 def _quarantined(attempt: Attempt) -> Scan | None:
-    if not (attempt.state.is_built and any(check.on_fail == "drop" for check in attempt.table.checks)):
+    """The check that dropped the rows may no longer be declared."""
+    if not attempt.state.is_built:
         return None
     stored = attempt.run.platform.warehouse.open_quarantine(attempt.stored)
     return Scan.of(stored) if stored.state.is_built else None

@@ -1,7 +1,8 @@
 """Takes in the changes of a database's log: fills in the values that it leaves out, and sets its own columns apart.
 
 An update does not repeat a long value that it leaves alone. That is in the row's last change that had it, or else in
-the stored row. After a change of key it is under the former key, so rows are followed by their lineage:
+the stored row or the quarantine, or else in a copy that ends the batch. After a change of key it is under the former
+key, so rows are followed by their lineage:
 
     place    lineage    id    body         becomes
              1          1     long         (the stored row)
@@ -21,9 +22,9 @@ from pipetree_assets.engine.sql_text import any_of, null, quote
 from pipetree_assets.errors import NeedsWhole
 from pipetree_assets.merge.batch.intake import Batch, Clears, Column, take_batch
 from pipetree_assets.merge.batch.naming import table_names
-from pipetree_assets.merge.schema.layout import Field, stored_layout
+from pipetree_assets.merge.schema.layout import Field, new, old, old_values, stored_layout
 from pipetree_assets.merge.sql.compare import same
-from pipetree_assets.merge.sql.frames import among, has_rows, join
+from pipetree_assets.merge.sql.frames import among, has_rows, join, repeated
 from pipetree_assets.merge.sql.windows import Window, last_value
 from pipetree_assets.merge.sql.work_columns import COMMIT, LOG_PLACE, MARKS_DELETE, NEXT_CLEAR
 from pipetree_assets.merge.stored_rows import StoredRows, latest_appended
@@ -31,6 +32,7 @@ from pipetree_assets.merge.target import Target
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.schema.conversion import convert
 from pipetree_assets.table.schema.log_changes import COMMITTED_AT, LogChanges
+from pipetree_assets.table.schema.row_hash import row_hash
 from pipetree_assets.table.workspace import Workspace
 
 _IS_UNKNOWN, _IS_CHANGE = own_column("is_unknown"), own_column("is_change")
@@ -97,16 +99,27 @@ def _with_unchanged_values(
     rows, count = frame.toDF(*slots.values()).selectExpr("*", f"true as {_IS_CHANGE}"), frame.count()
     lineage = [slots[name] for name in (changes.lineage if changes.has_lineage else changes.key)]
     flags = {name: f"coalesce({slots[changes.unchanged_flag(name)]}, false)" for name in changes.unchanged}
-    if target.state.is_built:
+    options = target.table.merge
+    # A change that is ignored as a delete may have brought another value than the stored one.
+    if target.state.is_built and not (options.delete_when and options.delete_mode == "ignore"):
         wanted = rows.where(any_of(list(flags.values()))).select(*lineage[: len(changes.key)])
         values = _stored_values(work, target, schema, changes, wanted, quarantine)
         rows = rows.union(values.toDF(*slots.values()).selectExpr("*", f"false as {_IS_CHANGE}"))
-    so_far = Window(lineage, [f"{slots[LogChanges.PLACE]} asc nulls last"]).so_far
+    in_order = Window(lineage, [f"{slots[LogChanges.PLACE]} asc nulls last"])
     filled, unknown = {}, []
     for name, is_unchanged in flags.items():
         has_value = f"not {is_unchanged} and not coalesce({slots[LogChanges.IS_DELETE]}, false)"
-        filled[name] = f"if({is_unchanged}, {last_value(slots[name], has_value, so_far)}, {slots[name]})"
-        unknown.append(f"({is_unchanged} and max(if({has_value}, 1, 0)) {so_far} = 0)")
+        value = last_value(slots[name], has_value, in_order.so_far)
+        is_known = f"max(if({has_value}, 1, 0)) {in_order.so_far} = 1"
+        if changes.copy_follows:
+            # If no change has set the value, the copy has it still. Only the copy's rows have no place.
+            is_in_copy = (
+                f"min(if({has_value}, if({slots[LogChanges.PLACE]} is null, 1, 0), null)) {in_order.whole} <=> 1"
+            )
+            value = f"if({is_in_copy}, {last_value(slots[name], has_value, in_order.whole)}, {value})"
+            is_known += f" or {is_in_copy}"
+        filled[name] = f"if({is_unchanged}, {value}, {slots[name]})"
+        unknown.append(f"({is_unchanged} and not ({is_known}))")
     helpers = {*map(changes.unchanged_flag, changes.unchanged), *changes.lineage}
     names = [name for name in slots if name not in helpers]
     columns = [f"{filled.get(name, slots[name])} as {slots[name]}" for name in names]
@@ -120,31 +133,49 @@ def _with_unchanged_values(
 def _stored_values(
     work: Workspace, target: Target, schema: T.StructType, changes: LogChanges, keys: DataFrame, quarantine: Scan | None
 ) -> DataFrame:
-    """Gives the live rows of these keys in the batch's own columns, as changes that come before all others."""
-    layout, given = stored_layout(target), by_name(schema.fields)
+    """Gives what these keys had so far, in the batch's own columns, as changes that come before all others."""
+    table, layout, given = target.table, stored_layout(target), by_name(schema.fields)
     names = dict(zip(schema.names, table_names(target, schema.fields, lambda note: None), strict=True))
     fields: dict[str, Field] = {name: field for name in names for field in layout.named([names[name] or ""])}
     key = [fields[name] for name in changes.key]
     pairs = zip(keys.schema, key, strict=True)
-    keys = keys.selectExpr(*(f"{convert(own.name, own.dataType, field.type)} as {field.new}" for own, field in pairs))
-    stored = StoredRows(work, target, layout, key).of_keys(keys)
-    in_keys = [field.old for field in key]
-    live = among(stored.rows(only_current=bool(layout.validity)), keys.toDF(*in_keys), in_keys, layout.instants)
-    is_append = target.table.strategy is Strategy.APPEND
-    live = latest_appended(stored, live) if is_append else live.where("not _is_deleted")
+    keys = keys.selectExpr(*(f"{convert(own.name, own.dataType, field.type)} as {field.old}" for own, field in pairs))
+    stored = StoredRows(work, target, layout, key).of_keys(keys.toDF(*new(key)))
+    live = among(stored.rows(only_current=bool(layout.validity)), keys, old(key), layout.instants)
+    live = latest_appended(stored, live) if table.strategy is Strategy.APPEND else live.where("not _is_deleted")
+    wanted = {name: fields[name] for name in [*changes.key, *changes.unchanged] if name in fields}
     if quarantine:
-        live = _without_outdated(live, key, quarantine.rows(work))
+        live = _with_quarantined(stored, live, keys, list(wanted.values()), quarantine.rows(work))
     values = {LogChanges.PLACE: "-1L", changes.lineage[-1]: "0L"}
-    for name in (name for name in [*changes.key, *changes.unchanged] if name in fields):
-        values[name] = convert(fields[name].old, fields[name].type, given[name].dataType)
+    values |= {name: convert(field.old, field.type, given[name].dataType) for name, field in wanted.items()}
     values |= {first: values[name] for first, name in zip(changes.lineage, changes.key, strict=False)}
+    # An expression needs the true value of a column that the table drops.
+    dropped = (name for name in changes.unchanged if table.declared(names[name] or "").drop)
+    values |= {changes.unchanged_flag(name): "true" for name in dropped if table.may_read(names[name] or "")}
     return live.selectExpr(*(f"{values.get(f.name) or null(f.dataType)} as v{n}" for n, f in enumerate(schema)))
 
 
-def _without_outdated(live: DataFrame, key: list[Field], quarantined: DataFrame) -> DataFrame:
-    """Leaves out each row whose key has gone to quarantine since it was written, perhaps with other long values."""
-    types = by_name(quarantined.schema.fields)
-    keys = (f"{convert(quote(field.name), types[field.name].dataType, field.type)} as {field.new}" for field in key)
-    since = quarantined.selectExpr(*keys, "_execution_id as quarantined_by")
-    is_later = f"{same([f.old for f in key], [f.new for f in key])} and quarantined_by >= _execution_id"
-    return join(live, since, is_later, "left_anti")
+def _with_quarantined(
+    stored: StoredRows, live: DataFrame, keys: DataFrame, fields: list[Field], quarantined: DataFrame
+) -> DataFrame:
+    """Gives these fields of the live rows, and of the rows that went to quarantine since those were written.
+
+    Any of them may be the key's latest, since a change back to the live row leaves no trace. So a key is left out
+    unless all agree.
+    """
+    key, instants, columns = keys.columns, stored.layout.instants, by_name(quarantined.schema.fields)
+    fields = list(dict.fromkeys(fields))
+    types = {field: columns[field.name].dataType for field in fields if field.name in columns}
+    # After a clash of types the quarantine has only text.
+    exact = [f for f in types if f.old in key or (types[f] == T.StringType()) == (f.type == T.StringType())]
+    values = (f"{convert(quote(f.name), types[f], f.type) if f in exact else null(f.type)} as {f.old}" for f in fields)
+    since = among(quarantined.selectExpr(*values, "_execution_id as quarantined_by"), keys, key, instants)
+    written = live.selectExpr(*(f"{slot} as live_{slot}" for slot in key), "_execution_id")
+    is_superseded = f"{same(key, written.columns[:-1])} and _execution_id > quarantined_by"
+    since, live = join(since, written, is_superseded, "left_anti").select(*old(fields)), live.select(*old(fields))
+    # A row that `delete_when` marks may have brought yet another value.
+    if exact != fields or stored.target.table.merge.delete_when:
+        return among(live, since, key, instants, "left_anti")
+    rows = stored.work.materialize(live.union(since).selectExpr("*", f"{row_hash(old_values(fields))} as content"))
+    disputed = repeated(rows.select(*key, "content").distinct(), key)
+    return among(rows, disputed, key, instants, "left_anti")

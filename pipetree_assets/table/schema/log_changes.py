@@ -37,6 +37,8 @@ class LogChanges:
     # In these columns some rows lack a value that was left alone. Each has an `unchanged_flag` beside it.
     unchanged: Sequence[str]
     has_lineage: bool
+    # The batch ends with a copy, and has all that happened to the table before it.
+    copy_follows: bool
 
     def unchanged_flag(self, column: str) -> str:
         return own_column(f"unchanged{self.unchanged.index(column)}")

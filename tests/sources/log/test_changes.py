@@ -74,19 +74,44 @@ def test_truncate_is_under_the_guard_and_keeps_the_history(project, db):
     assert_each_way(project, {1: ["a", "gone", "a"], 2: ["a", "b", "gone"], 3: ["a", "gone"], 4: ["a", "gone"]})
 
 
-def test_a_long_value_that_only_the_quarantine_has_is_read_again(project, db):
+def test_long_values_of_rows_that_went_to_quarantine(project, db):
     db.as_loader("create table t (id int primary key, v int, body text)")
-    db.execute(f"insert into t values (1, 0, {LONG.format(1)})")
+    one, two = (db.execute(f"select {LONG.format(n)}") for n in (1, 2))
+    db.execute(f"insert into t values (1, 0, '{one}'), (2, -1, '{one}'), (3, 0, '{one}'), (4, 0, '{one}')")
     checks = [{"name": "filled", "expect": "v >= 0 and body is not null", "on_fail": "drop"}]
     capture(project, db, t={"checks": checks})
     project.build()
-    db.execute(f"update t set v = 1; update t set v = -1, body = {LONG.format(2)}")
+    db.execute(f"""
+        update t set v = -1 where id = 1; update t set v = -1, body = '{two}' where id > 2;
+        update t set v = 0, body = '{one}' where id = 4
+    """)
     project.build()
-    db.execute("update t set v = 2")
-    assert "the log lacks a long value" in project.build()["lake.t"].notes[0]
+    # Only the quarantine has the value of key 2, and it agrees with the table about that of key 1.
+    db.execute("update t set v = 1 where id < 3; update t set v = 2 where id < 3")
+    assert project.build()["lake.t"].notes == []
+    # Key 3 has the quarantine's value, and key 4 the table's. Only the source can tell, with or without the check.
+    capture(project, db, t={})
+    db.execute("update t set v = 1 where id > 2; update t set id = 5 where id = 3; update t set v = 2 where id > 2")
+    notes = project.build()["lake.t"].notes
+    assert "the log lacks a long value" in notes[0] and not any("left out" in note for note in notes)
+    assert history(project, "lake.t") == {1: [0, 1, 2], 2: [1, 2], 3: [0, 1, "gone"], 4: [0, 1, 2], 5: [1, 2]}
+    bodies = {1: [one] * 3, 2: [one] * 2, 3: [one, two, "gone"], 4: [one] * 3, 5: [two] * 2}
+    assert history(project, "lake.t", "body") == bodies
+
+
+def test_long_values_that_the_table_has_not_kept(project, db):
+    db.as_loader("create table t (id int primary key, v int, body text)")
     one, two = (db.execute(f"select {LONG.format(n)}") for n in (1, 2))
-    assert project.rows("lake.t", "v", "body") == [(0, one), (1, one), (2, two)]
-    assert project.rows("lake.t__quarantine", "v") == [(-1,)]
+    db.execute(f"insert into t values (1, 0, '{one}')")
+    checked = {"columns": {"body": {"drop": True}}, "checks": [{"name": "filled", "expect": "body is not null"}]}
+    capture(project, db, t={"merge": {"delete_when": "v < 0", "delete_mode": "ignore"}}, slim={"object": "t"} | checked)
+    project.build()
+    db.execute(f"update t set v = -1, body = '{two}'")
+    project.build()
+    db.execute("update t set v = 1; update t set v = 2")
+    project.build()
+    assert project.rows("lake.t", "v", "body") == [(0, one), (1, two), (2, two)]
+    assert history(project, "lake.slim") == {1: [0, -1, 1, 2]}
 
 
 def test_added_retyped_and_dropped_columns(project, db):
@@ -130,6 +155,16 @@ def test_a_partitioned_table(project, db):
     project.build()
     untouched = {id: ["a"] for id in (1, 3, 4, 21)}
     assert history(project, "lake.t") == untouched | {2: ["a", "gone"], 11: ["a", "b", "gone"], 12: ["a", "gone"]}
+    db.as_loader("""
+        alter table t detach partition more; update more set v = 'b';
+        alter table t attach partition more for values from (20) to (30)
+    """)
+    project.build()
+    assert history(project, "lake.t")[21] == ["a", "b"]
+    # A new partition would not inherit this identity.
+    db.as_loader("alter table t drop constraint t_pkey; create unique index on t (id)")
+    db.as_loader("".join(f"alter table {name} replica identity full;" for name in ("t", "low", "high", "more")))
+    assert "is partitioned and has no primary key" in project.run().results["lake.t"].error_message
 
 
 def test_a_key_other_than_the_primary_key(project, db):

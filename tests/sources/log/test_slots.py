@@ -184,7 +184,8 @@ def test_the_application_is_never_harmed(project, db):
     assert project.build(select="t")["lake.t"].up_to_date
     assert db.execute(f"select confirmed_flush_lsn >= '{idle}' from pg_replication_slots where not temporary") == "t"
 
-    db.execute("alter table t drop constraint t_pkey")
+    db.execute("alter table t replica identity full, drop constraint t_pkey; update t set v = 'c'")
+    db.execute("alter table t replica identity default")
     assert not project.run(select="t").succeeded
     db.execute("update t set v = 'b'")
 

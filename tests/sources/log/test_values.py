@@ -100,3 +100,23 @@ def test_a_generated_column_of_a_long_value_and_a_dropped_column(project, db):
     capture(project, db, t={"columns": {"secret": {"drop": True}, "sum": {"drop": True}}})
     project.build()
     assert project.rows("lake.t", "v", "size") == [(0, 9000), (1, 9000)]
+
+
+def test_a_full_read_follows_an_altered_type_and_spells_xml_as_the_log_does(project, db):
+    db.as_loader("""
+        create type mood as enum ('glad'); create type pair as (n int, m mood); create domain pairs as pair[];
+        create table t (id int primary key, v pairs, x xml, xs xml[]);
+        create function note() returns xml return '<?xml version="1.0" encoding="UTF-8"?><a/>'::xml;
+        insert into t values (1, null, note(), array[note(), null]), (2, array[(1, 'glad')::pair], null, null)
+    """)
+    capture(project, db, t={})
+    project.build()
+    db.execute("update t set v = v; alter type mood rename value 'glad' to 'fine'")
+    project.build()
+    db.execute("alter type pair add attribute more int")
+    project.build()
+    values = project.rows("lake.t", "id", "_valid_from", "v", "x", "xs")
+    assert [row[2:] for row in values] == [
+        (None, "<a/>", ["<a/>", None]),
+        *(([pair], None, None) for pair in ("(1,glad)", "(1,fine)", "(1,fine,)")),
+    ]

@@ -17,20 +17,38 @@ _WITHOUT = "Read it without `capture`."
 _WORD = re.compile(r"""'(?:[^']|'')*'|::\w+|\w+\(|"((?:[^"]|"")+)"|(\w+)""")
 _TABLE = """
     SELECT c.oid, format('%%I.%%I', nspname, relname), relkind, relispartition, row_security_active(c.oid),
-        relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)
+        relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
+        relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = coalesce(to_regclass(%s), to_regclass(%s))
 """
 _COLUMNS = """
     SELECT attname, format_type(atttypid, atttypmod), attnum,
         (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
             WHERE (adrelid, adnum) = (attrelid, attnum) AND attgenerated <> ''),
-        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid IN (atttypid, typelem, typbasetype) ORDER BY oid)
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
-    WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+        atttypid
+    FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
-# The table and its partitions, each with its file and its indexes that keep rows apart at every moment.
+# The enums' labels and the composites' fields that these types have at any depth. Each shows in a value's text.
+_MEMBERS_OF_TYPES = """
+    WITH RECURSIVE used (kind) AS (
+        SELECT unnest(%s::oid[])
+        UNION SELECT unnest(ARRAY[typelem, typbasetype]
+            || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)
+            || ARRAY(SELECT rngsubtype FROM pg_range r
+                WHERE kind IN (rngtypid, (to_json(r) ->> 'rngmultitypid')::oid)))
+        FROM used JOIN pg_type ON oid = kind
+    )
+    SELECT kind, ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = kind ORDER BY oid),
+        ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY 1)
+    FROM used JOIN pg_type ON oid = kind ORDER BY kind
+"""
+# Types with a lower oid are built in.
+_FIRST_USER_OID = 16384
+# The table and its partitions, each with its file, the transaction that attached it, and its indexes that keep rows
+# apart at every moment.
 _PARTS = """
-    SELECT c.oid::regclass::text, relfilenode, relpersistence = 'p' AND relkind <> 'f', relreplident, (
+    SELECT c.oid::regclass::text, concat(relfilenode, ARRAY(SELECT xmin::text FROM pg_inherits WHERE inhrelid = c.oid)),
+        relpersistence = 'p' AND relkind <> 'f', relreplident, (
         SELECT coalesce(json_agg(json_build_array(
             (SELECT quote_ident(relname) FROM pg_class WHERE oid = indexrelid),
             CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident ELSE false END,
@@ -55,7 +73,7 @@ class SourceTable:
     key: list[str]
     left_out: list[str]
     # This differs after anything that can change rows without a word in the log: a new or retyped column, a rewritten
-    # table, an enum's new label, a partition that came or went.
+    # table, an altered enum or composite type, a partition that came or went.
     shape: str
 
 
@@ -80,20 +98,28 @@ def look_up(server: LogServer, request: ReadRequest) -> SourceTable:
             raise SourceError(f"{part} is unlogged, temporary or foreign, so it is not in the log. {_WITHOUT}")
         _require_key(part, key, identity == "f", indexes)
     files = [(file, identity) for _, file, _, identity, _ in parts]
-    return SourceTable(oid, name, columns, generated, key, left_out, fingerprint(oid, read, key, files))
+    own_types = [kind for *_, kind in read if kind >= _FIRST_USER_OID]
+    members = server.ask(_MEMBERS_OF_TYPES, own_types) if own_types else []
+    return SourceTable(oid, name, columns, generated, key, left_out, fingerprint(oid, read, members, key, files))
 
 
 def _find(server: LogServer, written: str) -> tuple[int, str]:
     if is_query(written):
         raise SourceError(f"`capture: log` reads a table, and `source.object` is a query. {_WITHOUT}")
     quoted = ".".join(map(server.database.quote, name_parts(written)))
-    for oid, name, kind, is_partition, has_row_security, has_heirs in server.ask(_TABLE, quoted, quoted.lower()):
+    found = server.ask(_TABLE, quoted, quoted.lower())
+    for oid, name, kind, is_partition, has_row_security, has_heirs, lacks_key in found:
         if kind not in "rp":
             raise SourceError(f"{name} is a view or a foreign table, so it is not in the log. {_WITHOUT}")
         if is_partition:
             raise SourceError(f"{name} is a partition. Capture the table that it belongs to.")
         if has_heirs:
             raise SourceError(f"Other tables inherit from {name}, and its log lacks their rows. {_WITHOUT}")
+        if lacks_key:
+            raise SourceError(
+                f"{name} is partitioned and has no primary key, so once it is published the server would refuse "
+                "updates in each new partition. Give it a primary key, or read it without `capture`."
+            )
         if has_row_security:
             raise SourceError(f"Row security hides rows of {name} from this user, which the log would show. {_WITHOUT}")
         return oid, name
@@ -101,10 +127,9 @@ def _find(server: LogServer, written: str) -> tuple[int, str]:
 
 
 def _is_left_out(request: ReadRequest, column: str) -> bool:
-    """An expression, such as that of a check, may still need a column that the table drops."""
     table = request.table
     name = table.name_for(column)
-    return table.declared(name).drop and not any(name.lower() in text.lower() for text in table.expressions)
+    return table.declared(name).drop and not table.may_read(name)
 
 
 def _named_in(expression: str, columns: Iterable[str]) -> list[str]:

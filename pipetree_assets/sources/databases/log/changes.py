@@ -1,10 +1,11 @@
 """Makes one batch of a feed's files and of a copy. `LogChanges` describes it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from itertools import takewhile
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,6 +52,8 @@ class ChangeBatch:
         type_names: Callable[[FileHeader], Mapping[str, str]],
         copy: ParquetFiles | None,
         copied_at: int | None,
+        *,
+        copy_follows: bool = False,
     ) -> tuple[ParquetFiles, LogChanges]:
         # Changes that were landed under another key can't be merged. A copy follows them.
         listed = (self._open(location, type_names) for location in locations)
@@ -58,7 +61,8 @@ class ChangeBatch:
         clears = [*(file.header.truncated_at for file in files), copied_at]
         unchanged = [name for name in self._types if any(self._has_unchanged(file, name) for file in files)]
         has_lineage = bool(unchanged) and any(file.header.has_moves for file in files)
-        facts = LogChanges(self._key, next(filter(None, clears), None), copied_at, not files, unchanged, has_lineage)
+        first_clear, copy_follows = next(filter(None, clears), None), copy_follows and len(files) == len(locations)
+        facts = LogChanges(self._key, first_clear, copied_at, not files, unchanged, has_lineage, copy_follows)
         if copy and not files:
             return ParquetFiles(copy.files, pa.schema([*copy.schema, *LogChanges.FIELDS])), facts
         as_text = [name for name in self._types if not self._has_common_type(name, files)]
@@ -70,9 +74,9 @@ class ChangeBatch:
                 for page in self._pages(file, facts, next_clear):
                     places = pa.arange(place, place := place + page.num_rows)
                     yield _with_text(page.append_column(LogChanges.PLACE, places), as_text)
-            for location in copy.files if copy else ():
-                with _opened(location) as parquet:
-                    yield from (_with_text(page, as_text) for page in parquet.iter_batches())
+            copied = _pages_of(copy.files if copy else ())
+            for page in self._with_lineage(copied, facts) if has_lineage and copy_follows else copied:
+                yield _with_text(page, as_text)
 
         return stage_pages(pages(), self._request.staging, self._request.note), facts
 
@@ -165,6 +169,31 @@ class ChangeBatch:
         arrays = (pa.array(values, pa.string()) for values in zip(*first_keys, strict=True))
         typed = map(self._values.typed, arrays, columns)
         return dict(zip(facts.lineage, [*typed, pa.array(generations, pa.int64())], strict=True))
+
+    def _with_lineage(self, copied: Iterable[pa.RecordBatch], facts: LogChanges) -> Iterator[pa.RecordBatch]:
+        """Gives each row of a copy the lineage at which the changes have left its key."""
+
+        def typed(keys: Iterable[_Key]) -> Iterator[tuple[Any, ...]]:
+            columns = zip(zip(*keys, strict=True), self._key, strict=False)
+            arrays = (self._values.typed(pa.array(texts, pa.string()), self._today[name]) for texts, name in columns)
+            return zip(*(values.to_pylist() for values in arrays), strict=True)
+
+        first_keys = typed(first for first, _ in self._lineages.values())
+        moved = zip(typed(self._lineages), first_keys, self._lineages.values(), strict=True)
+        lineages = {key: (*first, generation) for key, first, (_, generation) in moved}
+        for page in copied:
+            keys = zip(*(page[name].to_pylist() for name in self._key), strict=True)
+            found = zip(*(lineages.get(key, (*key, 0)) for key in keys), strict=True)
+            kinds = [*(page[name].type for name in self._key), pa.int64()]
+            for name, values, kind in zip(facts.lineage, found, kinds, strict=False):
+                page = page.append_column(name, pa.array(values, kind))
+            yield page
+
+
+def _pages_of(files: Iterable[Location]) -> Iterator[pa.RecordBatch]:
+    for location in files:
+        with _opened(location) as parquet:
+            yield from parquet.iter_batches()
 
 
 def _next_of_each(clears: Sequence[int | None]) -> list[int | None]:

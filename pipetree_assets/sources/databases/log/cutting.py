@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pipetree_assets.errors import SourceError, TransientError
 from pipetree_assets.sources.base import ParquetFiles, ReadRequest
+from pipetree_assets.sources.databases.database import SqlColumn
 from pipetree_assets.sources.databases.log.catalog import SourceTable, look_up
 from pipetree_assets.sources.databases.log.draining import delete_unfinished, drain, why_lost
 from pipetree_assets.sources.databases.log.publication import Publication
@@ -158,10 +159,17 @@ class Cutter:
 def read_whole(database: Postgres, source: SourceTable) -> ParquetFiles:
     with database.connected():
         relation = database.query(f"(SELECT {', '.join(map(database.quote, source.columns))} FROM {source.name}) whole")
-        rows = database.extract(relation.only(*map(database.as_declared, relation.columns)))
+        rows = database.extract(relation.only(*map(_as_logged, map(database.as_declared, relation.columns))))
     database.note_replacements()
     assert isinstance(rows, ParquetFiles)
     return rows
+
+
+def _as_logged(column: SqlColumn) -> SqlColumn:
+    """The server prints `xml` without a needless declaration, also in the log. Only a cast to text keeps that."""
+    if column.native != "xml":
+        return column
+    return replace(column, form=column.form.format("(CASE WHEN {0} IS NOT NULL THEN concat({0}) END)"))
 
 
 def _following(feed: TableFeed, source: SourceTable) -> TableFeed:

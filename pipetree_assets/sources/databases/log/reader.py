@@ -83,9 +83,9 @@ class CaptureReader(Reader):
             rows = ParquetFiles([folder.root / path for path in copy.files], schema)
             for note in [f"the table was read whole: {copy.reason}"] * (copy.reason != FIRST_COPY) + cut.notes:
                 self.request.note(note)
-            extract = self._extract(cut, files, rows, copy.time)
+            extract = self._extract(cut, files, rows, copy.time, has_all=has_all)
         elif has_all:
-            extract = self._extract(cut, files, None, None)
+            extract = self._extract(cut, files, None, None, has_all=True)
         else:
             raise TransientError("Some of the table's changes are missing, so it must be read whole.")
         memory = LogMemory(log_feed=cut.feed, log_files=cut.count, log_shape=cut.shape, log_time=cut.time)
@@ -152,12 +152,15 @@ class CaptureReader(Reader):
                 files += preview(server, cutter.state, feed, request.staging / "peeked")
             now = max(server.clock(), cutter.latest_time(fqn) + 1)
         copy = read_whole(server.database, cutter.sources[fqn]) if needs_copy else None
-        extract = self._extract(cutter.cuts[fqn], files, copy, now if copy else None)
+        extract = self._extract(cutter.cuts[fqn], files, copy, now if copy else None, has_all=has_all and not lost)
         # A deferred run commits this, and the table then follows no feed.
         return replace(extract, memory=LogMemory(log_time=now).model_dump())
 
-    def _extract(self, cut: TableCut, files: list[Location], copy: ParquetFiles | None, time: int | None) -> Extract:
+    def _extract(
+        self, cut: TableCut, files: list[Location], copy: ParquetFiles | None, time: int | None, *, has_all: bool
+    ) -> Extract:
         database = self._server.database
+        copy_follows = bool(copy) and has_all and cut.shape == self._taken.log_shape
 
         @cache
         def ask(columns: tuple[tuple[int, int], ...]) -> list[str]:
@@ -173,7 +176,7 @@ class CaptureReader(Reader):
         with ExitStack() as resources:
             batch = ChangeBatch(self.request, LoggedValues(database, cut.shape, resources), cut)
             try:
-                rows, changes = batch.stage(files, type_names, copy, time)
+                rows, changes = batch.stage(files, type_names, copy, time, copy_follows=copy_follows)
             except SourceError as error:
                 if not (copy and self.request.full):
                     advice = "Or give up the unread versions with `--run-mode full`, which keeps the history."
