@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from pipetree_assets.errors import TargetError, missing_extra
+from pipetree_assets.errors import TargetError, TransientError
+from pipetree_assets.sources.databases.duckdb_connection import connect, duckdb_errors
 from pipetree_assets.targets.database import GOING, Restructured, TargetDatabase, TargetObject, listed, literal, quote
 from pipetree_assets.targets.layout import CURRENT_COMMENT, ROW_HASH, ROW_HASH_COMMENT, CopyLayout, Reshape
 
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 # A short query of a reader is waited for.
 _TRIES, _PAUSE_SECONDS = 5, 0.2
-_IS_HELD = ("Could not set lock", "different configuration", "being used by another process")
 _ARROW_ROWS = "pipetree_arrow_rows"
 
 
@@ -25,11 +25,7 @@ class DuckDbFile(TargetDatabase):
     row_id = "rowid"
 
     def __init__(self, file: Path, pause: Callable[[float], None]) -> None:
-        try:
-            import duckdb
-        except ImportError:
-            raise missing_extra("duckdb", "Publishing to a DuckDB file") from None
-        self._duckdb, self._file, self._pause = duckdb, file, pause
+        self._file, self._pause = file, pause
 
     def reading(self) -> AbstractContextManager[None]:
         """Other read-only connections are no obstacle to this."""
@@ -53,23 +49,13 @@ class DuckDbFile(TargetDatabase):
 
     def _open(self, path: str, read_only: bool) -> Any:
         for _ in range(_TRIES):
-            try:
-                return self._duckdb.connect(path, read_only, {"autoinstall_known_extensions": False})
-            except self._duckdb.Error as error:
-                if not any(sign in str(error) for sign in _IS_HELD):
-                    raise
+            with suppress(TransientError):
+                return connect(path, read_only=read_only)
             self._pause(_PAUSE_SECONDS)
-        raise TargetError(
-            f"Another program has {self._file} open, and DuckDB lets no one write a file that is being read. "
-            "Close it there."
-        )
+        return connect(path, read_only=read_only)
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except self._duckdb.Error as error:
-            raise TargetError(str(error).partition("\n\nLINE ")[0]) from None
+    def _errors(self) -> AbstractContextManager[None]:
+        return duckdb_errors(TargetError)
 
     def execute(self, sql: str) -> None:
         self.fetch(sql)

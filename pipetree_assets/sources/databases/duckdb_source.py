@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import URL
 
-from pipetree_assets.errors import TransientError, missing_extra
 from pipetree_assets.sources.base import ReadRequest
 from pipetree_assets.sources.databases.database import Database, SqlColumn, SqlRelation
+from pipetree_assets.sources.databases.duckdb_connection import connect, duckdb_errors
 from pipetree_assets.sources.incremental import Value
 from pipetree_assets.sources.staging import conform, portable_schema
 
@@ -26,7 +26,6 @@ _NATIVE = {
 _BATCH_ROWS = 16_384
 # DuckDB would otherwise fill most of the machine's memory with the blocks that it has read.
 _MEMORY_LIMIT = "1GB"
-_IS_HELD = ("Could not set lock", "different configuration", "being used by another process")
 
 
 class DuckDb(Database):
@@ -36,26 +35,13 @@ class DuckDb(Database):
 
     @contextmanager
     def connected(self) -> Iterator[None]:
-        try:
-            import duckdb
-        except ImportError:
-            raise missing_extra("duckdb", "Reading a DuckDB file") from None
         file = self.existing_file(self.url)
-        try:
-            with closing(duckdb.connect(str(file), True, {"autoinstall_known_extensions": False})) as self._connection:
-                # A view may read a CSV file by a path from the database's folder, as those of dbt do.
-                folders = _text(f"{self.request.system.folder},{file.parent}")
-                for setting in (
-                    "TimeZone = 'UTC'",
-                    f"memory_limit = '{_MEMORY_LIMIT}'",
-                    f"file_search_path = {folders}",
-                ):
-                    self._connection.execute(f"SET {setting}")
-                yield
-        except duckdb.Error as error:
-            if any(sign in str(error) for sign in _IS_HELD):
-                raise TransientError(f"Another program has {file} open for writing. Close it there.") from None
-            raise self.failure(str(error).partition("\n\nLINE ")[0]) from None
+        with duckdb_errors(self.failure), closing(connect(str(file), read_only=True)) as self._connection:
+            # A view may read a CSV file by a path from the database's folder, as those of dbt do.
+            folders = _text(f"{self.request.system.folder},{file.parent}")
+            for setting in ("TimeZone = 'UTC'", f"memory_limit = '{_MEMORY_LIMIT}'", f"file_search_path = {folders}"):
+                self._connection.execute(f"SET {setting}")
+            yield
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
