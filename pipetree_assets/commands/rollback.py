@@ -1,6 +1,6 @@
 """Undoes a run: checks every table that it wrote, and only then restores them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,6 +8,8 @@ from pipetree_assets.commands.alteration import Alteration
 from pipetree_assets.commands.publishing import Altered, after_command
 from pipetree_assets.config.model import Table
 from pipetree_assets.errors import WarehouseError
+from pipetree_assets.graph.dependencies import Graph
+from pipetree_assets.graph.walking import reachable
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings
 from pipetree_assets.table.published.model import PublishedState, TableVersion
@@ -17,7 +19,7 @@ from pipetree_assets.table.published.store import stored_state
 from pipetree_assets.table.run_log import Move, state_after_run
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep.restore import Restore, find_write, plan_restore
-from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
+from pipetree_assets.table.warehouse import QUARANTINE
 
 
 def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) -> list[Alteration]:
@@ -40,7 +42,7 @@ def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) ->
                     refusals.append(f"{fqn} has since been written by {later}. Undo that first, or too with --force")
                 else:
                     restore = plan_restore(warehouse, table, write.version - 1)
-                    steps.append(_step(run, declared, restore, undone, write.later_writers))
+                    steps.append(_step(run, declared, restore, undone, write.later_writers, selected))
             except WarehouseError as error:
                 refusals.append(str(error))
     if refusals:
@@ -66,15 +68,16 @@ def move_of_rollback(run: Run, selected: list[str], undone: int) -> Move:
                 restored = TableVersion.of(table)
                 altered[table.fqn] = Altered(restored._replace(version=write.version - 1), restored)
         after = after_command(state, altered)
-        return after if after == state else _without_publication(warehouse, after, tables, altered, undone)
+        return after if after == state else _without_publication(run, after, tables, altered, undone)
 
     return move
 
 
 def _without_publication(
-    warehouse: Warehouse, state: PublishedState, tables: list[Snapshot], restored: Collection[str], undone: int
+    run: Run, state: PublishedState, tables: list[Snapshot], restored: Collection[str], undone: int
 ) -> PublishedState:
     """A run also publishes what earlier runs wrote, as when it mends a failure. Those tables are held back again."""
+    warehouse = run.platform.warehouse
     number = state_after_run(warehouse, undone)
     after = stored_state(warehouse, number) if number else None
     before = stored_state(warehouse, after.previous or 0) if after and after.execution_id == undone else None
@@ -96,18 +99,40 @@ def _without_publication(
         if fqn in restored or held_back.get(fqn) == after.held_back.get(fqn):
             held_back.pop(fqn, None)
             held_back |= {fqn: held._replace(table=latest)} if held and held.table.has_rows_of(latest) else {}
-    return replace(state, tables=published, held_back=held_back, failed=failed)
+    state = replace(state, tables=published, held_back=held_back, failed=failed)
+    return _without_failures(run.graph, state, after.failed.keys() - before.failed.keys())
 
 
-def _step(run: Run, owner: Table, restore: Restore, undone: int, later_writers: list[str]) -> Alteration:
+def _without_failures(graph: Graph, state: PublishedState, of_the_run: set[str]) -> PublishedState:
+    """A failure goes with its run, unless some of the rows that it failed on are still waiting."""
+    waiting = {fqn for fqn, held in state.held_back.items() if not held.table.has_rows_of(state.tables.get(fqn))}
+    undone = {fqn for fqn in of_the_run & graph.reads.keys() if waiting.isdisjoint(reachable([fqn], graph.reads))}
+    return replace(state, failed={fqn: cause for fqn, cause in state.failed.items() if fqn not in undone})
+
+
+def _step(
+    run: Run, owner: Table, restore: Restore, undone: int, later_writers: list[str], selected: list[str]
+) -> Alteration:
     table = restore.table
     target = f"version {restore.version}" if restore.version >= 0 else "empty, as never built"
     plan = f"version {table.version} -> {target}; {table.row_count} -> {restore.transaction.row_count} row(s)"
     plan += f"; also undoes {', '.join(later_writers)}" if later_writers else ""
     lines = [plan, *_losses(owner, restore)]
+    if not table.fqn.endswith(QUARANTINE) and (left := ", ".join(_neighbours_left(run, owner, undone, selected))):
+        lines.append(f"what that run wrote to {left} stays, so readers may see rows that don't belong together")
     return Alteration(
         owner, table, lines, lambda: restore.apply(run.execution_id), Findings((f"rollback of run {undone}",))
     )
+
+
+def _neighbours_left(run: Run, owner: Table, undone: int, selected: list[str]) -> Iterator[str]:
+    """Names the parents and children that the run wrote too, and that this rollback leaves out."""
+    graph = run.graph
+    for fqn in sorted({*graph.reads[owner.fqn], *graph.children[owner.fqn]}.difference(selected)):
+        with suppress(WarehouseError):
+            write = find_write(run.platform.warehouse.open(graph.pipeline.tables[fqn], starting_over=True), undone)
+            if write and not write.is_undone:
+                yield fqn
 
 
 def _losses(owner: Table, restore: Restore) -> list[str]:

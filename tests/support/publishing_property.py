@@ -88,7 +88,7 @@ class History:
         self._deliver(also="lone")
         self._command("rollback", self._run(list(PARENTS)).execution_id, "--yes")
         self.excused |= excused
-        self.unmended |= unmended
+        self.unmended = unmended
         self._expect("rollback", before)
 
     def _pin(self):
