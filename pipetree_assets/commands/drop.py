@@ -30,8 +30,8 @@ def plan_drop(run: Run, name: str) -> Alteration:
         restarts = ", and its surrogate keys start again" if declared.surrogate_key else ""
         plan.append(f"it is still declared, so the next run builds it anew{restarts}")
         plan += [f"until then {', '.join(graph.children[fqn])} can't run"] if graph.children[fqn] else []
-    if stored and (pinned := Keepers.of(warehouse).pinned_versions(stored)):
-        plan.append(f"these pins lose it: {', '.join(sorted(name for names in pinned.values() for name in names))}")
+    if stored and (pins := Keepers.of(warehouse).pins_of(stored)):
+        plan.append(f"these pins lose it: {pins}")
     if heir := heir_of(fqn, graph.pipeline.tables.values()):
         plan.append(f"{heir} is renamed_from it, and will not get these rows")
     feeds = LandedFiles(warehouse.root, fqn, stored.state.source if stored else {}).feeds

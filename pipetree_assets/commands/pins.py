@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pipetree_assets.errors import UsageError, WarehouseError
 from pipetree_assets.table.published.model import PublishedState
-from pipetree_assets.table.published.opening import open_version
+from pipetree_assets.table.published.opening import require_files
 from pipetree_assets.table.published.past import PIN_NAME, pinned_state, state_as_of
 from pipetree_assets.table.published.store import keep_first_state, published_state, stored_state
 from pipetree_assets.table.run_log import append_to_run_log
@@ -45,13 +45,17 @@ def remove_pin(warehouse: Warehouse, name: str) -> None:
 
 def list_pins(warehouse: Warehouse) -> Iterator[tuple[str, str]]:
     """Gives each pin's name with a description, the oldest state first."""
-    for name, number in sorted(published_state(warehouse).pins.items(), key=lambda pin: pin[::-1]):
-        state = stored_state(warehouse, number)
-        yield name, f"{len(state.tables)} table(s), {state.origin}" if state else "its file is lost"
+    present = published_state(warehouse)
+    standing = {table.id for table in present.tables.values()}
+    for name, number in sorted(present.pins.items(), key=lambda pin: pin[::-1]):
+        if state := stored_state(warehouse, number):
+            yield name, f"{sum(table.id in standing for table in state.tables.values())} table(s), {state.origin}"
+        else:
+            yield name, "its file is lost"
 
 
 def _readable(warehouse: Warehouse, state: PublishedState) -> PublishedState:
     for fqn, present in published_state(warehouse).tables.items():
         if wanted := state.version_of(present.id):
-            open_version(warehouse.open(fqn, starting_over=True), wanted)
+            require_files(warehouse.open(fqn, starting_over=True), wanted)
     return state

@@ -55,7 +55,9 @@ def built(tmp_path_factory):
     assert project.invoke("pin", "audit").exit_code == 0
     project.write("c.csv", "id,city\n1,Oslo\n2,Bern\n")
     project.write("o.csv", "oid,id,amount\n1,1,10\n2,2,20\n3,1,-5\n")
-    assert not project.run().succeeded
+    failed = project.run()
+    assert not failed.succeeded
+    project.failed_run = failed.execution_id
     return project
 
 
@@ -97,6 +99,35 @@ def test_a_failure_holds_the_parents_back_until_it_is_mended(shop):
     assert read(shop) == AFTER
     assert shop.invoke("rollback", run, "--yes").exit_code == 0
     assert read(shop) == BEFORE
+
+
+def test_a_failure_goes_with_its_rollback_unless_its_rows_still_wait(shop, built):
+    planned = shop.invoke("rollback", built.failed_run, "--keep-sources", "--yes").output
+    assert "what that run wrote to m.c stays, so readers may see rows that don't belong together" in planned
+    assert shop.run(select=["c"]).held_back == {"m.c": "m.fact has failed"}
+
+    assert shop.invoke("rollback", built.failed_run, "--yes").exit_code == 0
+    shop.build(select=["c"])
+    assert read(shop, "select city from c") == [("Bern",), ("Oslo",)]
+
+
+def test_commands_say_what_a_pin_keeps_and_loses(shop):
+    shop.pipeline(PIPELINE.replace("{pii: true}", "{drop: true}"))
+    planned = shop.invoke("migrate", "--dry-run").output
+    assert "STAYS in these pins until they are removed: audit" in planned
+    assert "STAYS with readers and targets while the table is held back" in planned
+
+    assert shop.invoke("drop", "fact", "--yes").exit_code == 0
+    assert "3 table(s)" in shop.invoke("pin").stdout
+    with pytest.raises(WarehouseError, match="as of audit, or has been dropped since"):
+        read(shop, as_of="audit")
+
+
+def test_no_pin_is_made_of_a_version_that_an_erasure_has_cleared(shop):
+    run = mend(shop)
+    erase(shop, "--key", "oid=3")
+    erase(shop, "--key", "oid=2")
+    assert "can no longer be read" in shop.invoke("pin", "late", "--as-of", run).stderr
 
 
 def test_a_retention_by_versions_keeps_what_is_published_but_not_all_since(shop):
@@ -271,6 +302,7 @@ def test_query_gives_audit_times_as_timestamps(built):
         (["pin", "2026-03"], "can't name a pin"),
         (["pin", "audti", "--remove"], "Did you mean `audit`"),
         (["sql", "select 1", "--as-of", "3rd"], "is no pin, run id or time"),
+        (["sql", "select 1", "--as-of", "2099-01-01"], "is in the future"),
         (["sql", "select 1", "--as-of", "200101000000000"], "left no published state"),
         (["sql", "select 1", "--as-of", "audit", "--latest"], "not for both"),
     ],

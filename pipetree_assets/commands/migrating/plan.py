@@ -1,5 +1,6 @@
 """The steps of a migration. Each takes a `Draft` and gives the next, with what it has to say."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -9,7 +10,7 @@ from pipetree_assets.commands.adopting import plan_commit
 from pipetree_assets.commands.alteration import Alteration, require_renamed
 from pipetree_assets.commands.migrating.columns import change_columns, change_surrogate_key
 from pipetree_assets.commands.migrating.days import change_days
-from pipetree_assets.commands.migrating.draft import Draft
+from pipetree_assets.commands.migrating.draft import LOSES, Draft
 from pipetree_assets.commands.migrating.events import keeps_events, take_over
 from pipetree_assets.commands.migrating.keys import (
     change_key,
@@ -28,6 +29,7 @@ from pipetree_assets.merge.strategies.base import History
 from pipetree_assets.pipeline.discarding import Discarded
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings, row_figures
+from pipetree_assets.table.published.keeping import Keepers
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.schema.declared_columns import pending_drops, pending_types
 from pipetree_assets.table.snapshot import Snapshot
@@ -79,9 +81,20 @@ def _plan(run: Run, table: Table) -> Alteration | None:
     commit = plan_commit(run, draft.after, history, replace(change, inserts=inserts), remembers)
     before, kept = Discarded.of(stored).rows, change.counts.updated
     figures = row_figures(change.counts.inserted, kept, max(before - kept, 0))
-    plan = [*draft.plan, f"{before} -> {change.counts.total} row(s)"]
+    stays = _what_stays(run, stored) if any(line.startswith(LOSES) for line in draft.plan) else ()
+    plan = [*draft.plan, *stays, f"{before} -> {change.counts.total} row(s)"]
     findings = Findings(tuple(f"migrate: {line}" for line in draft.plan), figures=figures)
     return Alteration(table, stored, plan, commit, findings)
+
+
+def _what_stays(run: Run, stored: Snapshot) -> Iterator[str]:
+    """A column may be dropped for privacy, so the plan says where it can still be read."""
+    keepers = Keepers.of(run.platform.warehouse)
+    yield "what it loses stays in earlier commits until `maintain` clears them"
+    if pins := keepers.pins_of(stored):
+        yield f"what it loses STAYS in these pins until they are removed: {pins}"
+    if cause := keepers.present.cause_for(stored.id):
+        yield f"what it loses STAYS with readers and targets while the table is held back, as {cause}"
 
 
 def _as_stored(run: Run, table: Table, stored: Snapshot) -> Draft:

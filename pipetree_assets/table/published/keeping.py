@@ -36,6 +36,10 @@ class Keepers:
                 versions.setdefault(pinned.version, []).append(name)
         return versions
 
+    def pins_of(self, table: Snapshot) -> str:
+        """Lists the pins that have a version of the table, for a command's plan."""
+        return ", ".join(sorted(name for names in self.pinned_versions(table).values() for name in names))
+
 
 def to_save(table: Snapshot, versions: Collection[int]) -> list[SavedVersion]:
     """Gives these versions as they were saved, or else as the log has them. One that the log has lost is left out."""

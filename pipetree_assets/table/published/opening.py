@@ -32,16 +32,40 @@ def open_version(
     """Gives that version, or the latest if it has the same rows. Logic needs a `workspace` to read some."""
     if TableVersion.of(latest).has_rows_of(wanted):
         return latest
-    if saved := saved_versions(latest).get(wanted.version):
-        if not Scan.of(past := saved.open(latest, workspace() if workspace else None)).is_damaged():
-            return past
-    else:
-        with suppress(WarehouseError):
-            if not Scan.of(past := latest.at(wanted.version)).is_damaged():
-                return past
+    if past := _exactly(latest, wanted, workspace):
+        return past
     if TableVersion.of(latest).differs_by_erasures(wanted):
         return latest
-    raise WarehouseError(
+    raise _cleared_away(latest, wanted)
+
+
+def require_files(latest: Snapshot, wanted: TableVersion) -> None:
+    """For a pin it is not enough that the latest version has the same rows, since the next run changes those."""
+    if not _exactly(latest, wanted, None):
+        raise _cleared_away(latest, wanted)
+
+
+def columns_held_back(warehouse: Warehouse, state: PublishedState, table: Table, published: Snapshot) -> str:
+    """Gives a sentence for the error of SQL that may have been written for the latest version, or else nothing."""
+    if (cause := state.cause_for(published.id)) is None:
+        return ""
+    names = [
+        name for name in warehouse.open(table, starting_over=True).columns.names if not published.columns.find(name)
+    ]
+    return f" {table.fqn} is held back, as {cause}, and so still lacks `{'`, `'.join(names)}`." if names else ""
+
+
+def _exactly(latest: Snapshot, wanted: TableVersion, workspace: "Callable[[], Workspace] | None") -> Snapshot | None:
+    if saved := saved_versions(latest).get(wanted.version):
+        past = saved.open(latest, workspace() if workspace else None)
+        return None if Scan.of(past).is_damaged() else past
+    with suppress(WarehouseError):
+        return None if Scan.of(past := latest.at(wanted.version)).is_damaged() else past
+    return None
+
+
+def _cleared_away(latest: Snapshot, wanted: TableVersion) -> WarehouseError:
+    return WarehouseError(
         f"Version {wanted.version} of {latest.fqn} can no longer be read: `maintain`, `erase` or another program's "
         f"VACUUM has cleared it away. {PIN_ADVICE}"
     )

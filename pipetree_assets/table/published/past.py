@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 
 from pipetree_assets.config.durations import parse_time
 from pipetree_assets.errors import UsageError, WarehouseError, did_you_mean
@@ -17,6 +17,7 @@ PIN_NAME = re.compile(r"[^\W\d_][\w.-]{0,99}")
 PIN_ADVICE = "To keep a state for longer than `maintain --retain-days`, pin it beforehand: `pipetree pin NAME`."
 # Digits that are fewer spell a day.
 _RUN_ID = re.compile(r"[0-9]{12,15}")
+_CLOCKS_DIFFER_BY = timedelta(minutes=5)
 
 
 def state_as_of(warehouse: Warehouse, as_of: AsOf) -> PublishedState:
@@ -26,14 +27,16 @@ def state_as_of(warehouse: Warehouse, as_of: AsOf) -> PublishedState:
     if _RUN_ID.fullmatch(text):
         return _after_run(warehouse, int(text))
     try:
-        moment = datetime.combine(date.fromisoformat(text), time.max, UTC)
+        start, moment = (datetime.combine(date.fromisoformat(text), hour, UTC) for hour in (time.min, time.max))
     except ValueError:
         if (parsed := parse_time(text)) is None:
             raise UsageError(
                 f"`{text}` is no pin, run id or time. Write a time in UTC, such as `2026-03-01 14:00`, a day for its "
                 "end, or `2d` for two days ago."
             ) from None
-        moment = parsed
+        start = moment = parsed
+    if start > (now := datetime.now(UTC)) + _CLOCKS_DIFFER_BY:
+        raise UsageError(f"`{text}` is in the future: it is now {now:%Y-%m-%d %H:%M} UTC. Give an earlier time.")
     return _at_time(warehouse, moment)
 
 
