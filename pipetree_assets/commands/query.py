@@ -21,9 +21,9 @@ from pipetree_assets.logic.answer import Answer, answering
 from pipetree_assets.logic.handover.inputs import Input, finder
 from pipetree_assets.logic.handover.messages import Task, ViewQuery
 from pipetree_assets.logic.platform import Platform
-from pipetree_assets.table.audit_times import stamp_columns, with_timestamps
+from pipetree_assets.table.audit_times import aliased_stamps, stamp_columns, with_timestamps
 from pipetree_assets.table.published.model import PublishedState, TableVersion
-from pipetree_assets.table.published.opening import open_version
+from pipetree_assets.table.published.opening import columns_held_back, open_version
 from pipetree_assets.table.published.past import AsOf, state_as_of
 from pipetree_assets.table.published.store import published_state
 from pipetree_assets.table.scan import Scan
@@ -76,7 +76,8 @@ def query_as_arrow(
         schema = pa.schema((field.name, arrow_type(field.dataType)) for field in answer.schema)
         parts = [pa.table(list(map(_cast, batch.columns, schema.types)), schema.names) for batch in answer.batches]
     rows = pa.concat_tables(parts) if parts else schema.empty_table()
-    for name in stamp_columns(tables.opened):
+    aliases = aliased_stamps(sql, tables.views, tables.opened, lambda name: _resolve(graph, name))
+    for name in stamp_columns(tables.opened.values()) | aliases:
         # The query may have given that name to other numbers.
         with suppress(ValueError):
             rows = with_timestamps(rows, [name])
@@ -107,8 +108,13 @@ def _answering(tables: "_Tables", sql: str, limit: int | None, engine_key: str |
         raise LogicError("Beside queries, there are SHOW TABLES and DESCRIBE TABLE. For more, use `pipetree show`.")
     else:
         task = Task(Logic.of_query(versions_in_names(sql, tables.name_at)), graph.pipeline.base_dir, limit=limit)
-        with answering(platform, task, tables.find, tables.note, engine_key, _ACCEPT_BY_FLAG) as answer:
-            yield answer
+        try:
+            with answering(platform, task, tables.find, tables.note, engine_key, _ACCEPT_BY_FLAG) as answer:
+                yield answer
+        except LogicError as error:
+            if hint := tables.columns_held_back():
+                raise LogicError(f"{error}{hint}") from error
+            raise
 
 
 class _Tables:
@@ -119,7 +125,9 @@ class _Tables:
         self._warehouse, self._as_of = platform.warehouse, reading.as_of
         self._present = finder(graph, cache(self._open), lambda name: _resolve(graph, name))
         self._past: dict[str, Input] = {}
-        self.opened: list[Snapshot] = []
+        self.opened: dict[str, Snapshot] = {}
+        # The SQL of each view that was read, after those that it reads.
+        self.views: dict[str, str] = {}
         self._state = None
         if reading.as_of is not None:
             self._state = state_as_of(self._warehouse, reading.as_of)
@@ -127,7 +135,16 @@ class _Tables:
             self._state = published_state(self._warehouse)
 
     def find(self, name: str) -> Input | ViewQuery | None:
+        if (fqn := _resolve(self.graph, name)) in self.graph.pipeline.views:
+            self.views |= {**self.graph.logic[fqn].views, fqn: self.graph.logic[fqn].text}
         return self._past.get(name.partition(".")[0]) or self._present(name)
+
+    def columns_held_back(self) -> str:
+        if self._state is None or self._as_of is not None:
+            return ""
+        declared = self.graph.pipeline.tables
+        read = [(declared[fqn], table) for fqn, table in self.opened.items() if fqn in declared]
+        return "".join(columns_held_back(self._warehouse, self._state, *pair) for pair in read)
 
     def name_at(self, name: str, version: int) -> str | None:
         """Gives a made-up schema in which the table is at that version."""
@@ -136,8 +153,8 @@ class _Tables:
         if fqn in self.graph.pipeline.views:
             raise LogicError(f"{fqn} is a view, which has no versions. Name a stored table.")
         schema = f"pipetree_past_{len(self._past)}"
-        self.opened.append(_at_version(self._warehouse, self._latest(fqn), version))
-        self._past[schema] = Input(f"{fqn}@{version}", self.opened[-1])
+        table = self.opened[f"{fqn}@{version}"] = _at_version(self._warehouse, self._latest(fqn), version)
+        self._past[schema] = Input(f"{fqn}@{version}", table)
         return schema
 
     def _open(self, fqn: str) -> Input:
@@ -146,21 +163,26 @@ class _Tables:
             table = self._published(fqn, table, self._state)
         elif self._as_of is not None:
             self.note(f"{fqn} is not part of a published state, so it is read as it is now")
-        self.opened.append(table)
+        self.opened[fqn] = table
         return Input(fqn, table)
 
     def _latest(self, fqn: str) -> Snapshot:
         # A query needs no state, and the run log has none.
         table = self._warehouse.open(self.graph.pipeline.tables.get(fqn, fqn), starting_over=True)
         if not table.exists:
+            if self._as_of is not None:
+                raise self._not_in_state(fqn)
             raise WarehouseError(f"{fqn} has never been built in {self._warehouse.root}. Run the pipeline first.")
         return table
+
+    def _not_in_state(self, fqn: str) -> WarehouseError:
+        return WarehouseError(f"{fqn} had not been published as of {self._as_of}, or has been dropped since.")
 
     def _published(self, fqn: str, latest: Snapshot, state: PublishedState) -> Snapshot:
         wanted, cause = state.version_of(latest.id, latest.fqn), state.cause_for(latest.id)
         if self._as_of is not None:
             if wanted is None:
-                raise WarehouseError(f"{fqn} had not been published as of {self._as_of}, or has been dropped since.")
+                raise self._not_in_state(fqn)
             if cause:
                 self.note(f"{fqn} was held back then, with the cause: {cause}")
         elif wanted is None:

@@ -1,11 +1,12 @@
 """Gives readers the audit times, which are stored as `yyMMddHHmmssSSS`, as timestamps."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipetree_assets.config.model import Strategy
+from pipetree_assets.graph.sql_code.tracing import Traced, UnchangedTracer, Untraceable
 from pipetree_assets.table import clock
 from pipetree_assets.table.snapshot import Snapshot
 
@@ -15,6 +16,21 @@ def stamp_columns(tables: Iterable[Snapshot]) -> set[str]:
     identities = (table.state.identity for table in tables)
     histories = {each.get("history", "arrival") for each in identities if each.get("strategy") == Strategy.SCD2}
     return {"_inserted_at", "_updated_at", *(["_valid_from", "_valid_to"] if histories <= {"arrival"} else [])}
+
+
+def aliased_stamps(
+    sql: str, views: Mapping[str, str], tables: Mapping[str, Snapshot], resolve: Callable[[str], str | None]
+) -> set[str]:
+    """Names the result's columns that are stamps and nothing more, as `_valid_from as since` is."""
+    # The tracer knows all columns, so that one whose way is not certain has other origins than stamps.
+    known = {fqn: Traced.of_table(fqn, table.columns.names, is_open=False) for fqn, table in tables.items()}
+    stamps = {(fqn, name) for fqn, table in tables.items() for name in stamp_columns([table])}
+    try:
+        result = UnchangedTracer(resolve, known, views).result_of(sql)
+    except Untraceable:
+        return set()
+    origins = {name: result.mixed.union(result.named(name) or ()) for name, _ in result.columns}
+    return {name for name, each in origins.items() if each and each <= stamps}
 
 
 def with_timestamps(rows: pa.Table, names: Collection[str]) -> pa.Table:

@@ -6,17 +6,17 @@ from pyspark.sql import types as T
 
 from pipetree_assets.config.model import Strategy
 from pipetree_assets.errors import TargetError
-from pipetree_assets.table.audit_times import stamp_columns
 from pipetree_assets.table.schema.conversion import NESTED
 from pipetree_assets.targets.database import TargetDatabase
 from pipetree_assets.targets.layout import ROW_HASH, CopyColumn, CopyLayout, KeyKind
 from pipetree_assets.targets.originals import Original
+from pipetree_assets.targets.rows import SourceRows
 
 _LIVE_ROWS = {Strategy.SCD1: "NOT _is_deleted", Strategy.SCD2: "_is_current AND NOT _is_deleted"}
 
 
-def layout_of(database: TargetDatabase, original: Original, schema: T.StructType) -> CopyLayout:
-    table, stored, times = original.table, original.stored, stamp_columns(original.snapshots.values())
+def layout_of(database: TargetDatabase, original: Original, source: SourceRows) -> CopyLayout:
+    table, stored, schema, times = original.table, original.stored, source.schema, source.times
     columns = tuple(
         CopyColumn(
             stored.columns.ids[field.name] if stored else field.name.lower(),

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pipetree_assets.errors import ChangesLost, TargetError
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import TargetResult
-from pipetree_assets.table.audit_times import stamp_columns, with_timestamps
+from pipetree_assets.table.audit_times import with_timestamps
 from pipetree_assets.table.changes import CAME, WENT, Changes
 from pipetree_assets.targets.database import TargetDatabase
 from pipetree_assets.targets.layout import ROW_HASH, CopyLayout
@@ -82,7 +82,7 @@ class Filling:
         return count
 
     def _converted(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        times = stamp_columns(self.original.snapshots.values())
+        times = self.source.times
         for rows in tables:
             self.run.stop_if_cancelled()
             try:

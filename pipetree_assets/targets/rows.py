@@ -23,6 +23,7 @@ from pipetree_assets.merge.sql.windows import Window
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.storage import LocalLocation
 from pipetree_assets.storage.parquet import row_groups, write_parquet
+from pipetree_assets.table.audit_times import aliased_stamps, stamp_columns
 from pipetree_assets.table.changes import CAME, SIGN, WENT, Changes
 from pipetree_assets.table.scan import Scan
 from pipetree_assets.table.schema.conversion import convert
@@ -43,6 +44,8 @@ class SourceRows:
     frame: DataFrame
     # It is unknown if another program has written files without statistics.
     count: int | None
+    # The columns that are audit times, if they are whole numbers.
+    times: set[str]
 
     @staticmethod
     def of(run: Run, work: Workspace, original: Original, note: Note) -> "SourceRows":
@@ -51,7 +54,8 @@ class SourceRows:
         if original.stored is None:
             return _computed(run, work, original, note)
         scan = Scan.of(original.stored)
-        return SourceRows(work, scan.schema, _in_slots(scan.rows(work), scan.schema), scan.row_count)
+        rows = _in_slots(scan.rows(work), scan.schema)
+        return SourceRows(work, scan.schema, rows, scan.row_count, stamp_columns([original.stored]))
 
     @property
     def slots(self) -> list[str]:
@@ -116,6 +120,10 @@ def _in_slots(frame: DataFrame, schema: T.StructType, *others: str) -> DataFrame
 
 def _computed(run: Run, work: Workspace, view: Original, note: Note) -> SourceRows:
     """Computes the view once, as `pipetree sql` would."""
+    graph, table, logic = run.graph, view.table, run.graph.logic[view.table.fqn]
+    times = stamp_columns(view.snapshots.values()) | aliased_stamps(
+        logic.text, logic.views, view.snapshots, graph.resolve
+    )
 
     def staged(frame: DataFrame, given: T.StructType, held: T.StructType) -> SourceRows:
         schema = T.StructType([T.StructField(f.name, storable(f.name, f.dataType, T.StringType())) for f in given])
@@ -123,7 +131,7 @@ def _computed(run: Run, work: Workspace, view: Original, note: Note) -> SourceRo
         types = zip(slots, held, schema, strict=True)
         values = (f"{convert(slot, old.dataType, new.dataType)} as {slot}" for slot, old, new in types)
         rows, count = work.materialize_and_count(frame.toDF(*slots).selectExpr(*values))
-        return SourceRows(work, schema, rows, count)
+        return SourceRows(work, schema, rows, count, times)
 
     def from_frame(frame: DataFrame) -> SourceRows:
         return staged(frame, frame.schema, frame.schema)
@@ -133,7 +141,6 @@ def _computed(run: Run, work: Workspace, view: Original, note: Note) -> SourceRo
         frame = work.read([LocalLocation(file) for file in rows.files], held)
         return staged(frame, T.StructType.fromJson(dict(rows.schema)), held)
 
-    graph, table = run.graph, view.table
     query = Logic.of_query(f"select * from {quote(table.table_schema)}.{quote(table.name)}")
     find = finder(graph, lambda fqn: Input(fqn, view.snapshots[fqn]))
     with ExitStack() as cleanup:

@@ -82,7 +82,7 @@ class Shipping:
         original, before = shipment.original, shipment.entry.layout if shipment.entry else None
         with self._about(original):
             source = SourceRows.of(self.run, self.work, original, self.result.notes.append)
-            layout = layout_of(self.database, original, source.schema)
+            layout = layout_of(self.database, original, source)
             taken = {self.database.folded(name) for name in _names(layout)} & self.plan.objects.keys()
             freed = [*filter(None, [before]), *(entry.layout for entry in self.plan.to_remove)]
             for name in taken - {self.database.folded(name) for each in freed for name in _names(each)}:

@@ -293,6 +293,10 @@ def test_query_gives_audit_times_as_timestamps(built):
     assert rows.schema.types == [pa.int64(), pa.timestamp("us", "UTC"), pa.int64()]
     assert f"{rows['_updated_at'][0].as_py():%y%m%d%H%M%S%f}"[:15] >= str(built.first_run)
     assert query("select id, _updated_at from c where false", built.config).schema == rows.schema.remove(2)
+    aliased = query("select t as since, t + 1 as n from (select _updated_at as t from c)", built.config)
+    assert aliased.schema.types == [pa.timestamp("us", "UTC"), pa.int64()]
+    stacked = "select id, _updated_at as t from (select * from c union all select * from c) where false"
+    assert query(stacked, built.config).schema.types == aliased.schema.types[::-1]
 
 
 @pytest.mark.parametrize(
