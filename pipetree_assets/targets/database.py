@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
+from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.targets.layout import CURRENT_COMMENT, ROW_HASH, ROW_HASH_COMMENT, CopyLayout, Reshape
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ class TargetDatabase(ABC):
 
     # The column that tells equal rows of a table apart.
     row_id: ClassVar[str]
+    system_columns: ClassVar[Set[str]]
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[None]:
@@ -107,6 +109,10 @@ class TargetDatabase(ABC):
     def folded(self, name: str) -> str:
         """Gives one spelling for the names that the database takes for the same."""
         return name
+
+    def way_to(self, warehouse: Location) -> str:
+        """Says where the warehouse is, which tells it from a copy of its folder."""
+        return warehouse.path.resolve().as_posix() if isinstance(warehouse, LocalLocation) else warehouse.url
 
     def name_fault(self, name: str) -> str | None:
         return "is empty or has a NUL character" if not name or "\0" in name else None
@@ -151,7 +157,7 @@ class TargetDatabase(ABC):
 
     def empty(self, fqn: str) -> int:
         """Counts the rows. After `TRUNCATE`, a reader whose transaction began earlier would see no rows."""
-        return self.count_deleted(f"DELETE FROM {self.qualified(fqn)}")
+        return self.delete_where(self.qualified(fqn), "true")
 
     def delete(self, layout: CopyLayout, going: Iterable[pa.Table]) -> tuple[int, int]:
         """Deletes a row for each given one, which has the key and `ROW_HASH`. Counts those found, and those not."""
@@ -173,8 +179,8 @@ class TargetDatabase(ABC):
         return deleted, wanted - deleted
 
     @abstractmethod
-    def count_deleted(self, sql: str) -> int:
-        """Runs a `DELETE`."""
+    def delete_where(self, table: str, condition: str) -> int:
+        """Takes the name as `qualified` gives it, and counts the rows."""
 
     def _delete_matching(self, table: str, condition: str, matched: Sequence[str]) -> int:
         columns, equal = ", ".join(matched), " AND ".join(f"t.{name} = g.{name}" for name in matched)
@@ -184,4 +190,4 @@ class TargetDatabase(ABC):
                 row_number() OVER (PARTITION BY t.{ROW_HASH}) AS place
             FROM ({going}) g JOIN {table} t ON {equal}"""
         chosen = f"SELECT id FROM ({found}) found WHERE place <= copies"
-        return self.count_deleted(f"DELETE FROM {table} WHERE {self.row_id} IN ({chosen})")
+        return self.delete_where(table, f"{self.row_id} IN ({chosen})")

@@ -60,6 +60,11 @@ def _require_usable_names(database: TargetDatabase, layout: CopyLayout) -> None:
             raise TargetError(f"The name `{name}` {fault}. Rename it, with `renamed_from` if it is a table.")
     uses = Counter(name.lower() for name in [ROW_HASH, *(column.name for column in layout.columns)])
     for column in layout.columns:
-        is_repeated = uses[column.name.lower()] > 1
-        if fault := "is there twice, letter case aside" if is_repeated else database.name_fault(column.name):
+        if uses[column.name.lower()] > 1:
+            fault = "is there twice, letter case aside"
+        elif database.folded(column.name) in database.system_columns:
+            fault = "has the name of one of the database's own"
+        else:
+            fault = database.name_fault(column.name)
+        if fault:
             raise TargetError(f"The column `{column.name}` {fault}. Rename it: with `renamed_from`, or `AS` in logic.")

@@ -1,5 +1,6 @@
 """A DuckDB file as a target."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from pipetree_assets.errors import TargetError, TransientError
 from pipetree_assets.sources.databases.duckdb_connection import connect, duckdb_errors
+from pipetree_assets.storage import LocalLocation, Location
 from pipetree_assets.targets.database import GOING, Restructured, TargetDatabase, TargetObject, listed, literal, quote
 from pipetree_assets.targets.layout import CURRENT_COMMENT, ROW_HASH, ROW_HASH_COMMENT, CopyLayout, Reshape
 
@@ -23,6 +25,7 @@ _ARROW_ROWS = "pipetree_arrow_rows"
 
 class DuckDbFile(TargetDatabase):
     row_id = "rowid"
+    system_columns = frozenset({"rowid"})
 
     def __init__(self, file: Path, pause: Callable[[float], None]) -> None:
         self._file, self._pause = file, pause
@@ -64,8 +67,8 @@ class DuckDbFile(TargetDatabase):
         with self._errors():
             return self._connection.execute(sql).fetchall()
 
-    def count_deleted(self, sql: str) -> int:
-        return self.fetch(sql)[0][0]
+    def delete_where(self, table: str, condition: str) -> int:
+        return self.fetch(f"DELETE FROM {table} WHERE {condition}")[0][0]
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         with self._errors():
@@ -81,8 +84,10 @@ class DuckDbFile(TargetDatabase):
     def folded(self, name: str) -> str:
         return name.lower()
 
-    def name_fault(self, name: str) -> str | None:
-        return "would hide DuckDB's own `rowid`" if name.lower() == self.row_id else super().name_fault(name)
+    def way_to(self, warehouse: Location) -> str:
+        """A folder that has both the file and the warehouse may be moved or copied."""
+        way = super().way_to(warehouse)
+        return os.path.relpath(way, self._file.resolve().parent) if isinstance(warehouse, LocalLocation) else way
 
     def qualified(self, fqn: str) -> str:
         """The file's name may also be that of a schema."""

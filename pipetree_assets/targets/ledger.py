@@ -15,10 +15,12 @@ _FORMAT = 1
 _COLUMNS = {
     "name": "text",
     "warehouse": "text",
+    "place": "text",
     "system": "text",
     "table_id": "text",
     "version": "bigint",
     "data_version": "text",
+    "inputs": "text",
     "row_count": "bigint",
     "definition": "text",
     "object_id": "text",
@@ -32,14 +34,17 @@ class LedgerEntry:
     """One row of the ledger."""
 
     name: str
-    # Who sent it: the warehouse's id, and the pipeline file's name for the target.
+    # Who sent it: the warehouse's id and place, and the pipeline file's name for the target.
     warehouse: str
+    place: str
     system: str
     # A view has an empty id and no version.
     table_id: str
     version: int | None
     # Empty for a copy that has been emptied.
     data_version: str
+    # The stored tables that the rows came from, each with a fingerprint of its data version.
+    inputs: dict[str, str]
     row_count: int
     # A fingerprint of all that the layout was made from.
     definition: str
@@ -55,8 +60,8 @@ def read_ledger(database: TargetDatabase) -> list[LedgerEntry]:
         fields = dict(zip(_COLUMNS, row, strict=True))
         if fields.pop("format") > _FORMAT:
             raise TargetError("A later release of pipetree-assets has published to it. Upgrade this one.")
-        layout = CopyLayout.of(json.loads(fields.pop("layout")))
-        entries.append(LedgerEntry(**fields, layout=layout))
+        layout, inputs = CopyLayout.of(json.loads(fields.pop("layout"))), json.loads(fields.pop("inputs"))
+        entries.append(LedgerEntry(**fields, layout=layout, inputs=inputs))
     return entries
 
 
@@ -70,6 +75,7 @@ def write_ledger(database: TargetDatabase, former_names: Iterable[str], entries:
     if names := [*former_names, *(entry.name for entry in entries)]:
         database.execute(f"DELETE FROM {ledger} WHERE name IN ({', '.join(map(literal, names))})")
     for entry in entries:
-        fields: dict[str, Any] = vars(entry) | {"layout": json.dumps(asdict(entry.layout)), "format": _FORMAT}
+        as_json = {"layout": json.dumps(asdict(entry.layout)), "inputs": json.dumps(entry.inputs)}
+        fields: dict[str, Any] = vars(entry) | as_json | {"format": _FORMAT}
         values = ", ".join(literal(fields[name]) for name in _COLUMNS)
         database.execute(f"INSERT INTO {ledger} ({', '.join(_COLUMNS)}) VALUES ({values})")

@@ -1,10 +1,12 @@
 """The tables and views that a target is to have copies of, as the published state has them. This needs no engine."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
 from pipetree_assets.config.model import Table
 from pipetree_assets.pipeline.run import Run
+from pipetree_assets.table.published.model import PublishedState
 from pipetree_assets.table.published.opening import open_published
 from pipetree_assets.table.published.store import published_state
 from pipetree_assets.table.snapshot import RUN_LOG, Snapshot
@@ -26,6 +28,10 @@ class Original:
         return None if self.table.is_view else self.snapshots[self.table.fqn]
 
     @property
+    def inputs(self) -> dict[str, str]:
+        return {fqn: _rows_token(snapshot) for fqn, snapshot in self.snapshots.items()}
+
+    @property
     def table_id(self) -> str:
         return self.stored.id if self.stored else ""
 
@@ -34,7 +40,14 @@ class Original:
 class Originals:
     # It is that of the run log, and is empty before the first run.
     warehouse_id: str
+    state: PublishedState
     built: list[Original]
+    # Gives a stored table as it is published, or None if it is not, or is not built.
+    published: Callable[[str], Snapshot | None]
+
+    def changed_since(self, inputs: Mapping[str, str]) -> list[str]:
+        """Names those of the tables that a copy was made from that have other rows now."""
+        return [fqn for fqn, token in inputs.items() if _rows_token(self.published(fqn)) != token]
 
 
 def find_originals(run: Run, system: str) -> Originals:
@@ -44,7 +57,8 @@ def find_originals(run: Run, system: str) -> Originals:
 
     @cache
     def published(fqn: str) -> Snapshot | None:
-        found = open_published(warehouse, state, declared[fqn], run.platform.workspace)
+        table = run.graph.pipeline.tables.get(fqn)
+        found = table and open_published(warehouse, state, table, run.platform.workspace)
         return found if found and found.state.is_built else None
 
     built = []
@@ -53,7 +67,7 @@ def find_originals(run: Run, system: str) -> Originals:
         snapshots = {name: found for name in names if (found := published(name))}
         if len(snapshots) == len(names):
             built.append(_original(run, table, snapshots))
-    return Originals(run_log.id, built)
+    return Originals(run_log.id, state, built, published)
 
 
 def _original(run: Run, table: Table, snapshots: dict[str, Snapshot]) -> Original:
@@ -64,5 +78,9 @@ def _original(run: Run, table: Table, snapshots: dict[str, Snapshot]) -> Origina
         return Original(table, snapshots, data_version, fingerprint(table.fqn, comments, structures))
     logic = run.graph.logic[table.fqn]
     definition = fingerprint(table.fqn, comments, structures, logic.texts)
-    versions = [(each.id, each.state.data_version or each.version) for each in snapshots.values()]
+    versions = list(map(_rows_token, snapshots.values()))
     return Original(table, snapshots, fingerprint(definition, versions, logic.pure or run.token), definition)
+
+
+def _rows_token(table: Snapshot | None) -> str:
+    return fingerprint(table.id, table.state.data_version or table.version) if table else ""

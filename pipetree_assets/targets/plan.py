@@ -25,6 +25,8 @@ class TargetPlan:
     shipments: list[Shipment]
     # Copies of tables that are still to be published, but are not built, as after `drop` or a rollback.
     to_empty: list[LedgerEntry]
+    # Copies of views whose new SQL reads a table that has not been published yet. They keep their rows.
+    unready: list[LedgerEntry]
     # Copies of tables that are no longer to be published, or that were dropped and are no longer declared.
     to_remove: list[LedgerEntry]
     # Copies that this pipeline file knows nothing of. Another file may keep them.
@@ -36,7 +38,7 @@ class TargetPlan:
 
     @property
     def is_due(self) -> bool:
-        return bool(self.shipments or self.to_empty or self.to_remove)
+        return bool(self.shipments or self.to_empty or self.unready or self.to_remove)
 
 
 def plan_for(run: Run, system: str, database: TargetDatabase) -> TargetPlan:
@@ -48,6 +50,12 @@ def plan_for(run: Run, system: str, database: TargetDatabase) -> TargetPlan:
     # A warehouse whose run log was started anew is still known by its tables.
     table_ids = {original.table_id for original in originals.built} - {""}
     own_ids = {originals.warehouse_id, *(each.warehouse for each in present.values() if each.table_id in table_ids)}
+    place = database.way_to(run.platform.warehouse.root)
+    if other := next((each for each in present.values() if each.warehouse in own_ids and each.place != place), None):
+        raise TargetError(
+            f"It is kept by the warehouse at {other.place}, and this one is at {place}. Give a copy of a warehouse "
+            f"another target. {_taking_over(other, originals, place)}"
+        )
     held = sum(entry.warehouse in own_ids and entry.system == system for entry in present.values())
 
     by_name = {original.table.fqn: present.pop(original.table.fqn.lower(), None) for original in originals.built}
@@ -58,12 +66,19 @@ def plan_for(run: Run, system: str, database: TargetDatabase) -> TargetPlan:
         entry = by_name[original.table.fqn] or by_id.pop(original.table_id, None)
         if entry:
             present.pop(entry.name.lower(), None)
-            _require_own(entry, own_ids, originals)
+            if entry.warehouse not in own_ids:
+                raise TargetError(
+                    f"Its {entry.name} is a copy from another warehouse, and is not replaced. Publish to another "
+                    f"database. {_taking_over(entry, originals, place)}"
+                )
         if not (entry and _is_current(entry, original, originals.warehouse_id, system)):
             shipments.append(Shipment(original, entry))
 
     left = [entry for entry in present.values() if entry.warehouse in own_ids and entry.system == system]
-    return TargetPlan(originals, objects, shipments, *_sort_out(run, system, left), forgotten, held)
+    unbuilt, to_remove, undeclared = _sort_out(run, system, left)
+    unready = [entry for entry in unbuilt if all(map(originals.published, entry.inputs))]
+    to_empty = [entry for entry in unbuilt if entry not in unready]
+    return TargetPlan(originals, objects, shipments, to_empty, unready, to_remove, undeclared, forgotten, held)
 
 
 def _as_found(entry: LedgerEntry, database: TargetDatabase, objects: Mapping[str, TargetObject]) -> LedgerEntry | None:
@@ -84,25 +99,23 @@ def _is_current(entry: LedgerEntry, original: Original, warehouse_id: str, syste
     return held == (warehouse_id, system, original.table_id, original.data_version, original.definition)
 
 
-def _require_own(entry: LedgerEntry, own_ids: set[str], originals: Originals) -> None:
-    if entry.warehouse not in own_ids:
-        raise TargetError(
-            f"Its {entry.name} is a copy from another warehouse, and is not replaced. Publish to another database. "
-            f"Or, if this warehouse is to take the other's place, run there: UPDATE {LEDGER} SET warehouse = "
-            f"{literal(originals.warehouse_id)} WHERE warehouse = {literal(entry.warehouse)}"
-        )
+def _taking_over(entry: LedgerEntry, originals: Originals, place: str) -> str:
+    return (
+        f"Or, if this warehouse has moved or is to take over, run there: UPDATE {LEDGER} SET warehouse = "
+        f"{literal(originals.warehouse_id)}, place = {literal(place)} WHERE warehouse = {literal(entry.warehouse)}"
+    )
 
 
 def _sort_out(
     run: Run, system: str, left: list[LedgerEntry]
 ) -> tuple[list[LedgerEntry], list[LedgerEntry], list[LedgerEntry]]:
-    """Takes the copies that have no original, and gives those to empty, to remove, and to leave as they are."""
+    """Takes the copies that have no original, and gives those not built, to remove, and to leave as they are."""
     declared = {fqn.lower(): table for fqn, table in run.graph.pipeline.declared.items()}
     stored = run.platform.warehouse.tables() if left else []
-    to_empty, to_remove, undeclared = list[LedgerEntry](), list[LedgerEntry](), list[LedgerEntry]()
+    unbuilt, to_remove, undeclared = list[LedgerEntry](), list[LedgerEntry](), list[LedgerEntry]()
     for entry in (entry for entry in left if entry.data_version):
         if table := declared.get(entry.name.lower()):
-            (to_empty if system in table.publish_to else to_remove).append(entry)
+            (unbuilt if system in table.publish_to else to_remove).append(entry)
         else:
             (to_remove if entry.table_id and entry.name not in stored else undeclared).append(entry)
-    return to_empty, to_remove, undeclared
+    return unbuilt, to_remove, undeclared

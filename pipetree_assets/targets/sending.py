@@ -25,7 +25,7 @@ from pipetree_assets.targets.plan import plan_for
 def send_to_targets(
     run: Run, *, only_known: bool = False, around_each: Callable[[], AbstractContextManager[None]] = nullcontext
 ) -> dict[str, TargetResult]:
-    """A target that fails is left as it was, and keeps no other from its turn.
+    """A target that fails keeps no other from its turn.
 
     A command passes `only_known`: it can't tell a developer's warehouse, whose runs were all deferred, from another.
     """
@@ -41,8 +41,9 @@ def send_to_targets(
         except Exception as error:
             failure = describe(error, run.redact)
             cause = "The run was interrupted." if isinstance(error, Interrupted) else failure.message
-            message = f"{cause.rstrip('.')}. The next run catches up."
-            result = TargetResult(system.name, error_type=failure.type, error_message=message)
+            result = TargetResult(system.name, error_type=failure.type, error_message=cause)
+        if result.error_message:
+            result.error_message = f"{result.error_message.rstrip('.')}. Once the cause is gone, a run catches up."
         result.duration_ms = round((time.monotonic() - started) * 1000)
         results[system.name] = result
     return results

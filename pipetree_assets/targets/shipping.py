@@ -1,14 +1,16 @@
 """Carries a plan out, within the target's transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from pipetree_assets.errors import PipetreeError, TargetError
+from pipetree_assets.graph.walking import reachable
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.redaction import without_quoted_values
 from pipetree_assets.report.failures import describe
 from pipetree_assets.results import TargetResult
+from pipetree_assets.table.published.opening import columns_held_back
 from pipetree_assets.table.workspace import Workspace
 from pipetree_assets.targets.database import Restructured, TargetDatabase
 from pipetree_assets.targets.describing import layout_of
@@ -40,7 +42,7 @@ class Shipping:
     def carry_out(self) -> set[str]:
         """Gives the copies that were dropped."""
         database, plan = self.database, self.plan
-        loads = [self._prepare(shipment) for shipment in plan.shipments]
+        loads = self._loads()
         database.create_schemas(load.original.table.table_schema for load in loads)
         removed = [entry.layout for entry in plan.to_remove]
         reshapes = [
@@ -64,6 +66,29 @@ class Shipping:
         entries = [replace(each, object_id=objects[database.folded(each.name)].object_id) for each in entries]
         write_ledger(database, [*plan.forgotten, *dropped, *(reshape.before.fqn for reshape in reshapes)], entries)
         return dropped
+
+    def _loads(self) -> list[_Load]:
+        """An original that can't be read or described fails the target, but keeps back only what is tied to it."""
+        loads, stuck = [], list(self.plan.unready)
+        errors = [f"{entry.name}: It, or a table that it now reads, is not published yet. Run that." for entry in stuck]
+        for shipment in self.plan.shipments:
+            try:
+                loads.append(self._prepare(shipment))
+            except TargetError as error:
+                errors.append(f"{error}{self._columns_held_back(shipment.original)}")
+                stuck += filter(None, [shipment.entry])
+        outdated = {fqn for entry in stuck for fqn in self.plan.originals.changed_since(entry.inputs)}
+        waiting = _tied_to(outdated, [load.layout.fqn for load in loads], self.run.graph.reads)
+        if waiting:
+            errors.append(f"These wait for that: {', '.join(sorted(waiting))}.")
+        if errors:
+            self.result.error_type, self.result.error_message = TargetError.__name__, " ".join(errors)
+        return [load for load in loads if load.layout.fqn not in waiting]
+
+    def _columns_held_back(self, original: Original) -> str:
+        warehouse, state = self.run.platform.warehouse, self.plan.originals.state
+        read = ((self.run.graph.pipeline.tables[fqn], each) for fqn, each in original.snapshots.items())
+        return "".join(columns_held_back(warehouse, state, *pair) for pair in read)
 
     @contextmanager
     def _about(self, original: Original) -> Iterator[None]:
@@ -115,15 +140,30 @@ class Shipping:
         return LedgerEntry(
             layout.fqn,
             self.plan.originals.warehouse_id,
+            database.way_to(self.run.platform.warehouse.root),
             self.result.system,
             original.table_id,
             original.stored.version if original.stored else None,
             original.data_version,
+            original.inputs,
             count,
             original.definition,
             "",
             layout,
         )
+
+
+def _tied_to(outdated: set[str], due: list[str], reads: Mapping[str, list[str]]) -> set[str]:
+    """Gives the due copies that share an ancestor with an outdated table, or with another of those."""
+    # A table that the file no longer has may have been renamed, to any name.
+    if not outdated <= reads.keys():
+        return set(due)
+    ancestors = {fqn: reachable([fqn], reads) for fqn in due} if outdated else {}
+    shared, tied = reachable(outdated, reads), set[str]()
+    while more := {fqn for fqn in ancestors.keys() - tied if ancestors[fqn] & shared}:
+        tied |= more
+        shared = shared.union(*map(ancestors.__getitem__, more))
+    return tied
 
 
 def _names(layout: CopyLayout) -> list[str]:

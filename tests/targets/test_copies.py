@@ -9,7 +9,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from pipetree_assets.errors import ConfigError
+from pipetree_assets import query
+from pipetree_assets.errors import ConfigError, LogicError
 from tests.support.targets import DuckDbReader, assert_published, columns_of, declare, quoted, send
 
 SCD1 = {"strategy": "scd1", "business_key": ["id"]}
@@ -221,7 +222,7 @@ def test_what_is_not_ours_is_never_replaced(project, target):
     failure = project.run().targets["bi"]
     assert "is a copy from another warehouse" in failure.error_message
     assert target.sql("select name from lake.people") == [("Ada",)]
-    target.sql(failure.error_message.partition("run there: ")[2].partition(". The next")[0])
+    target.sql(failure.error_message.partition("run there: ")[2].partition(". Once")[0])
     send(project)
     assert target.sql("select name from lake.people") == [("Bo",)]
 
@@ -259,8 +260,11 @@ def test_an_erasure_reaches_the_copy_of_a_held_back_table_and_of_its_view(projec
     send(project)
     people(project, "Ada", "Bob", "Cy")
     assert not project.run().succeeded
-    assert project.invoke("erase", "--key", "id=0", "--yes").exit_code == 0
-    assert duck.sql("select name from lake.people union all select name from lake.names") == [("Bo",), ("Bo",)]
+    for command in (["pin", "audit"], ["maintain", "--retain-days", 0], ["erase", "--key", "id=0", "--yes"]):
+        assert project.invoke(*command).exit_code == 0
+    both = "select name from lake.people union all select name from lake.names"
+    assert duck.sql(both) == [("Bo",), ("Bo",)]
+    assert query(both, project.config, as_of="audit")["name"].to_pylist() == ["Bo", "Bo"]
 
 
 def test_a_held_back_table_waits_and_a_held_file_catches_up(project, duck):
@@ -289,6 +293,51 @@ def test_a_held_back_table_waits_and_a_held_file_catches_up(project, duck):
         duck.file.write_bytes(backup)
 
     assert project.run(defer=project.warehouse, warehouse=project.folder / "mine").targets == {}
+
+
+def test_a_view_that_cannot_be_read_keeps_back_only_what_is_tied_to_it(project, duck):
+    def run(view_sql, *names, also=None, **more):
+        checks = [{"name": "few", "expect": "n < 2"}]
+        total = logic(project, "total", "select count(*) as n from lake.people", checks=checks)
+        lone = {"strategy": "replace", "source": {"system": "files", "object": "people"}}
+        view = logic(project, "names", view_sql, "view")
+        declare(project, duck, people={"strategy": "replace"}, total=total, lone=lone, names=view, **also or {})
+        people(project, *names, **more)
+        failure = project.run().targets["bi"].error_message
+        tops = ", ".join(f"(select max(name) from lake.{name})" for name in ("people", "names", "lone"))
+        return failure, *duck.sql(f"select {tops}")
+
+    both = "select * from lake.people union all select * from lake.people"
+    assert run(f"select id, name, _updated_at as since from ({both})", "Ada") == (None, ("Ada", "Ada", "Ada"))
+    assert columns_of(duck, "lake.names")["since"] == "TIMESTAMP WITH TIME ZONE"
+    assert_published(project, duck, "lake.names")
+
+    failure, tops = run("select name, phone from lake.people", "Ada", "Bo", phone="1")
+    why = "lake.people is held back, as lake.total has failed, and so still lacks `phone`."
+    assert why in failure and tops == ("Ada", "Ada", "Bo")
+    with pytest.raises(LogicError, match=why):
+        query("select * from names", project.config)
+
+    failure, tops = run("select name, phnoe from lake.people", "Cy", phone="1")
+    assert "These wait for that: lake.people." in failure and tops == ("Ada", "Ada", "Cy")
+
+    source = {"source": {"system": "files", "object": "undelivered"}, "strategy": "replace"}
+    failure, tops = run("select name from lake.people join lake.new using (name)", "Di", also={"new": source})
+    assert "a table that it now reads, is not published yet" in failure and tops == ("Ada", "Ada", "Di")
+
+
+def test_a_copied_warehouse_leaves_the_originals_target_alone(project, target):
+    declare(project, target, people=SCD1)
+    people(project, "Ada")
+    send(project)
+    mine = shutil.copytree(project.warehouse, project.folder / "mine")
+    people(project, "Test")
+    failure = project.run(warehouse=mine).targets["bi"].error_message
+    assert "Give a copy of a warehouse another target" in failure
+    assert target.sql("select name from lake.people") == [("Ada",)]
+
+    target.sql(failure.partition("run there: ")[2].partition(". Once")[0])
+    assert moved(send(project, warehouse=mine)) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,11 @@ import json
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 import pytest
 
+from pipetree_assets.table.warehouse import Warehouse
 from tests.support.databases import PASSWORD
 from tests.support.kills import start_run
 from tests.support.servers import free_ports
@@ -52,7 +53,27 @@ def reading_all_along(target):
         reader.result()
 
 
-def test_a_reader_never_sees_a_mix(project, postgres):
+def test_a_changed_row_takes_no_row_of_a_users_table_with_it(project, postgres):
+    declare(project, postgres, orders=SCD1)
+    deliver(project, 1)
+    send(project)
+    postgres.sql("create table lake.notes (id bigint constraint fk references lake.orders on delete cascade)")
+    postgres.sql("insert into lake.notes values (1); create table lake.archive () inherits (lake.orders)")
+    deliver(project, 2)
+    assert "The foreign key fk of lake.notes would act" in project.run().targets["bi"].error_message
+    postgres.sql(
+        "alter table lake.notes drop constraint fk, add foreign key (id) references lake.orders initially deferred"
+    )
+    assert "Another table inherits from it" in project.run().targets["bi"].error_message
+    postgres.sql("alter table lake.archive no inherit lake.orders")
+    send(project)
+    assert postgres.sql("select amount from lake.notes join lake.orders using (id)") == [(2,)]
+
+    deliver(project, 2, xmin=1)
+    assert "`xmin` has the name of one of the database's own. Rename" in project.run().targets["bi"].error_message
+
+
+def test_a_reader_never_sees_a_mix(project, postgres, monkeypatch):
     declare_shop(project, postgres)
     deliver(project, 1)
     send(project)
@@ -65,14 +86,10 @@ def test_a_reader_never_sees_a_mix(project, postgres):
             assert process.exitcode == -signal.SIGKILL
             assert postgres.sql("select total from lake.totals") == [(3,)]
 
-        # Of two senders that have warehouses of their own to queue in, the second finds nothing left to send.
-        twin = project.folder / "twin"
-        twin.mkdir()
-        for entry in [*project.warehouse.glob("[!_]*"), *project.warehouse.glob("_meta/[!l]*")]:
-            (link := twin / entry.relative_to(project.warehouse)).parent.mkdir(exist_ok=True)
-            link.symlink_to(entry)
-        with ThreadPoolExecutor(2) as pool:
-            sent = list(pool.map(lambda place: send(project, warehouse=place), [project.warehouse, twin]))
+        # As on an object store, only the server makes these two senders queue. The second finds nothing left to send.
+        with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
+            patch.setattr(Warehouse, "turn", lambda *_: nullcontext(False))
+            sent = list(pool.map(send, [project, project]))
         assert sorted((each.rows_inserted, each.rows_deleted) for each in sent) == [(0, 0), (4, 4)]
 
         # Both tables get a column, so both are locked.

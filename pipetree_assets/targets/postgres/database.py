@@ -35,6 +35,7 @@ _NUL_STATES = ("22021", "22P05")
 
 class PostgresTarget(TargetDatabase):
     row_id = "ctid"
+    system_columns = frozenset({"ctid", "tableoid", "xmin", "xmax", "cmin", "cmax"})
 
     def __init__(self, url: str, pause: Callable[[float], None]) -> None:
         self._url, self._pause = url, pause
@@ -64,8 +65,18 @@ class PostgresTarget(TargetDatabase):
     def execute(self, sql: str) -> None:
         self._session.execute(sql)
 
-    def count_deleted(self, sql: str) -> int:
-        return self._session.execute(sql)
+    def delete_where(self, table: str, condition: str) -> int:
+        """A changed row is deleted and inserted, which must not reach into a user's table."""
+        for name, owner in self.fetch(f"""
+            SELECT conname::text, conrelid::regclass::text FROM pg_constraint
+            WHERE confrelid = {literal(table)}::regclass AND confdeltype <> 'a'"""):
+            raise TargetError(
+                f"The foreign key {name} of {owner} would act on each row that changes, since that is deleted and "
+                "inserted. Make it again without ON DELETE, as DEFERRABLE INITIALLY DEFERRED."
+            )
+        if self.fetch(f"SELECT 1 FROM pg_inherits WHERE inhparent = {literal(table)}::regclass"):
+            raise TargetError("Another table inherits from it, and would lose rows with it. Give that one NO INHERIT.")
+        return self._session.execute(f"DELETE FROM {table} WHERE {condition}")
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.fetch(sql)
