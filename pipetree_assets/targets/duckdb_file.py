@@ -87,7 +87,10 @@ class DuckDbFile(TargetDatabase):
     def way_to(self, warehouse: Location) -> str:
         """A folder that has both the file and the warehouse may be moved or copied."""
         way = super().way_to(warehouse)
-        return os.path.relpath(way, self._file.resolve().parent) if isinstance(warehouse, LocalLocation) else way
+        file = self._file.resolve()
+        # On Windows, no relative path leads to another drive.
+        is_beside = isinstance(warehouse, LocalLocation) and Path(way).drive == file.drive
+        return Path(os.path.relpath(way, file.parent)).as_posix() if is_beside else way
 
     def qualified(self, fqn: str) -> str:
         """The file's name may also be that of a schema."""
