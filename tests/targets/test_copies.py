@@ -265,6 +265,8 @@ def test_an_erasure_reaches_the_copy_of_a_held_back_table_and_of_its_view(projec
     both = "select name from lake.people union all select name from lake.names"
     assert duck.sql(both) == [("Bo",), ("Bo",)]
     assert query(both, project.config, as_of="audit")["name"].to_pylist() == ["Bo", "Bo"]
+    assert project.invoke("drop", "people", "--yes").exit_code == 0
+    assert duck.sql(both) == []
 
 
 def test_a_held_back_table_waits_and_a_held_file_catches_up(project, duck):
