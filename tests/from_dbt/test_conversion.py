@@ -41,7 +41,7 @@ def test_the_tables_equal_those_of_dbt_on_two_days(shop, monkeypatch):
     results = project.build()
 
     # dbt stores neither the ephemeral model nor the view of a snapshot's versions.
-    assert (len(history), verdict(project)) == (4, "25 same, 2 skipped")
+    assert (len(history), verdict(project)) == (4, "26 same, 2 skipped")
     warned = {name for result in results.values() for name in re.findall(r"check (\w+):", str(result.notes))}
     assert warned == {"customer_id_not_null", "few_lack_customer_2", "id_relationships"}
     assert project.invoke("test").output.splitlines()[-1] == "4 passed, 0 failed"
@@ -50,14 +50,14 @@ def test_the_tables_equal_those_of_dbt_on_two_days(shop, monkeypatch):
     for folder in (shop.folder, project.folder):
         seed = folder / "seeds/orders.csv"
         rows = re.sub(r"(?m)^2,.*\n", "", seed.read_text()).replace("refunded", "paid")
-        seed.write_text(rows + "5,2,web,300,2024-06-01T09:00:00,paid\n")
-    kept = "order_log latest_orders channel_orders customer_orders order_history account_history"
+        seed.write_text(rows + "5,2,web,300,2025-06-01T09:00:00,paid\n")
+    kept = "order_log latest_orders channel_orders customer_orders open_years order_history account_history"
     change = "update crm.account set tier = 'gold', changed_at = '2024-02-01' where id = 2"
     shop.dbt(change, "seed --select orders", f"build --select {kept} yearly_orders --indirect-selection empty")
     selection = ["--select", kept.replace(" ", ",")]
     assert project.invoke("run", "--select", f"{selection[1]},yearly_orders", "--with-ancestors").exit_code == 0
 
-    assert verdict(project, *selection) == "6 same"
+    assert verdict(project, *selection) == "7 same"
     assert (2,) in project.rows("main_marts.customer_orders", "order_id")
     # dbt keeps order 2 in its old batch too, but would need a backfill for order 5.
     with duckdb.connect(shop.folder / "shop.duckdb") as connection:
@@ -113,6 +113,7 @@ def test_models_keep_their_text_and_the_report_names_the_rest(shop):
     }
     assert not [subject for topic, subject in report if topic == "SQL to check"]
     assert report["Not carried over", "yearly_orders"] == "The setting `full_refresh`."
+    assert "as dbt stored them" in report["Works differently here", "customers.credit"]
     assert "failed in dbt" in report["Needs a decision", "totals_agree"]
     # dbt answers `has_column` while it compiles, so a check with that SQL could never fail.
     assert "schema_policy: fail" in text("models/marts/marts.yaml") and not [*project.folder.rglob("*has_column*")]
@@ -155,6 +156,7 @@ def test_a_secret_is_written_nowhere(shop):
         (lambda manifest: manifest["nodes"]["model.shop.revenue"].pop("compiled_code"), "is not compiled.*revenue"),
         (lambda manifest: manifest["nodes"]["seed.shop.orders"].update(original_file_path="gone.csv"), "gone.csv"),
         (lambda manifest: manifest["nodes"]["model.shop.revenue"].pop("depends_on"), "not as dbt writes it"),
+        (lambda manifest: manifest["nodes"]["model.shop.revenue"].update(name=None), "has no `name`"),
     ],
 )
 def test_a_refusal_writes_nothing(shop, change, message):

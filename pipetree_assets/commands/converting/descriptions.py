@@ -27,6 +27,7 @@ _KNOWN_SETTINGS = frozenset(
     strategy updated_at check_cols hard_deletes invalidate_hard_deletes dbt_valid_to_current snapshot_meta_column_names
     severity warn_if error_if fail_calc where limit""".split()  # noqa: SIM905
 )
+_BESIDE_CONFIG = ("meta", "deprecation_date", "constraints", "time_spine", "loader", "external")
 # dbt writes these into the manifest where nothing is set.
 _UNSET = {
     "on_schema_change": "ignore",
@@ -54,7 +55,7 @@ def describe(draft: DraftProject, table: DraftTable, node: Node) -> None:
                 table.declare_column(name, description=text)
             else:
                 report.add(Topic.LEFT, f"{label(node)}.{name}", "The description of a column that the table lacks.")
-        for setting in filter(column.get, ("constraints", "meta", "tags")):
+        for setting in filter(column.get, ("constraints", "meta", "tags", "granularity")):
             report.add(Topic.LEFT, label(node), f"The `{setting}` of its columns.")
     if config.get("pre-hook") or config.get("post-hook"):
         report.add(Topic.DECIDE, label(node), "Its hooks are not run here.")
@@ -62,12 +63,15 @@ def describe(draft: DraftProject, table: DraftTable, node: Node) -> None:
         report.add(Topic.LEFT, label(node), "Its contract. See `schema_policy`, and `type` under `columns`.")
     if config.get("materialized") == "incremental" and config.get("on_schema_change") == "ignore":
         report.add(Topic.DIFFERS, label(node), "A column that its query gains is added. See `schema_policy`.")
+    if node.get("version"):
+        sentence = "Each version is a table of its own. A `ref()` names the one that dbt chose, not the latest."
+        report.add(Topic.DIFFERS, node["name"], sentence)
     if node.get("source_description"):
         report.add(Topic.LEFT, node["source_name"], "The description of a source as a whole.")
 
 
 def _report_settings(draft: DraftProject, node: Node) -> None:
-    beside = {key: node[key] for key in ("meta", "deprecation_date", "constraints", "time_spine") if node.get(key)}
+    beside = {key: node[key] for key in _BESIDE_CONFIG if node.get(key)}
     if node["resource_type"] in ("test", "unit_test"):
         # A check has no place for these, though a table has.
         beside |= {key: node[key] for key in ("tags", "description") if node.get(key)}

@@ -129,6 +129,7 @@ def _replace_groups(
     table.keys["strategy"], table.columns = "replace", {**types}
     listed = ", ".join(name if name.isidentifier() else quote(name) for name in types)
     matches = " and ".join(f"{group.format('fresh')} <=> {group.format('kept')}" for group in groups)
+    others = f"left anti join fresh on {matches}"
     # A group that dbt's later runs pass over must not be given again, or it would lose what its source has dropped.
     if not _asks_if_incremental(draft, node):
         query = queries.file_for(node, translation, own)
@@ -138,11 +139,14 @@ def _replace_groups(
         query = _first_or_later_query(draft, queries, table, compiled, listed)
     if node["config"].get("incremental_strategy") == "microbatch":
         query = _due_batches(draft, table, query, groups[0])
-        matches += f"\n    and {groups[0].format('kept')} >= {_first_open_batch(node['config'])}"
+        is_open = f"{groups[0].format('kept')} >= {_first_open_batch(node['config'])}"
+        # These two overwrite only the partitions that get rows. The others also empty a batch that gets none.
+        is_dynamic = draft.manifest.adapter in ("bigquery", "spark")
+        others = f"{others}\n    and {is_open}" if is_dynamic else f"where not {is_open}"
     text = (
         f"with fresh as {_bracketed(query)}\n\nselect {listed} from fresh\nunion all\n"
-        "-- These are the stored rows of the groups that the query no longer gives.\n"
-        f"select {listed}\nfrom {{{{ {table.ref} }}}} as kept\nleft anti join fresh on {matches}\n"
+        "-- These are the stored rows of the groups that the query does not replace.\n"
+        f"select {listed}\nfrom {{{{ {table.ref} }}}} as kept\n{others}\n"
     )
     add_logic(draft, table, replace(query, text=text))
     _declare(table, types)

@@ -126,7 +126,7 @@ def _require_shape(manifest: Manifest, file: Path, advice: str) -> None:
     for name, node in [*manifest.section("nodes").items(), *manifest.section("sources").items()]:
         keys = {"name", "resource_type", "unique_id", "package_name", "original_file_path", "config", "schema"}
         keys |= {"depends_on", "raw_code"} if name.startswith(("model.", "snapshot.", "test.")) else set()
-        if missing := keys - set(node if isinstance(node, dict) else ()):
+        if missing := [key for key in keys if not isinstance(node, dict) or node.get(key) is None]:
             raise PipetreeError(f"{file} is not as dbt writes it: {name} has no `{min(missing)}`. {advice}")
 
 

@@ -31,10 +31,11 @@ class ConversionReport:
         return lines + [f"{topic.value}: {len(self._entries[topic])}" for topic in asking if self._entries[topic]]
 
     def markdown(self, project: str) -> str:
+        test = ", `pipetree test`" * bool(self.counts["Unit tests"])
         lines = [
             f"# The move of {project} from dbt",
             "",
-            "Settle the points below, then `pipetree run`, `pipetree test` and `pipetree verify --against dbt`.",
+            f"Settle the points below, then `pipetree run`{test} and `pipetree verify --against dbt`.",
             "",
             *(f"- {what}: {count}" for what, count in sorted(self.counts.items())),
         ]

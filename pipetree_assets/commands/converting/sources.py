@@ -18,12 +18,14 @@ def declare_database(draft: DraftProject, folder: Path) -> None:
     """dbt's profile may hold passwords, so it is never read. A DuckDB database has the name of its file."""
     manifest = draft.manifest
     names = sorted({table.node["database"] for table in draft.tables if table.node["database"]})
-    files = [manifest.folder / f"{name}{ending}" for name in names for ending in (".duckdb", ".db")]
-    if manifest.adapter == "duckdb" and (file := next((file for file in files if file.is_file()), None)):
-        draft.systems["dbt"] = {"type": "sql", "url": f"duckdb:///{_relative(file, folder)}"}
+    wanted = {f"{name}{ending}" for name in names for ending in (".duckdb", ".db")}
+    beside, below = (sorted(file for file in manifest.folder.glob(at) if file.name in wanted) for at in ("*", "*/*"))
+    if manifest.adapter == "duckdb" and (beside or len(below) == 1):
+        draft.systems["dbt"] = {"type": "sql", "url": f"duckdb:///{_relative((beside or below)[0], folder)}"}
     else:
         draft.systems["dbt"] = {"type": "sql", "url": {"secret": "dbt-url"}}
-        sentence = "Set `DBT_URL` to the SQLAlchemy URL of dbt's database. Sources are read from there."
+        url = "`duckdb:///FILE`" if manifest.adapter == "duckdb" else "its SQLAlchemy URL"
+        sentence = f"Sources and `verify --against dbt` read dbt's database. Set `DBT_URL` to {url}."
         draft.report.add(Topic.DECIDE, "systems.dbt", sentence)
 
 

@@ -8,7 +8,7 @@ on-run-end: ["select 1"]
 seeds:
   shop:
     +schema: raw
-    customers: {+column_types: {zip: varchar, credit: "decimal(8,2)"}}
+    customers: {+column_types: {zip: varchar, credit: "decimal(8,2)", mails: boolean, seen: date, visits: int}}
 models:
   shop:
     staging: {+materialized: view, +tags: [Staging Area]}
