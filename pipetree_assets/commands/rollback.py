@@ -12,6 +12,7 @@ from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.walking import reachable
 from pipetree_assets.pipeline.run import Run
 from pipetree_assets.results import Findings
+from pipetree_assets.sources.databases.log.state import LogFolder, LogMemory
 from pipetree_assets.table.published.model import PublishedState, TableVersion
 from pipetree_assets.table.published.opening import open_version
 from pipetree_assets.table.published.renaming import under_todays_names
@@ -117,7 +118,7 @@ def _step(
     target = f"version {restore.version}" if restore.version >= 0 else "empty, as never built"
     plan = f"version {table.version} -> {target}; {table.row_count} -> {restore.transaction.row_count} row(s)"
     plan += f"; also undoes {', '.join(later_writers)}" if later_writers else ""
-    lines = [plan, *_losses(owner, restore)]
+    lines = [plan, *_losses(run.platform.warehouse, owner, restore)]
     if not table.fqn.endswith(QUARANTINE) and (left := ", ".join(_neighbours_left(run, owner, undone, selected))):
         lines.append(f"what that run wrote to {left} stays, so readers may see rows that don't belong together")
     return Alteration(
@@ -135,10 +136,14 @@ def _neighbours_left(run: Run, owner: Table, undone: int, selected: list[str]) -
                 yield fqn
 
 
-def _losses(owner: Table, restore: Restore) -> list[str]:
+def _losses(warehouse: Warehouse, owner: Table, restore: Restore) -> list[str]:
     """Logic can be computed again, but a source may have moved on since."""
     if restore.table.fqn.endswith(QUARANTINE) or not (owner.source and owner.keeps_history and restore.loses_rows):
         return []
+    if owner.captures_log:
+        memories = LogMemory.of(restore.state.source), LogMemory.of(restore.table.state.source)
+        if LogFolder(warehouse.root, owner.source.system).can_replay(*memories):
+            return ["the next run takes these changes in again, from the stored log"]
     what = "versions" if owner.strategy.keeps_versions else "rows"
     return [
         f"LOSES the {what} that this undoes, unless `{owner.source.system}` can deliver them again; "

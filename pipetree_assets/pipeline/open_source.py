@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -33,14 +34,15 @@ def open_source(attempt: Attempt, *, is_second_read: bool) -> Reader | None:
 
     staging = attempt.staging / ("whole_source" if is_second_read else "source")
     request = remembering(run, table, table.source, attempt.stored, staging)
-    is_trial = run.dry_run or run.production is not None
+    is_deferred = run.production is not None
+    other_requests = partial(log_requests, run, request.system.name, run.selected - {table.fqn})
     request = replace(
         request,
         full=is_second_read or request.full,
         note=attempt.report.note,
         read_delta=read_delta,
         last_append=lambda: _last_append(attempt, request.system.name),
-        run=SharedRun(run.token, is_trial, lambda: log_requests(run, request.system.name, run.selected - {table.fqn})),
+        run=SharedRun(run.token, run.dry_run or is_deferred, is_deferred, other_requests),
     )
     return reader_for(request)
 

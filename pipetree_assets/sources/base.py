@@ -43,6 +43,8 @@ class SharedRun:
     token: str
     # A dry or deferred run must consume nothing at the source, and leave nothing there.
     is_trial: bool
+    # A deferred run stands in for no real one, so it needs no right to capture.
+    is_deferred: bool
     # For the run's other tables that capture this system's log.
     other_requests: Callable[[], Sequence["ReadRequest"]]
 

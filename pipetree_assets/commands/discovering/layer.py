@@ -45,8 +45,8 @@ def discover(run: Run, system: System, schemas: Sequence[str]) -> list[str]:
             remarks.append(f"{table.object} is left out. {run.redact(str(error))}")
     if not readable:
         return list(_comments(remarks, ""))
-    with log_access(database, remarks.append) as why_no_log:
-        proposals = [propose(system.name, table, why_no_log, is_empty=table.object in empty) for table in readable]
+    with log_access(database, remarks.append) as judge_log:
+        proposals = [propose(system.name, table, judge_log, is_empty=table.object in empty) for table in readable]
     lines = [*_comments(remarks, ""), f"{_flow(layer)}:", "  tables:"]
     for name, proposal in zip(table_names(pipeline, layer, readable), proposals, strict=True):
         lines += _declaration(name, proposal)

@@ -11,9 +11,18 @@ from pipetree_assets.merge.batch.naming import apart_from_audit
 from pipetree_assets.sources.databases.catalog.model import DatabaseTable, Trait
 
 _LOOKS_LIKE_CURSOR = re.compile(r"(?i)(last_?)?(updated?|modified|changed)(_?(at|on|date|time|ts))?")
-# It takes the table's `source.object` and its key as the source spells it. It gives why the log can't be read for that
-# table, or None if it can. The reason is empty where it is the same for all tables.
-WhyNoLog = Callable[[str, list[str]], str | None]
+
+
+@dataclass(frozen=True)
+class LogVerdict:
+    # Why the table's log can't be read, or None if it can. It is empty where the reason is the same for all tables.
+    refusal: str | None
+    # The generated columns that would sooner or later fail the table.
+    to_drop: Sequence[str] = ()
+
+
+# It takes the table's `source.object`, and its key as the source spells it.
+JudgeLog = Callable[[str, list[str]], LogVerdict]
 
 
 @dataclass(frozen=True)
@@ -23,20 +32,27 @@ class Proposal:
     remarks: list[str]
 
 
-def propose(system: str, table: DatabaseTable, why_no_log: WhyNoLog, *, is_empty: bool) -> Proposal:
+def propose(system: str, table: DatabaseTable, judge_log: JudgeLog, *, is_empty: bool) -> Proposal:
     names, makes_safe = _column_names(table)
     key, remarks = _key(table)
     source: dict[str, Any] = {"system": system, "object": object_to_read(table)}
     keys: dict[str, Any] = {"description": table.comment} if table.comment.strip() else {}
     keys |= {"source": source, "strategy": "scd2" if key else "replace"}
+    columns = _columns(table, names)
     if key:
         keys["business_key"] = [names[column] for column in key]
-        reason = why_no_log(source["object"], key)
-        remarks += [reason] if reason else []
+        verdict = judge_log(source["object"], key)
+        remarks += [verdict.refusal] if verdict.refusal else []
         cursors = [c for c in table.columns if c.is_required and c.trait in (Trait.ROWVERSION, Trait.ON_UPDATE)]
         cursor = next((column for column in cursors if column.name not in key), None)
-        if reason is None:
+        if verdict.refusal is None:
             source["capture"] = "log"
+            for name in verdict.to_drop:
+                columns[names[name]] = {"drop": True}
+                remarks.append(
+                    f"`{name}` is dropped, as it is generated from values that the log omits if they are long. If they "
+                    "are always short, or the table has REPLICA IDENTITY FULL, you can keep it."
+                )
         elif cursor:
             source["incremental"] = {"column": cursor.name, "deletes": "compare_keys"}
             if cursor.trait is Trait.ROWVERSION:
@@ -52,7 +68,7 @@ def propose(system: str, table: DatabaseTable, why_no_log: WhyNoLog, *, is_empty
                 remarks.append("It is empty now, which would otherwise fail a snapshot.")
     if any(not is_safe(column.name) for column in table.columns):
         keys["column_names"] = "safe" if makes_safe else "keep"
-    keys |= {"columns": columns} if (columns := _columns(table, names)) else {}
+    keys |= {"columns": columns} if columns else {}
     return Proposal(keys, [*remarks, *_remarks_on_columns(table, makes_safe)])
 
 
@@ -107,7 +123,7 @@ def _possible_cursor(table: DatabaseTable) -> list[str]:
     ]
 
 
-def _columns(table: DatabaseTable, names: dict[str, str]) -> dict[str, dict[str, str]]:
+def _columns(table: DatabaseTable, names: dict[str, str]) -> dict[str, dict[str, Any]]:
     declared = {}
     for column in table.columns:
         keys = {"type": "string"} if column.trait is Trait.TEXT_ONLY else {}

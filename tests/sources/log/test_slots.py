@@ -43,7 +43,8 @@ def test_a_table_that_fails_is_left_out_or_rolled_back_loses_nothing(two, db):
     assert [result.status for result in two.run().results.values()] == ["succeeded", "failed"]
     set_both(db, "d")
     capture(two, db, t={}, u={})
-    assert two.invoke("rollback", two.run().execution_id, "--yes").exit_code == 0
+    undone = two.invoke("rollback", two.run().execution_id, "--yes")
+    assert undone.exit_code == 0 and "takes these changes in again" in undone.stdout and "LOSES" not in undone.stdout
     assert [history(two, fqn)[1] for fqn in ("lake.t", "lake.u")] == [list("abc"), ["a"]]
     assert two.invoke("maintain").exit_code == 0
 
@@ -110,7 +111,8 @@ def test_a_lost_slot_is_noticed_and_a_full_read_keeps_the_history(two, db):
         set_both(db, "lost")
         set_both(db, number)
         db.execute(loss)
-        assert cause in two.build(select="t")["lake.t"].notes[0]
+        assert cause in (run := two.run(select="t")).results["lake.t"].notes[0]
+    assert "LOSES" in two.invoke("rollback", run.execution_id).stdout
     set_both(db, "z")
     results = two.build()
     assert results["lake.t"].notes == [] and "read whole" in results["lake.u"].notes[0]
@@ -194,6 +196,7 @@ def test_without_rights_it_prints_the_sql_for_an_administrator(project, db):
     db.execute(TABLE.format("t") + TABLE.format("u") + "alter role loader noreplication")
     capture(project, db, t={}, u={})
     for start in ("ALTER ROLE loader REPLICATION;", "CREATE PUBLICATION"):
+        assert start in project.run(dry_run=True, select="t").results["lake.t"].error_message
         (sql,) = {result.error_message.partition("to run: ")[2] for result in project.run().results.values()}
         db.execute(sql)
         assert sql.startswith(start) and PASSWORD not in sql

@@ -108,6 +108,9 @@ def test_postgres_takes_the_log_where_a_run_can(project):
             create unique index on coded (lower(code));
             create table indexed (n int not null unique);
             create table computed (id int primary key, twice int generated always as (id * 2) stored);
+            create table pages (id int primary key, title text, body text,
+                words tsvector generated always as (to_tsvector('simple', title || body)) stored);
+            alter table pages alter body set storage external; insert into pages values (1, 'a', repeat('x ', 9000));
             create table parent (id int primary key); create table heir () inherits (parent);
             create materialized view later as select 1 as n with no data;
         """)
@@ -119,7 +122,8 @@ def test_postgres_takes_the_log_where_a_run_can(project):
             "days": (["id", "day"], "log"),
             "coded": (["code"], "scd2"),
             "indexed": (["n"], "scd2"),
-            "computed": (["id"], "scd2"),
+            "computed": (["id"], "log"),
+            "pages": (["id"], "log"),
             "theirs": (["id"], "scd2"),
             "parent": (None, "replace"),
             "heir": (None, "replace"),
@@ -128,6 +132,9 @@ def test_postgres_takes_the_log_where_a_run_can(project):
             assert remark in remarks
         project.build()
         assert project.rows("db.orders") == [{"id": 1, "grid": "{{1},{2}}"}]
+        server.execute("update pages set title = 'b'")
+        project.build(select="pages")
+        assert project.rows("db.pages", "title") == [("a",), ("b",)] and "`words` is dropped" in remarks
         assert list(project.types("db.coded")) == ["code", "Code_2"]
         assert project.delta("db.orders").metadata().description == ODD
         assert discover(project, system, file="found/second.yaml")[0] == {}

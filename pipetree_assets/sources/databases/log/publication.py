@@ -25,6 +25,12 @@ _KEYLESS = """
                 SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND indisvalid
                     AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident)))
 """
+_MAY_ADD = """
+    SELECT pg_has_role(relowner, 'USAGE') AND coalesce(
+        (SELECT pg_has_role(pubowner, 'USAGE') FROM pg_publication WHERE oid = %s),
+        has_database_privilege(current_database(), 'CREATE'))
+    FROM pg_class WHERE oid = %s
+"""
 
 
 class Publication:
@@ -40,6 +46,12 @@ class Publication:
     def entry(self, table: SourceTable) -> str:
         """This differs if the table's changes may have gone unpublished for a while."""
         return f"{self._revision}:{self._members[table.oid][0]}" if table.oid in self._members else ""
+
+    def why_not_add(self, table: SourceTable) -> str | None:
+        """Changes nothing. With None the table is published, or this user may publish it."""
+        if table.oid in self._members or self._server.ask(_MAY_ADD, self._oid, table.oid)[0][0]:
+            return None
+        return f"This user can't change the publication. {for_administrator(self._adding([table.name]))}"
 
     def add(self, table: SourceTable, others: Collection[SourceTable]) -> None:
         """An administrator gets one statement for this table and the `others`."""

@@ -15,6 +15,7 @@ from pipetree_assets.sources.databases.log.changes import ChangeBatch
 from pipetree_assets.sources.databases.log.cutting import FIRST_COPY, Cutter, read_whole
 from pipetree_assets.sources.databases.log.draining import drain, preview, why_lost
 from pipetree_assets.sources.databases.log.landing import FileHeader
+from pipetree_assets.sources.databases.log.publication import Publication
 from pipetree_assets.sources.databases.log.server import LogServer
 from pipetree_assets.sources.databases.log.state import LogFolder, LogMemory, TableCut
 from pipetree_assets.sources.databases.log.values import LoggedValues
@@ -145,6 +146,10 @@ class CaptureReader(Reader):
             cutter.look_up_tables(may_publish=False)
             if error := cutter.cuts[fqn].error:
                 raise SourceError(error)
+            if request.run and not request.run.is_deferred:
+                server.require_log()
+                if refusal := Publication(server).why_not_add(cutter.sources[fqn]):
+                    raise SourceError(refusal)
             feed, lost = cutter.feed_of(fqn), why_lost(server, cutter.state)
             needs_copy = bool(cutter.why_copy(fqn, lost))
             files, has_all = self._folder.unread(feed.id, feed.count, self._taken) if feed else ([], False)

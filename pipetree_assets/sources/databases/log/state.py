@@ -156,6 +156,10 @@ class LogFolder:
         files = list(takewhile(lambda file: file.info(), listed))
         return files, taken.log_files + len(files) == count
 
+    def can_replay(self, earlier: LogMemory, later: LogMemory) -> bool:
+        """Says whether the feed has all that took a table from the one state to the other."""
+        return earlier.log_shape == later.log_shape and self.unread(later.log_feed, later.log_files, earlier)[1]
+
     def delete_copies(self, feed: str) -> None:
         (self.root / f"{feed}/copies").delete()
 
