@@ -1,6 +1,6 @@
 """Random concurrent transactions, while runs and the server are killed. A trigger records what the history must be.
 
-PIPETREE_LOG_SEEDS=20 runs more of them.
+LOG_SEEDS=1,2,3 runs other seeds.
 """
 
 import os
@@ -85,9 +85,9 @@ def recorded(url):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PIPETREE_LOG_SEEDS", 1))))
+@pytest.mark.parametrize("seed", os.environ.get("LOG_SEEDS", "0").split(","))
 def test_the_history_is_what_a_trigger_recorded(project, db, seed):
-    chance, stopped = random.Random(seed), threading.Event()
+    chance, stopped = random.Random(int(seed)), threading.Event()
     db.as_loader(SETUP)
     tables = {name: {"object": "t"} | keys for name, keys in STRATEGIES.items()}
     capture(project, db, debit={"strategy": "scd1"}, **tables, credit={"strategy": "scd1"})
