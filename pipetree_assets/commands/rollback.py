@@ -20,7 +20,7 @@ from pipetree_assets.table.published.store import stored_state
 from pipetree_assets.table.run_log import Move, state_after_run
 from pipetree_assets.table.snapshot import Snapshot
 from pipetree_assets.table.upkeep.restore import Restore, find_write, plan_restore
-from pipetree_assets.table.warehouse import QUARANTINE
+from pipetree_assets.table.warehouse import QUARANTINE, Warehouse
 
 
 def plan_rollback(run: Run, selected: list[str], undone: int, *, force: bool) -> list[Alteration]:
