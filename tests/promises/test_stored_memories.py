@@ -12,7 +12,7 @@ from pipetree_assets.storage import LocalLocation
 from pipetree_assets.table.warehouse import Warehouse
 from tests.promises.store_memories import deliver
 
-RELEASES = ["1", "2", "2-late"]
+RELEASES = ["1", "2", "2-late", "3"]
 
 
 def unpack(project, release):
