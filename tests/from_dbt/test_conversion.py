@@ -41,7 +41,7 @@ def test_the_tables_equal_those_of_dbt_on_two_days(shop, monkeypatch):
     results = project.build()
 
     # dbt stores neither the ephemeral model nor the view of a snapshot's versions.
-    assert (len(history), verdict(project)) == (4, "26 same, 2 skipped")
+    assert (len(history), verdict(project)) == (4, "27 same, 2 skipped")
     warned = {name for result in results.values() for name in re.findall(r"check (\w+):", str(result.notes))}
     assert warned == {"customer_id_not_null", "few_lack_customer_2", "id_relationships"}
     assert project.invoke("test").output.splitlines()[-1] == "4 passed, 0 failed"
@@ -97,7 +97,7 @@ def test_models_keep_their_text_and_the_report_names_the_rest(shop):
 
     report = entries(project)
     translated = {subject for topic, subject in report if topic.startswith("Translated")}
-    assert translated == {"by_status", "groups", "numbers", "stars", "texts", "times"}
+    assert translated == {"by_status", "groups", "numbers", "stars", "texts", "times", "unions"}
     assert text("models/marts/revenue.sql") == (shop.folder / "models/marts/revenue.sql").read_text().split("\n", 1)[1]
     assert "{{ helpers_key_of(['customer_id']) }}" in text("models/marts/per_customer.sql")
     assert "{# Cents as a decimal amount. #}" in text("macros/money.sql")
@@ -111,7 +111,8 @@ def test_models_keep_their_text_and_the_report_names_the_rest(shop):
     assert {"board", "how_many", "retired", "statuses"} <= {
         name for topic, name in report if topic == "Not carried over"
     }
-    assert not [subject for topic, subject in report if topic == "SQL to check"]
+    doubts = {subject: text for (topic, subject), text in report.items() if topic == "SQL to check"}
+    assert doubts.keys() == {"groups", "per_customer"} and all("rows that tie" in text for text in doubts.values())
     assert report["Not carried over", "yearly_orders"] == "The setting `full_refresh`."
     assert "as dbt stored them" in report["Works differently here", "customers.credit"]
     assert "failed in dbt" in report["Needs a decision", "totals_agree"]

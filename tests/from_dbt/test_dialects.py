@@ -61,10 +61,10 @@ VALUES = {
 }
 
 
-def with_model(shop, adapter, items):
+def with_model(shop, adapter, items, rest=""):
     orders = "`shop`.`main_raw`.`orders`" if adapter in ("bigquery", "databricks") else "shop.main_raw.orders"
     listed = ", ".join(f"{item} as c{place}" for place, item in enumerate(items))
-    sql = f"select {listed} from orders where id = 3"
+    sql = f"select {listed} from orders where id = 3 {rest}"
 
     def change(manifest):
         manifest["metadata"]["adapter_type"] = adapter
@@ -98,3 +98,9 @@ def test_what_may_mean_something_else_is_reported(shop):
     _, report = with_model(shop, "postgres", doubtful)
 
     assert [item for item in doubtful if f"`{item}`" not in report.partition("## SQL to check")[2]] == []
+
+
+def test_the_outermost_union_is_checked_too(shop):
+    _, report = with_model(shop, "duckdb", ["id", "cents"], "union all by name select 1 as c1, 2 as c0")
+
+    assert "`union by name`" in report.partition("## SQL to check")[2]

@@ -70,7 +70,12 @@ class Inference:
             left, right = self.outputs(query.this), self.outputs(query.expression)
             if len(left) != len(right) or OTHERS in left or OTHERS in right:
                 return dict.fromkeys(left)
-            return {name: common_type([left[name], kind]) for name, kind in zip(left, right.values(), strict=True)}
+            pairs = {name: [left[name], kind] for name, kind in zip(left, right.values(), strict=True)}
+            prefers_text = self._adapter == "duckdb"
+            return {
+                name: "string" if prefers_text and "string" in pair else common_type(pair)
+                for name, pair in pairs.items()
+            }
         if not isinstance(query, exp.Select):
             return {OTHERS: None}
         found: Columns = {}

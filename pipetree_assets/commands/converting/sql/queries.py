@@ -32,7 +32,7 @@ def apply_rules(tree: exp.Expr, how: Rewriting) -> None:
         how.type_of(node)
         parent, key, index = node.parent, node.arg_key, node.index
         for apply in rules:
-            if parent and key and (new := apply(node, how)) is not None:
+            if (new := apply(node, how)) is not None and parent and key:
                 new = bracketed(new, parent)
                 new.meta["type"] = node.meta["type"]
                 new.add_comments(node.pop_comments())
@@ -100,6 +100,13 @@ def aliases_in_filter(node: exp.Where, how: Rewriting) -> None:
 
 
 @rule(exp.Window)
+def numbering(node: exp.Window, how: Rewriting) -> None:
+    """Numbers that run through a whole table are mostly its ids, and so reach every table that refers to it."""
+    if isinstance(node.this, exp.RowNumber) and not (node.args.get("partition_by") or node.args.get("alias")):
+        how.doubt(node, "rows that tie get other numbers than in dbt, so the order must be unique")
+
+
+@rule(exp.Window)
 def unordered_window(node: exp.Window, how: Rewriting) -> None:
     """Spark numbers rows only in some order."""
     if isinstance(node.this, exp.RowNumber) and not (node.args.get("order") or node.args.get("alias")):
@@ -116,6 +123,25 @@ def star_options(node: exp.Star, how: Rewriting) -> None:
 def union_by_name(node: exp.Union, how: Rewriting) -> None:
     if node.args.get("by_name"):
         how.doubts.append("`union by name`: Spark matches the columns by position")
+
+
+@rule(exp.Union, exp.Except, exp.Intersect)
+def text_in_union(node: exp.SetOperation, how: Rewriting) -> None:
+    """Where one part gives text, DuckDB makes text of the others. Spark casts the text to their type, or fails."""
+    if how.adapter != "duckdb" or node.args.get("by_name"):
+        return
+    wanted = list(how.inference.outputs(node).values())
+    for part in _parts(node):
+        kinds = how.inference.outputs(part).values()
+        for place, (kind, common) in enumerate(zip(kinds, wanted, strict=False)):
+            if common != "string" or kind in ("string", "null", None):
+                continue
+            if not isinstance(part, exp.Select) or part.is_star or len(part.expressions) != len(wanted):
+                how.doubt(part, f"its column {place + 1} must be cast to text, as another part of the union has text")
+            elif how.type_of((item := part.expressions[place]).unalias()) != "string":
+                text = exp.Cast(this=item.unalias().copy(), to=exp.DataType.build("text"))
+                text = numbers.cast(text, how) or text
+                item.replace(exp.alias_(text, item.output_name) if item.output_name else text)
 
 
 @rule(exp.Pivot, exp.TableSample, exp.Lateral, exp.SimilarTo, exp.Glob, exp.MatchRecognize, exp.Connect, exp.Collate)
