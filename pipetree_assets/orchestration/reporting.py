@@ -224,8 +224,9 @@ class RunReport:
 
     def _write_run_log(self, digest: RunDigest, *, is_cut_short: bool) -> RunDigest:
         """Returns the digest with what came of publishing. A run that was cut short publishes nothing."""
-        warehouse, results = self._platform.warehouse, list(digest.results.values())
+        results = list(digest.results.values())
         try:
+            warehouse = self._platform.warehouse
             inherited, due = self.related.built_earlier - {*self.selected}, self.related.left_to_backfill(self.selected)
             move = None if is_cut_short else move_of_run(self._project.graph, warehouse, results, inherited, due)
             rows = list(filter(self.round.is_worth_logging, results)) if self.round else results

@@ -141,14 +141,16 @@ def test_validate_lists_tags(shop):
     assert shop.invoke("validate", "--list-tags").stdout == "crm    1\ndaily  3\n"
 
 
-@pytest.mark.parametrize("command", [["validate"], ["graph", "--format", "html"], ["run", "--help"]])
+@pytest.mark.parametrize("command", [["validate"], ["graph"], ["graph", "--format", "html"], ["run", "--help"]])
 def test_commands_that_run_nothing_import_neither_dagster_nor_spark(shop, command):
     line = shop.command_line(*command)
     done = subprocess.run([sys.executable, "-X", "importtime", *line[1:]], capture_output=True, text=True)
     imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
     assert done.returncode == 0
     assert "click" in imported
-    assert not imported & {"dagster", "pyspark", "pysail", "pyarrow", "pandas"}
+    assert not imported & {"dagster", "pyspark", "pysail", "pandas"}
+    # Only the catalog reads the warehouse.
+    assert ("pyarrow" in imported) == ("html" in command)
 
 
 def test_sql_prints_three_formats_and_only_reads(shop):
