@@ -1,4 +1,4 @@
-"""`capture: log`: one run takes in a backlog of changes, and another one transaction of many rows.
+"""`capture: log`: runs take in a backlog of changes, one transaction of many inserts, and one of as many updates.
 
 python -m benchmarks.log_backlog [--changes 1000000] [--transaction 5000000] [--memory-limit 500MB] [--dlt FOLDER]
 
@@ -7,6 +7,7 @@ duckdb` has put it. It has no scd2, so it compares with scd1.
 """
 
 import argparse
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -51,21 +52,23 @@ class Replica:
         self.folder = WORK / "log" / label.replace(", ", "-")
         self.folder.mkdir(parents=True)
 
-    def run(self) -> Timing:
-        contender = self.contender
+    def run(self) -> tuple[Timing, float]:
+        """Also gives the contender's CPU seconds, which leave out the server's."""
+        contender, before = self.contender, os.times()
         timing = timed(contender.command(), self.folder, contender.environment(), WORK / "log.log", 1800)
+        after = os.times()
         with duckdb.connect() as database:
             rows = contender.read(database, self.folder, ["lake.orders"])
             rows += " where _is_current" if self.label.endswith("scd2") else ""
             found = database.sql(_CHECKSUM.format(rows)).fetchall()
         if "|".join(map(str, found[0])) != self.server.execute(_CHECKSUM.format("orders")):
             raise SystemExit(f"{self.label} has other rows: {found}")
-        return timing
+        return timing, after.children_user + after.children_system - before.children_user - before.children_system
 
     def show(self, what: str, changes: int) -> None:
-        timing = self.run()
+        timing, cpu = self.run()
         figures = f"{timing.seconds:.1f} s, {changes / timing.seconds:,.0f} a second, {timing.gigabytes:.2f} GB"
-        print(f"{what} of {changes:,} changes, {self.label}: {figures}", flush=True)
+        print(f"{what} of {changes:,} changes, {self.label}: {figures}, {cpu:.0f} s of CPU", flush=True)
 
 
 class Server(LoggingPostgres):
@@ -117,10 +120,14 @@ def main() -> None:
         server.execute(_BACKLOG.format(transactions=rows // 100, rows=rows) + "; vacuum analyze orders")
         for replica in replicas:
             replica.show("A backlog", rows)
-        if arguments.transaction:
-            server.execute(_INSERT.format(2 * rows + 1, 2 * rows + arguments.transaction) + "; vacuum analyze orders")
+        transactions = {
+            "One INSERT": _INSERT.format(2 * rows + 1, 2 * rows + arguments.transaction),
+            "One UPDATE": f"update orders set status = 'paid', amount = amount + 1 where id > {2 * rows}",
+        }
+        for what, statement in transactions.items() if arguments.transaction else ():
+            server.execute(f"{statement}; vacuum analyze orders")
             for replica in own:
-                replica.show("One transaction", arguments.transaction)
+                replica.show(what, arguments.transaction)
     shutil.rmtree(WORK / "log")
 
 

@@ -22,6 +22,7 @@ from pipetree_assets.engine.dialect.failures import unknown_column
 from pipetree_assets.engine.environment import variables
 from pipetree_assets.engine.errors import is_out_of_memory
 from pipetree_assets.engine.loopback import only_for
+from pipetree_assets.engine.memory import USUAL_WORKING_MEMORY
 from pipetree_assets.engine.pyspark_private import VERSION, from_arrow_schema
 from pipetree_assets.engine.pyspark_private.in_process import (
     in_process_sessions,
@@ -85,7 +86,7 @@ class EmbeddedEngine(Engine):
             "SAIL_PARQUET__FILE_METADATA_CACHE__SIZE_LIMIT": str(32 << 20),
             "SAIL_EXECUTION__CHECKPOINT__PATH": (self._scratch / "checkpoints").as_uri(),
         }
-        if memory_limit < _TIGHT_LIMIT:
+        if memory_limit < _TIGHT_LIMIT or self._working_memory < USUAL_WORKING_MEMORY:
             # Sail's allocator reads these as it is imported. Giving freed memory back at once costs a fifth more time.
             # A huge page could only be given back once all of it is free.
             settings |= {"MIMALLOC_PURGE_DELAY": "0", "MIMALLOC_ALLOW_THP": "0"}

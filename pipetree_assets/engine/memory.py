@@ -8,7 +8,8 @@ from pipetree_assets.errors import UsageError
 
 _SHARE = 0.6
 _SMALLEST = 64 << 20
-_USUAL_WORKING_MEMORY = 2 << 30
+USUAL_WORKING_MEMORY = 2 << 30
+_SMALL_WORKING_MEMORY = 512 << 20
 _CONTAINER_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
 
 
@@ -23,6 +24,7 @@ def memory_limit(given: str | None) -> int:
     return size
 
 
-def working_memory(given: str | None) -> int:
+def working_memory(given: str | None, *, is_small: bool) -> int:
     """Gives the bytes for which our own work is cut into parts. Logic can't be cut, so it may use the whole limit."""
-    return memory_limit(given) if given else min(memory_limit(None), _USUAL_WORKING_MEMORY)
+    usual = _SMALL_WORKING_MEMORY if is_small else USUAL_WORKING_MEMORY
+    return memory_limit(given) if given else min(memory_limit(None), usual)

@@ -32,6 +32,8 @@ class Platform:
     def __init__(self, settings: Settings, start_spark: SparkStarter, credential: Any = None) -> None:
         self.settings = settings
         self.verbose = False
+        # Without a given limit, the embedded engine then trades time for memory.
+        self.saves_memory = False
         # Knows the keys of every store that was located, and the secrets that a run has resolved.
         self.redact = Redactor()
         self.started_engine: Engine | None = None
@@ -143,7 +145,7 @@ class Platform:
         from pipetree_assets.engine.embedded import EmbeddedEngine
 
         given = self.settings.memory_limit
-        return EmbeddedEngine(memory_limit(given), self.verbose, working_memory(given))
+        return EmbeddedEngine(memory_limit(given), self.verbose, working_memory(given, is_small=self.saves_memory))
 
 
 def _in_background(work: Callable[[], None]) -> threading.Thread:

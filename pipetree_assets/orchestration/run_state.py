@@ -79,6 +79,9 @@ class RunState:
         # A round leaves out the parents that have nothing new.
         self.stale_inputs = {} if is_round else stale_input_notes(project.graph, self.refreshed, deferred)
         platform.verbose = bool(caller and caller.verbose)
+        # A log's backlog can have any size. In `--watch`, saving memory would nearly double the time of each round.
+        captures_log = any(project.graph.pipeline.declared[fqn].captures_log for fqn in self.report.selected)
+        platform.saves_memory = captures_log and not project.watching
         platform.need_jars(jars_for(project.graph.pipeline, self.report.selected))
         if not (self.run.dry_run or self.report.was_over):
             # A warehouse that can't be used fails each table, and then the run log, with the cause.

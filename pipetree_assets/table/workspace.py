@@ -20,6 +20,7 @@ from pipetree_assets.table.log.data_files import DataFile, count_rows, describe
 from pipetree_assets.table.state.model import new_token
 
 _PART = own_column("part")
+_BYTES_PER_OPEN_PART = 16 << 20
 
 
 class Workspace:
@@ -114,7 +115,11 @@ class Workspace:
         count = min(-(-rows // self.engine.rows_at_once(len(frame.columns))), MOST_FOLDERS_AT_ONCE)
         if count <= 1:
             return [frame]
-        return list(self.split(frame, F.expr(f"pmod(hash({', '.join(by)}), {count})")).values())
+        number, groups = F.expr(f"pmod(hash({', '.join(by)}), {count})"), [frame]
+        # Each part takes memory while it is being written, so many parts are made in two steps.
+        if (group_count := -(-count // self.engine.files_at_once(_BYTES_PER_OPEN_PART))) > 1:
+            groups = list(self.split(frame, number % group_count).values())
+        return [part for group in groups for part in self.split(group, number).values()]
 
     def split(self, frame: DataFrame, number: Column) -> dict[int, DataFrame]:
         """Materializes the frame's rows in parts, by a number that each is given."""

@@ -235,6 +235,22 @@ def test_maintain_sets_closed_versions_apart_and_then_leaves_them_alone(project)
     assert len(project.arrow("lake.two")) == ROWS * 3 // 2
 
 
+@pytest.mark.parametrize("strategy", ["scd1", "scd2"])
+def test_more_changes_than_a_join_holds_are_merged_a_few_files_at_a_time(project, monkeypatch, strategy):
+    project.tables(t=keyed(strategy, deletion_vectors=True))
+    load(project, t=rows_of(range(ROWS)))
+    monkeypatch.setattr(EmbeddedEngine, "keys_at_once", lambda self, columns: ROWS // 2)
+    changed = [key for key in range(ROWS + 100) if key % 5]
+
+    load(project, t=rows_of(changed, 1))
+
+    kept = [(key, 0) for key in range(ROWS) if strategy == "scd2" or not key % 5]
+    assert project.rows("lake.t", "k", "n") == sorted(kept + [(key, 1) for key in changed])
+    if strategy == "scd2":
+        closed = [(key, 0) for key in changed if key < ROWS]
+        assert [row[1:] for row in project.rows("lake.t", "_is_current", "k", "n") if not row[0]] == closed
+
+
 def test_a_large_day_is_cut_by_cluster_by(project):
     project.tables(days={"strategy": "replace", "partition_by": "day", "cluster_by": ["k"]})
     days = [date(2026, 3, 1 + (key < 5)) for key in range(ROWS)]

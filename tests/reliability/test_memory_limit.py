@@ -119,6 +119,7 @@ def test_a_snapshot_is_compared_in_ranges_of_its_keys(project, monkeypatch):
 def test_the_keys_of_a_large_batch_are_counted_in_parts(project, monkeypatch, key):
     monkeypatch.setattr(prepare, "_FEW_ROWS", 10)
     monkeypatch.setattr(EmbeddedEngine, "rows_at_once", lambda self, columns: 3)
+    monkeypatch.setattr(EmbeddedEngine, "files_at_once", lambda self, size: 2)
     numbers = [-(2**63), -65, -64, -1, 0, 1, 63, 64, 127, 2**32, 2**63 - 1]
     rows = [{"g": str(n), "n": n} for n in numbers] + [{"g": "0", "n": None}] * (len(key) - 1)
     project.tables(t={"strategy": "scd1", "business_key": key})

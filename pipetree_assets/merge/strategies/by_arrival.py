@@ -67,10 +67,11 @@ def compare_with_live_rows(stored: StoredRows, batch: Prepared, action: str) -> 
         incoming = stored.work.materialize(incoming)
     finds_missing = options.snapshot and options.delete_mode != "ignore"
     values = [f"if({NOT_IN_BATCH}, {f.old}, {f.new}) as {f.new}" if f in layout.keys else f.new for f in layout.written]
-    is_whole = options.snapshot and not batch.slices
+    is_large = batch.rows > stored.work.engine.keys_at_once(len(layout.keys))
+    may_not_fit = is_large or (options.snapshot and not batch.slices)
     would_change = f"({IS_DATA} or ({IS_DELETE} and not _is_deleted))"
     action, decided = unless_unordered(layout, f"{has_sequence(layout)} and {would_change}", action), []
-    for sides in in_key_ranges(stored, live, incoming) if is_whole else [(live, incoming)]:
+    for sides in in_key_ranges(stored, live, incoming) if may_not_fit else [(live, incoming)]:
         pairs = join(*sides, is_pair, "full" if finds_missing else "right")
         decided.append(pairs.selectExpr(f"{action} as {ACTION}", IS_STORED, NEW_TRACKED, *values))
     return refusing_unordered(layout, Decisions.materialize(stored.work, *decided))

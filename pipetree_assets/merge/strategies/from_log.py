@@ -50,8 +50,6 @@ from pipetree_assets.table.schema.row_hash import row_hash
 # The `COMMIT` of a key's live row, which comes before all of its changes.
 _LIVE = "0L"
 _BUCKETS = 1021
-# A backlog is sorted in parts so many times smaller than the engine could take, which keeps the process small.
-_CAUTION = 3
 
 
 class LatestFromLog(Scd1):
@@ -129,7 +127,8 @@ def _is_bulk_load(stored: StoredRows, batch: Prepared) -> bool:
 def _of_batch(stored: StoredRows, batch: Prepared, rows: DataFrame) -> DataFrame:
     """Gives at least the stored rows that the batch can change. A clear reaches them all."""
     rows = rows.where(f"not {is_stored_member(stored)}")
-    if batch.clears.first is not None or stored.has_picked_rows:
+    # Sorting a few rows too many takes less memory than a join with all the keys of a large batch.
+    if batch.clears.first is not None or stored.has_picked_rows or 0 < stored.count() <= 2 * batch.rows:
         return rows
     return of_keys_in(batch.frame, rows, stored.layout, old(stored.layout.keys))
 
@@ -166,7 +165,7 @@ def _timelines(stored: StoredRows, batch: Prepared, live: DataFrame) -> tuple[li
         differs += f" or ({COMMIT} <> {clears.copy or 0}L and added <> lag(added) {in_order})"
     marks = [f"{follows_data} as follows_data", f"{IS_DATA} and (not {follows_data} or {differs}) as opens"]
     rows = rows.where(f"not {IS_QUARANTINED}")
-    parts = work.in_slices(rows, count * _CAUTION, keys)
+    parts = work.in_slices(rows, count, keys)
     return [with_values(part, {"bucket": bucket}).selectExpr("*", *marks) for part in parts], missing
 
 

@@ -43,10 +43,13 @@ def _edits(layout: Layout, patch: Patch) -> Edits:
 
 
 def _matches(layout: Layout, patch: Patch) -> Matches:
-    stored = patch.among
+    stored, scan = patch.among, patch.among.scan_of(patch.only_current)
+    if patch.rows > max(stored.work.engine.keys_at_once(len(layout.keys)), scan.known_rows // 2):
+        # Most files would be rewritten anyway, and the join that finds the places would not fit in memory.
+        return Matches(scan)
     has_vectors = uses_deletion_vectors(stored.target.table, stored.target.stored)
     # Where the strategy has picked its keys' rows already, those serve again.
-    if not stored.has_picked_rows and (has_vectors or not stored.scan_of(patch.only_current).is_small):
+    if not stored.has_picked_rows and (has_vectors or not scan.is_small):
         stored = stored.of_keys(patch.changes)
     scan, has_updates = stored.scan_of(patch.only_current), patch.removed_rows < patch.rows
     has_values = has_vectors or (stored.has_picked_rows and (has_updates or stored is patch.among))

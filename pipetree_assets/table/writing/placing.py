@@ -25,6 +25,8 @@ from pipetree_assets.table.writing.update import RowUpdate
 _FOLDER_SAFE = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 # Closed versions leave the files that are rewritten once they are this share of them.
 _CLOSED_SHARE = 0.2
+# Each join reads all of the edits.
+_MOST_JOINS = 16
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class Placing:
         others = [file for file in touched.rewritten if file.path not in paths]
         rows, count = self._pooled(others), writer.count(others) + touched.newly_deleted + self.update.inserted
         added, closed = [], self._closed_to_set_apart()
-        if closed and (every := self.all_rows()):
-            added += writer.write_in_ranges(every.where("not _is_current"), closed)
+        if closed:
+            added += self._write_closed(closed)
             rows = rows.where("_is_current") if rows else None
         patched, left = ([], alone) if closed else patch_columns(writer, self.update, alone)
         added, step = added + patched, self._files_per_query()
@@ -80,7 +82,23 @@ class Placing:
     def _files_per_query(self) -> int:
         """Each file costs memory until its query ends, but each query reads all of the edits."""
         worth_the_edits = 2 * self.update.edits.count // self.writer.rows_per_file
-        return min(max(self.writer.work.engine.files_to_keep_busy, worth_the_edits), self.writer.files_at_once)
+        wanted = max(self.writer.work.engine.files_to_keep_busy, worth_the_edits)
+        return min(wanted, self.writer.files_at_once, self._files_per_join())
+
+    def _files_per_join(self) -> int:
+        """A join holds its smaller side in memory. If the edits are too many for that, the files must be few."""
+        files, room = len(self.touched.rewritten), self.writer.work.engine.keys_at_once(len(self.update.schema))
+        if self.update.edits.count <= room:
+            return max(files, 1)
+        return max(room // self.writer.rows_per_file, -(-files // _MOST_JOINS), 1)
+
+    def _write_closed(self, count: int) -> list[DataFile]:
+        """Only the first part is pooled, so that the moved rows and the new ones are written once."""
+        files, step = self.touched.rewritten, self._files_per_join()
+        further = (self._rows_of(files[start : start + step]) for start in range(step, len(files), step))
+        parts = list(filter(None, [self._pooled(files[:step]), *map(self.update.rewrite, further)]))
+        written = (self.writer.write_in_ranges(part.where("not _is_current"), count // len(parts)) for part in parts)
+        return [file for some in written for file in some]
 
     def _write_alone(self, files: Sequence[DataFile], only_current: bool) -> list[DataFile]:
         rows = self.update.rewrite(numbered([self._rows_of([file]) for file in files]), FILE)

@@ -22,7 +22,7 @@ class Matches:
     """Where the stored rows are that change or go."""
 
     among: Scan
-    # The `FILE` and `POSITION` of each. None if the scan is small, and so is rewritten without a search.
+    # The `FILE` and `POSITION` of each. None if the scan is small or most of it changes, so that it is rewritten whole.
     places: DataFrame | None = None
     # The same rows with the table's columns too, as they are and, but for those that go, as they will be.
     # They are given only where the writer can use them: for deletion vectors, or if `is_worth_patching`.
