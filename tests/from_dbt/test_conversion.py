@@ -133,6 +133,22 @@ def test_without_a_catalog_seeds_get_the_types_of_dbt(shop):
     assert declared() == from_catalog and "code: {type: int}" in from_catalog
 
 
+def test_a_row_of_units_in_a_seed_is_a_row_and_an_empty_one_is_reported(shop):
+    (shop.folder / "target/catalog.json").unlink()
+    (shop.folder / "seeds/orders.csv").write_text("id,cents,weight\n,(EUR),(kg)\n1,250,1.5\n2,300,2.5\n,,\n")
+    shop.edit_manifest(
+        lambda manifest: manifest.update(
+            nodes={"seed.shop.orders": manifest["nodes"]["seed.shop.orders"]}, sources={}, unit_tests={}
+        )
+    )
+    project = shop.converted()
+
+    project.build()
+
+    assert project.rows("main_raw.orders", "cents") == [("(EUR)",), ("250",), ("300",)]
+    assert "Empty rows" in entries(project)["Works differently here", "orders"]
+
+
 def test_a_secret_is_written_nowhere(shop):
     def with_secret(manifest):
         manifest["nodes"]["model.shop.top_scored"] |= {

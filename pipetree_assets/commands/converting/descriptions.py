@@ -100,7 +100,10 @@ def report_the_rest(draft: DraftProject) -> None:
     for node in [*disabled, *(node for node in listed if not node["config"].get("enabled", True))]:
         report.add(Topic.LEFT, node["name"], f"A disabled {node['resource_type'].replace('_', ' ')}.")
     if report.counts["Tests carried over"]:
-        sentence = "A check runs before the commit, so a failed one keeps the rows out of its table."
+        sentence = (
+            "A check runs before the commit, so a failed one keeps the rows out of its table. "
+            "Where `dbt test` fails today, mend the data or give the check `on_fail: warn`."
+        )
         report.add(Topic.DIFFERS, "All tests", sentence)
     if report.counts["Models that keep their text"]:
         sentence = (

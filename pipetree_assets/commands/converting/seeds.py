@@ -23,7 +23,7 @@ _SPELLINGS = {
     "boolean": re.compile("(?i)true|false"),
 }
 # A seed has a header and rows and nothing else, so nothing is left to guess.
-_OPTIONS = {"type": "csv", "path": "{object}", "header": True, "skip_rows": 0, "skip_footer": 0}
+_OPTIONS = {"type": "csv", "path": "{object}", "header": True, "header_rows": 1, "skip_rows": 0, "skip_footer": 0}
 _NULLS = ["null", "NULL", "Null"]
 _TRUTHS = dict.fromkeys(("t", "y", "yes", "on"), "true") | dict.fromkeys(("f", "n", "no", "off"), "false")
 
@@ -32,6 +32,9 @@ def convert_seed(draft: DraftProject, table: DraftTable) -> None:
     node, manifest = table.node, draft.manifest
     file, delimiter = manifest.package_folder(node) / node["original_file_path"], node["config"].get("delimiter") or ","
     header, *rows = _read(file, delimiter)
+    if not all(map(str.strip, header)) or any(row and not "".join(row).strip() for row in rows):
+        sentence = "Empty rows are left out, and a column without a name is left out or gets another name than in dbt."
+        draft.report.add(Topic.DIFFERS, node["name"], sentence)
     stored = manifest.stored_columns(node)
     declared = {name.lower(): text for name, text in (node["config"].get("column_types") or {}).items()}
     table.columns, is_rewritten = {}, False
