@@ -138,7 +138,9 @@ def test_a_row_of_units_in_a_seed_is_a_row_and_an_empty_one_is_reported(shop):
     (shop.folder / "seeds/orders.csv").write_text("id,cents,weight\n,(EUR),(kg)\n1,250,1.5\n2,300,2.5\n,,\n")
     shop.edit_manifest(
         lambda manifest: manifest.update(
-            nodes={"seed.shop.orders": manifest["nodes"]["seed.shop.orders"]}, sources={}, unit_tests={}
+            nodes={"seed.shop.orders": manifest["nodes"]["seed.shop.orders"] | {"description": None}},
+            sources={},
+            unit_tests={},
         )
     )
     project = shop.converted()

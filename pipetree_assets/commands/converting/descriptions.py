@@ -41,7 +41,7 @@ _DIVISION = "A quotient or an average may have another number of digits after th
 def describe(draft: DraftProject, table: DraftTable, node: Node) -> None:
     """A table that is a seed and a source is described by both."""
     config, report = node["config"], draft.report
-    if description := node.get("description", "").strip():
+    if description := (node.get("description") or "").strip():
         table.keys.setdefault("description", description)
     for written in node.get("tags", []):
         tag = re.sub(r"[^a-z0-9_-]+", "_", written.lower()).strip("_-")[:_LONGEST_TAG] or "tag"
@@ -50,7 +50,7 @@ def describe(draft: DraftProject, table: DraftTable, node: Node) -> None:
             report.add(Topic.DIFFERS, written, f"This tag is `{tag}` here.")
     for name, column in node.get("columns", {}).items():
         name = name.strip('"`')
-        if text := column.get("description", "").strip():
+        if text := (column.get("description") or "").strip():
             if folded(name) in table.columns or OTHERS in table.columns:
                 table.declare_column(name, description=text)
             else:

@@ -139,8 +139,8 @@ def text_in_union(node: exp.SetOperation, how: Rewriting) -> None:
             if not isinstance(part, exp.Select) or part.is_star or len(part.expressions) != len(wanted):
                 how.doubt(part, f"its column {place + 1} must be cast to text, as another part of the union has text")
             elif how.type_of((item := part.expressions[place]).unalias()) != "string":
-                text = exp.Cast(this=item.unalias().copy(), to=exp.DataType.build("text"))
-                text = numbers.cast(text, how) or text
+                cast = exp.Cast(this=item.unalias().copy(), to=exp.DataType.build("text"))
+                text = numbers.cast(cast, how) or cast
                 item.replace(exp.alias_(text, item.output_name) if item.output_name else text)
 
 
