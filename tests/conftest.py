@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -21,6 +22,8 @@ _CACHE = tempfile.TemporaryDirectory(prefix="pipetree-cache-")
 os.environ["PIPETREE_CACHE_DIR"] = _CACHE.name
 # By default, a tenth of the tests' time goes into looking through the libraries' objects for garbage.
 gc.set_threshold(50_000, 20, 20)
+# A shell's background job ignores SIGINT. Dagster would copy that to SIGTERM, and child processes would inherit both.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 JAVA_HOME = os.environ.get("JAVA_HOME")
 
 

@@ -25,6 +25,11 @@ def test_each_proven_line_about_values_has_a_probe_that_agrees():
     assert sorted(use for use in PROVEN - shown if has_values(use)) == []
 
 
+def test_no_record_holds_the_day_on_which_it_was_made():
+    of_times = ((probe, key) for probe, own in RECORDS.items() if "time0" in probe.expression for key in own.answered)
+    assert {probe for probe, key in of_times if sweep.is_read_as_today(probe, key)} == set()
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("part", range(PARTS))
 def test_each_value_is_sparks_or_is_stopped(sail, part):

@@ -76,8 +76,7 @@ def _judge_batch(sail, batch, keys, sparks):
 def _verdict(sail, probe, ours, spark):
     agreeing = [key for key in sorted(ours.values) if ours.values[key] == spark.values[key]]
     differing = answers.alike(probe, sorted(ours.values.keys() - set(agreeing)))
-    # A time without a day is read as today's, which no record can hold.
-    agreeing = [key for key in agreeing if "'10:30:00'" not in answers.arguments_at(probe, key)]
+    agreeing = [key for key in agreeing if not is_read_as_today(probe, key)]
     if differing and probe.shape == "group":
         # What an aggregate makes of a guarded value may depend on the order of the rows, and so agree by chance.
         agreeing = sorted(answers.key_by_key(embedded_frame(sail, [probe], has_guards=True), probe, agreeing))
@@ -90,6 +89,11 @@ def _verdict(sail, probe, ours, spark):
     differences = [("types", ours.types, spark.types)] * (ours.types != spark.types)
     differences += [(answers.arguments_at(probe, key), found[key], spark.values.get(key, "fails")) for key in found]
     return Verdict(agreeing, suspects, differences)
+
+
+def is_read_as_today(probe, key):
+    """A time without a day is read as today's, which no record can hold."""
+    return "'10:30:00'" in answers.arguments_at(probe, key)
 
 
 def not_stopped(sail, probe, keys):
