@@ -14,6 +14,7 @@ from typing import Any
 from sqlglot import Token, TokenType, exp
 from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ParseError
+from sqlglot.generators.databricks import DatabricksGenerator
 from sqlglot.generators.spark import SparkGenerator
 from sqlglot.parsers.spark import SparkParser
 
@@ -23,6 +24,8 @@ _UNITS = {
     for plural in ("", "S")
 }
 _NOT_AFTER_COMMA = (TokenType.COMMA, TokenType.FROM, TokenType.R_PAREN, TokenType.WHERE)
+# For those who write SQL in a layout of their own.
+DatabricksWriter = DatabricksGenerator
 
 _is_ours = ContextVar("is_ours", default=False)
 logging.getLogger("sqlglot").addFilter(lambda _: not _is_ours.get())

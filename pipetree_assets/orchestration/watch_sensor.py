@@ -42,7 +42,8 @@ def watch_sensor(project: Project, keys: Mapping[str, dg.AssetKey]) -> dg.Sensor
         platform = getattr(context.resources, IO_MANAGER).platform
         if agenda.pending:
             token, tables = agenda.pending
-            ended = context.instance.get_runs(dg.RunsFilter(tags={_ROUND: token}), limit=1)
+            records = context.instance.get_run_records(dg.RunsFilter(tags={_ROUND: token}), limit=1)
+            ended = [record.dagster_run for record in records]
             reports = (RunReport(project, platform, context.instance, run, context.log.warning) for run in ended)
             results = {fqn: result for report in reports for fqn, result in report.results_in_events().items()}
             agenda.note_results(graph, [fqn for fqn in tables if fqn in watched], results, now)

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from pipetree_assets.graph.dependencies import Graph
 from pipetree_assets.graph.selection import stale_input_notes
 from pipetree_assets.report.page import NOT_SELECTED, SELECTED, Card, Heading, render_page
-from pipetree_assets.report.page.catalog import StoredFacts, catalog_json
+
+if TYPE_CHECKING:
+    from pipetree_assets.report.page.catalog import StoredFacts
 
 
 def render_graph(graph: Graph, selected: Iterable[str], format: str) -> str:
@@ -15,8 +18,11 @@ def render_graph(graph: Graph, selected: Iterable[str], format: str) -> str:
 
 
 def render_catalog(
-    graph: Graph, selected: set[str], stored: Mapping[str, StoredFacts] | None = None, read_at: datetime | None = None
+    graph: Graph, selected: set[str], stored: "Mapping[str, StoredFacts] | None" = None, read_at: datetime | None = None
 ) -> str:
+    # Only the catalog needs the SQL parser, which is slow to import.
+    from pipetree_assets.report.page.catalog import catalog_json
+
     notes = stale_input_notes(graph, selected)
     cards = {
         fqn: Card(SELECTED if fqn in selected else NOT_SELECTED, notes=notes.get(fqn, []))

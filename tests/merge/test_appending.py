@@ -97,9 +97,8 @@ def test_files_that_an_earlier_release_appended_are_not_appended_again(project):
     declare("shop")
     project.build()
     # Those releases kept no list of files.
-    for file in project.warehouse.glob("_meta/**/[0-9]*.json"):
-        if "_delta_log" not in file.parts:
-            file.write_text(json.dumps(json.loads(file.read_text()) | {"source": {}}))
+    for file in project.warehouse.glob("_meta/state/**/[0-9]*.json"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"source": {}}))
     declare("other")
     arrived = {name: project.write(f"{name}/0.csv", "n\n3\n") for name in names}
     for name in ("grown", "unsure"):

@@ -3,9 +3,9 @@
 import re
 
 from sqlglot import ErrorLevel, exp
-from sqlglot.generators.databricks import DatabricksGenerator
 
 from pipetree_assets.config.spark_sql import DIALECT
+from pipetree_assets.config.sqlglot_private import DatabricksWriter
 
 # It finds each quoted text and comment, and as its group each word and sign outside of those.
 TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|/\*.*?\*/|--[^\n]*|(\w+|[^\w\s])""", re.DOTALL)
@@ -14,7 +14,7 @@ _WIDTH = 90
 _SHORT_CLAUSE = re.compile(r"(?m)^( *)(select|where|having|qualify|group by|order by)\n\1    (\S.*)$(?!\n\1 )")
 
 
-class _ReadableGenerator(DatabricksGenerator):
+class _ReadableGenerator(DatabricksWriter):
     """Databricks' SQL is Spark's with `QUALIFY`, which Spark 4.2 has too."""
 
     def paren_sql(self, expression: exp.Paren) -> str:
