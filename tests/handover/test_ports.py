@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 from pipetree_assets.engine import embedded, loopback
 from pipetree_assets.engine.token_endpoint import offering
 from pipetree_assets.storage import Tokens
-from tests.support.tls import FakeCredential
+from tests.support.credential import FakeCredential
 
 
 @pytest.fixture

@@ -128,7 +128,7 @@ def test_the_executable_sends_the_same_mail(failing, mail):
     # The command takes no credential, so Azure's default is replaced before the command starts.
     failing.write(
         "hook/sitecustomize.py",
-        "import sys, types\nfrom tests.support.tls import FakeCredential\n\n"
+        "import sys, types\nfrom tests.support.credential import FakeCredential\n\n"
         "sys.modules['azure.identity'] = types.SimpleNamespace(DefaultAzureCredential=FakeCredential)\n",
     )
     given = {

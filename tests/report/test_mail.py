@@ -9,8 +9,8 @@ from pipetree_assets.report import deadline
 from pipetree_assets.report.mail import Mail, late_run_mail, run_mail, send_mail
 from tests.config.files import graph_of
 from tests.report.runs import RUN, digest_of, result
+from tests.support.credential import FakeCredential
 from tests.support.mail import HANG, serve_mail
-from tests.support.tls import FakeCredential
 
 MAIL = Mail("Subject", "text", "<p>html</p>")
 

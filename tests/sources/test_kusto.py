@@ -11,9 +11,10 @@ import pytest
 from pipetree_assets.errors import SourceError, TransientError
 from pipetree_assets.sources.http.kusto.reader import KustoReader
 from pipetree_assets.sources.secrets import Secrets
+from tests.support.credential import FakeCredential
 from tests.support.kusto import Kusto, one_api_error, table, tenant
 from tests.support.server_reads import Reads
-from tests.support.tls import FakeCredential, serve_tls
+from tests.support.tls import serve_tls
 
 LIMIT = one_api_error("LimitsExceeded", "E_QUERY_RESULT_SET_TOO_LARGE", permanent=False)
 NODE_LOST = one_api_error("ServiceError", "A node went away.", permanent=False)

@@ -10,7 +10,8 @@ import pytest
 
 from pipetree_assets.errors import PipetreeError, SourceError, TransientError
 from pipetree_assets.sources.secrets import VAULT_VARIABLE, Secrets
-from tests.support.tls import FakeCredential, serve_tls
+from tests.support.credential import FakeCredential
+from tests.support.tls import serve_tls
 from tests.support.vault import vault
 
 

@@ -11,9 +11,10 @@ import pytest
 from pipetree_assets.sources.secrets import VAULT_VARIABLE
 from pipetree_assets.table.snapshot import RUN_LOG
 from tests.support import sqlserver_types
+from tests.support.credential import FakeCredential
 from tests.support.kusto import Kusto, one_api_error, tenant
 from tests.support.tds import PAUSED, Fault, SqlServer, people
-from tests.support.tls import FakeCredential, serve_tls, write_certificate
+from tests.support.tls import serve_tls, write_certificate
 from tests.support.tsql import Relation
 from tests.support.vault import vault
 

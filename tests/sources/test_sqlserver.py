@@ -9,9 +9,10 @@ from pipetree_assets.errors import SourceError, TransientError
 from pipetree_assets.sources.databases.reader import SqlReader
 from pipetree_assets.sources.secrets import Secrets
 from tests.support import sqlserver_types
+from tests.support.credential import FakeCredential
 from tests.support.server_reads import Reads
 from tests.support.tds import DEADLOCK, PAUSED, Fault, SqlServer, people
-from tests.support.tls import FakeCredential, write_certificate
+from tests.support.tls import write_certificate
 from tests.support.tsql import Relation
 
 T = "[dbo].[t]"

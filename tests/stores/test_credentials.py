@@ -11,7 +11,7 @@ from pipetree_assets.engine.token_endpoint import offering
 from pipetree_assets.errors import EngineError, UsageError, WarehouseError
 from pipetree_assets.storage import Tokens, locate, remote
 from pipetree_assets.storage.credentials import store_options
-from tests.support.tls import FakeCredential
+from tests.support.credential import FakeCredential
 
 ADLS = "abfss://lake@shop.dfs.core.windows.net"
 APPLICATION = {"AZURE_CLIENT_ID": "id", "AZURE_CLIENT_SECRET": "secret", "AZURE_TENANT_ID": "tenant"}

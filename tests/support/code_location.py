@@ -10,8 +10,8 @@ from deltalake import DeltaTable
 
 from pipetree_assets import build_definitions
 from pipetree_assets.orchestration.executor import thread_executor
+from tests.support.credential import FakeCredential
 from tests.support.project import Project, read_delta
-from tests.support.tls import FakeCredential
 
 REPOSITORY = Path(__file__).parents[2]
 SECRET = "planted-7f3a9c-secret"

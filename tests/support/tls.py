@@ -4,29 +4,15 @@ import ipaddress
 import ssl
 import tempfile
 import threading
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
-from azure.core.credentials import AccessToken
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-
-
-class FakeCredential:
-    """Hands out one fixed token, and records the scopes that were asked for."""
-
-    def __init__(self, token="fake-token"):
-        self.token = token
-        self.scopes = []
-
-    def get_token(self, *scopes, **options):
-        self.scopes += scopes
-        return AccessToken(self.token, int(time.time()) + 3600)
 
 
 @dataclass(frozen=True)
