@@ -22,5 +22,9 @@ def test_a_table_is_renamed_migrated_and_dropped(store, signed_in, tmp_path):
     project.build()
     assert project.rows("lake.b", "postcode", "_is_current") == [("1010", False), ("8001", False), ("SW1A", True)]
 
-    assert project.invoke("drop", "b", "--yes", "--warehouse", project.warehouse).exit_code == 0
+    dropped = project.invoke("drop", "b", "--yes", "--warehouse", project.warehouse)
+    assert dropped.exit_code == 0, dropped.output
     assert {key.split("/")[1] for key in store.keys(project.warehouse)} == {"pipeline_run_log", "published", "erased"}
+    project.tables("csv", b=table)
+    project.build()
+    assert project.rows("lake.b", "postcode") == [("SW1A",)]

@@ -255,7 +255,9 @@ class DeltaLog:
             return True
         # Only a first load that was killed, or is under way, leaves files and no log.
         others = [name for name in folders if name != "_delta_log" and not name.startswith("v0-")]
-        if (others or any(not file.path.startswith(".") for file in files)) and not self._entry(0).info():
+        # Some object stores go on listing a folder whose files were deleted.
+        has_files = any(not file.path.startswith(".") for file in files)
+        if (has_files or any((self.location / name).files() for name in others)) and not self._entry(0).info():
             raise self.unreadable("the folder holds files but no Delta log")
         return False
 
