@@ -14,7 +14,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 # Without bytecode, each process that a test or benchmark starts compiles the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: sparks ranges demo sources test test-long quick lint ui bench soak parity
+.PHONY: sparks ranges demo sources test test-long test-thorough quick lint ui bench soak parity
 
 demo: .venv/.core
 	rm -rf examples/retail/warehouse
@@ -27,8 +27,9 @@ sources: .venv/.dev
 
 # PySpark chooses its client once per process, so Apache Spark's tests get their own. They run beside the others.
 test: CHOSEN := not long
-test-long: CHOSEN := long
-test test-long: .venv/.dev
+test-long: CHOSEN := long and not thorough
+test-thorough: CHOSEN := thorough
+test test-long test-thorough: .venv/.dev
 	$(BIN)/pytest -q -m "spark and $(CHOSEN)" > .venv/spark-tests.log 2>&1 & spark=$$!; \
 	$(BIN)/pytest -q -m "not spark and $(CHOSEN)" -n 2 --dist loadfile; others=$$?; \
 	wait $$spark; status=$$?; cat .venv/spark-tests.log; [ $$others = 0 ] && [ $$status = 0 ]

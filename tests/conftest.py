@@ -37,7 +37,7 @@ def require(is_there, reason):
 def pytest_collection_modifyitems(items):
     """Starting Java takes as long as a hundred other tests, so `make test` has only a sample of those that need it."""
     for item in items:
-        if _uses_java(item) and not item.get_closest_marker("sample"):
+        if item.get_closest_marker("thorough") or (_uses_java(item) and not item.get_closest_marker("sample")):
             item.add_marker(pytest.mark.long)
 
 

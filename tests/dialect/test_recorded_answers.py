@@ -4,7 +4,7 @@ from tests.dialect import corpus
 
 
 @pytest.mark.spark
-@pytest.mark.long
+@pytest.mark.thorough
 def test_the_recorded_answers_are_those_of_live_spark(utc):
     recorded = corpus.recorded()
     failing = [(file, [case]) for file, case in corpus.cases() if corpus.is_failure(recorded[case])]

@@ -34,7 +34,7 @@ def test_landing_files_are_read_exactly_once_wherever_a_run_is_killed(project):
 
 
 @pytest.mark.parametrize("seed", [1])
-@pytest.mark.long
+@pytest.mark.thorough
 def test_random_kills_end_as_undisturbed_runs_do(tmp_path, seed):
     shaken, calm = soak(tmp_path, kills=12, seed=seed)
     assert shaken == calm

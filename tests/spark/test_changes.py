@@ -29,6 +29,7 @@ def test_a_pin_is_read_after_an_erasure(project):
     assert (row["id"], row["town"], row["_updated_at"].utcoffset()) == (1, "Bern", timedelta(0))
 
 
+@pytest.mark.thorough
 def test_migrated_tables_follow_the_model(project):
     seen = check_random_histories(project, [78], runs=4, init_at=None, with_changes=True)
 

@@ -54,7 +54,7 @@ def flights(folder):
     return project
 
 
-@pytest.mark.long
+@pytest.mark.thorough
 def test_the_flights_example_on_a_cluster_equals_the_embedded_engines(tmp_path):
     clustered, embedded = flights(tmp_path / "clustered"), flights(tmp_path / "embedded")
     other = elsewhere(Project.build, embedded)

@@ -45,7 +45,7 @@ def test_the_retail_example_on_s3_equals_the_embedded_engines(tmp_path, monkeypa
         assert on_disk.rows("lake.t", "id") == [(7,)]
 
 
-@pytest.mark.long
+@pytest.mark.thorough
 def test_the_engines_take_turns_at_one_warehouse(tmp_path):
     on_spark, embedded = Project(tmp_path / "turns", "spark"), Project(tmp_path / "turns")
     alone = Project(tmp_path / "alone")

@@ -6,7 +6,7 @@ from tests.support.shop import Shop
 pytestmark = [pytest.mark.spark, pytest.mark.usefixtures("spark")]
 
 
-@pytest.mark.long
+@pytest.mark.thorough
 def test_random_queries_equal_a_full_computation(project):
     seen = check_random_refreshes(project, seed=2, forms=["left", "window"], steps=["skip", "rollback"])
 
